@@ -1,0 +1,82 @@
+/** One value or several. */
+export type List<T = string> = T | readonly T[];
+
+export type FirewallMode = "enforce" | "audit" | "strict" | "off";
+
+/**
+ * Settings as users write them. `clusterDns` here is the flag `--cluster-dns`, the file's key `cluster-dns` and the
+ * variable `DNSWEIR_CLUSTER_DNS`. schema.ts has each one's meaning and default.
+ *
+ * A SERVER is `ADDR[:PORT]`, `cluster`, `resolv.conf`, any of those after `tcp://`, `tls://ADDR[:PORT][#NAME]` or
+ * `https://ADDR[:PORT]/PATH[#NAME]`. `[ZONE=]VALUE` holds for the names under ZONE, or without it for all others.
+ */
+export interface Options {
+  /** `ADDR[:PORT]`; port 0 picks a free one. */
+  listen?: List;
+  /** SERVERs, tried in order. */
+  upstream?: List;
+  search?: List;
+  resolvConf?: string;
+  /** SERVERs. */
+  clusterDns?: List;
+  clusterDomain?: string;
+  clusterCidr?: List;
+  /** `ZONE=SERVER`; repeat a zone to give it more servers. */
+  zone?: List;
+  /** `NAME=ADDR`. */
+  host?: List;
+  /** A file in the form of /etc/hosts. */
+  hosts?: string;
+  hostTtl?: number;
+  /** `NAME=NAME`, `*.SUFFIX=*.SUFFIX`, or `/REGEX/=NAME` with `$1` for groups. */
+  rewrite?: List;
+  /** Zones whose AAAA queries get an empty answer; `.` for all. */
+  noAaaa?: List;
+
+  firewall?: FirewallMode;
+  shortcut?: "nxdomain" | "answer";
+  allow?: List;
+  deny?: List;
+  relay?: List;
+  clients?: List;
+  /** Queries a second for each client; 0 for no limit. */
+  rateLimit?: number;
+
+  kubeconfig?: string;
+  watchApi?: boolean;
+  /** With the API: the node whose pods give clients their names. */
+  nodeName?: string;
+
+  cacheEntries?: number;
+  /** Bytes, or a size such as `16Mi`. */
+  cacheBytes?: number | string;
+  /** `[ZONE=]SECONDS`. */
+  maxTtl?: List<string | number>;
+  /** `[ZONE=]SECONDS`. */
+  maxNegativeTtl?: List<string | number>;
+  /** Seconds past expiry that a positive answer may stand in for a failing upstream; 0 for never. */
+  serveStale?: number;
+  prefetch?: boolean;
+
+  /** `[ZONE=]sequential|random|round-robin`. */
+  policy?: List;
+  /** `[ZONE=]N`. */
+  maxInFlight?: List<string | number>;
+  /** The SERVERs that are told each client's address. */
+  clientSubnet?: List;
+  tlsCa?: string;
+
+  /** `ADDR:PORT`, or `off`. */
+  admin?: string;
+  adminToken?: string;
+  /** Zones, as a Corefile's server blocks name them, to report under CoreDNS's metric names too. */
+  corednsMetrics?: List;
+  logLevel?: "debug" | "info" | "warn" | "error" | "silent";
+  logFormat?: "auto" | "json" | "pretty";
+  logQueries?: boolean;
+
+  workers?: number;
+  sockets?: "auto" | "native" | "dgram";
+  /** Listen on addresses that no interface has yet. */
+  freebind?: boolean;
+}

@@ -1,0 +1,36 @@
+/** Stable codes, one for each kind of failure that a caller may want to tell apart. */
+export type ErrorCode =
+  /** A flag, variable, config key or input file is wrong. The command exits 2. */
+  | "DNSWEIR_CONFIG"
+  /** An address could not be bound. */
+  | "DNSWEIR_LISTEN"
+  /** A method was called at the wrong time, such as `start` twice. */
+  | "DNSWEIR_STATE"
+  /** Something outside the process failed: a program, a server, a permission. */
+  | "DNSWEIR_ENVIRONMENT";
+
+/** An error whose message names the cause and the cure, and is shown without a stack. */
+export class DnsweirError extends Error {
+  override readonly name = "DnsweirError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+export function configError(message: string): DnsweirError {
+  return new DnsweirError("DNSWEIR_CONFIG", message);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}

@@ -1,0 +1,61 @@
+#!/usr/bin/env node
+// The `dnsweir` command. Each subcommand is a module of cli/commands, loaded only when it is asked for.
+import { DnsweirError, configError } from "./errors.js";
+import { VERSION } from "./version.js";
+
+interface Command {
+  /** Resolves to the exit code. */
+  run(argv: string[]): Promise<number>;
+}
+
+const COMMANDS = new Map([
+  ["serve", "Serve DNS"],
+  ["check", "Validate the config and print it as it would take effect"],
+  ["init", "Write a config for a shim from this host's settings"],
+  ["node", "Serve as a node's cache, with its interface and packet rules"],
+  ["node-cache", "Run from NodeLocal DNSCache's flags and Corefile"],
+  ["migrate", "Print the config that equals a NodeLocal Corefile"],
+  ["sidecar", "Serve inside a pod, as the injector sets it up"],
+  ["injector", "Serve the webhook that injects the sidecar"],
+  ["inject", "Add the sidecar to manifests, offline"],
+  ["analyze", "Find cluster names and walk steps in query logs"],
+  ["explain", "Show each step of a lookup and the rule that decides it"],
+  ["doctor", "Look for DNS faults from this pod or node"],
+  ["report", "Print the leaks that running proxies have seen"],
+]);
+
+const USAGE = `dnsweir ${VERSION}: a DNS proxy and leak firewall for Kubernetes
+
+Usage: dnsweir COMMAND [FLAGS]
+
+${[...COMMANDS].map(([name, summary]) => `  ${name.padEnd(12)}${summary}`).join("\n")}
+
+Run "dnsweir COMMAND --help" for a command's flags.
+`;
+
+async function main(argv: string[]): Promise<number> {
+  // A NodeLocal DaemonSet whose image was swapped passes node-cache's flags and no command.
+  const dropIn = argv[0]?.startsWith("-") && argv.some((word) => /^--?localip(=|$)/.test(word));
+  const [name = "--help", ...rest] = dropIn ? ["node-cache", ...argv] : argv;
+  if (["--help", "-h", "help"].includes(name)) {
+    process.stdout.write(USAGE);
+    return 0;
+  }
+  if (["--version", "-v", "version"].includes(name)) {
+    process.stdout.write(`${VERSION}\n`);
+    return 0;
+  }
+  if (!COMMANDS.has(name)) {
+    throw configError(`"${name}" is not a command. The commands are ${[...COMMANDS.keys()].join(", ")}.`);
+  }
+  const command = (await import(`./cli/commands/${name}.js`)) as Command;
+  return command.run(rest);
+}
+
+try {
+  process.exitCode = await main(process.argv.slice(2));
+} catch (error) {
+  if (!(error instanceof DnsweirError)) throw error;
+  process.stderr.write(`dnsweir: ${error.message}\n`);
+  process.exitCode = error.code === "DNSWEIR_CONFIG" ? 2 : 1;
+}

@@ -1,0 +1,146 @@
+// Domain names as bytes. Only `parse`, `toString` and `nameText` allocate; the rest is for the hot path.
+import { MAX_LABEL, MAX_LABELS, MAX_NAME } from "./constants.js";
+
+/** Maps each byte to its lower case. Only ASCII letters have one (RFC 4343). */
+export const LOWER: Uint8Array = Uint8Array.from({ length: 256 }, (_, b) => (b >= 0x41 && b <= 0x5a ? b + 0x20 : b));
+
+const DOT = 0x2e;
+const BACKSLASH = 0x5c;
+
+/** A name in wire form and lower case, with its labels indexed from the left. Instances are filled again and again. */
+export class Name {
+  /** Length-prefixed labels and a closing zero. */
+  readonly bytes: Uint8Array;
+  /** Where each label's length byte is; `starts[labels]` is the closing zero. */
+  readonly starts: Uint8Array;
+  /** Counts the closing zero. */
+  length = 1;
+  labels = 0;
+
+  constructor(maxLength = MAX_NAME, maxLabels = MAX_LABELS) {
+    this.bytes = new Uint8Array(maxLength);
+    this.starts = new Uint8Array(maxLabels + 1);
+  }
+
+  /** Reads text such as `a.b`, `a.b.` or `.`, with `\.` and `\DDD` escapes. Undefined if it is no name. */
+  static parse(text: string): Name | undefined {
+    const wire = [0];
+    let lengthAt = 0;
+    let labels = 0;
+    for (const [token] of text === "." ? [] : text.matchAll(/\\\d{3}|\\.|./gs)) {
+      if (token === ".") {
+        if (wire[lengthAt] === 0) return undefined;
+        lengthAt = wire.push(0) - 1;
+        continue;
+      }
+      const byte = token.length === 4 ? Number(token.slice(1)) : token.charCodeAt(token.length - 1);
+      if (byte > (token.length === 4 ? 255 : 127) || ++wire[lengthAt] > MAX_LABEL) return undefined;
+      if (wire[lengthAt] === 1) labels++;
+      wire.push(byte);
+    }
+    if (wire[lengthAt] !== 0) wire.push(0);
+    if (wire.length > MAX_NAME) return undefined;
+    const name = new Name(wire.length, labels);
+    name.read(Uint8Array.from(wire), 0, wire.length);
+    return name;
+  }
+
+  /** As `parse`, for text that is known to be a name. */
+  static of(text: string): Name {
+    const name = Name.parse(text);
+    if (!name) throw new RangeError(`not a domain name: ${JSON.stringify(text)}`);
+    return name;
+  }
+
+  /** Reads an uncompressed name and returns the offset after it, or -1 if it is malformed. */
+  read(source: Uint8Array, start: number, end: number): number {
+    const { bytes, starts } = this;
+    const room = Math.min(end - start, MAX_NAME);
+    let labels = 0;
+    for (let at = 0; at < room;) {
+      const size = source[start + at];
+      starts[labels] = at;
+      bytes[at++] = size;
+      if (size === 0) {
+        this.length = at;
+        this.labels = labels;
+        return start + at;
+      }
+      if (size > MAX_LABEL || at + size >= room) break;
+      for (const stop = at + size; at < stop; at++) bytes[at] = LOWER[source[start + at]];
+      labels++;
+    }
+    this.clear();
+    return -1;
+  }
+
+  /** Makes this the root. */
+  clear(): this {
+    this.bytes[0] = this.starts[0] = this.labels = 0;
+    this.length = 1;
+    return this;
+  }
+
+  /** Adds labels `from` up to `to` of `other` on the right. False, and no change, if the name would be too long. */
+  append(other: Name, from = 0, to: number = other.labels): boolean {
+    const start = other.starts[from];
+    const size = other.starts[to] - start;
+    const base = this.length - 1;
+    if (this.length + size > MAX_NAME) return false;
+    const { bytes, starts } = this;
+    const source = other.bytes;
+    for (let i = 0; i < size; i++) bytes[base + i] = source[start + i];
+    bytes[base + size] = 0;
+    for (let label = from + 1; label <= to; label++) starts[++this.labels] = base + other.starts[label] - start;
+    this.length += size;
+    return true;
+  }
+
+  /** Becomes labels `from` up to `to` of `other`. */
+  assign(other: Name, from = 0, to: number = other.labels): this {
+    this.clear().append(other, from, to);
+    return this;
+  }
+
+  /** Whether the first `end` labels end in `suffix`, or are it. */
+  endsWith(suffix: Name, end: number = this.labels): boolean {
+    const from = end - suffix.labels;
+    if (from < 0) return false;
+    const start = this.starts[from];
+    const size = suffix.length - 1;
+    if (this.starts[end] - start !== size) return false;
+    const { bytes } = this;
+    const wanted = suffix.bytes;
+    for (let i = 0; i < size; i++) if (bytes[start + i] !== wanted[i]) return false;
+    return true;
+  }
+
+  equals(other: Name): boolean {
+    return this.labels === other.labels && this.endsWith(other);
+  }
+
+  /** Whether label `at` is the one label of `label`. */
+  labelIs(at: number, label: Name): boolean {
+    return at < this.labels && this.endsWith(label, at + 1);
+  }
+
+  /** Labels `from` up to `to` as text, with no closing dot. */
+  toString(from = 0, to: number = this.labels): string {
+    return nameText(this.bytes, this.starts[from], this.starts[to]);
+  }
+}
+
+/** Wire labels as text. Every byte but a printable one is escaped, so the result is safe on a terminal and in a log. */
+export function nameText(bytes: Uint8Array, start: number, end: number): string {
+  let text = "";
+  for (let at = start; at < end && bytes[at] !== 0;) {
+    if (at > start) text += ".";
+    const stop = at + 1 + bytes[at];
+    for (at++; at < stop; at++) {
+      const byte = bytes[at];
+      if (byte <= 0x20 || byte >= 0x7f) text += `\\${String(byte).padStart(3, "0")}`;
+      else text += (byte === DOT || byte === BACKSLASH ? "\\" : "") + String.fromCharCode(byte);
+    }
+  }
+  return text || ".";
+}
