@@ -1,0 +1,135 @@
+// What is kept of the cluster's objects, and the firewall's questions about it. The `has` methods allocate nothing.
+import { isIP } from "node:net";
+import type { Inventory } from "../firewall/inventory.js";
+import { addressBytes, addressText } from "../net/address.js";
+import { MAX_NAME } from "../wire/constants.js";
+import type { Name } from "../wire/name.js";
+import { NameCounts } from "./name-counts.js";
+import type { KubeObject } from "./reflector.js";
+import { Table } from "./table.js";
+
+const HYPHEN = 0x2d;
+const ZERO = 0x30;
+const NINE = 0x39;
+
+interface StatefulSet extends KubeObject {
+  spec?: { serviceName?: string };
+}
+
+interface Pod extends KubeObject {
+  spec?: { hostNetwork?: boolean };
+  status?: { phase?: string; podIP?: string; podIPs?: { ip: string }[] };
+}
+
+export class Facts implements Omit<Inventory, "current"> {
+  private readonly namespaceNames = new NameCounts();
+  private readonly serviceNames = new NameCounts();
+  /** SET, SET.SERVICE and SET.SERVICE.NAMESPACE. */
+  private readonly setNames = new NameCounts();
+  /** SET.NAMESPACE. */
+  private readonly setPlaces = new NameCounts();
+  /** Each address's pods, the newest last: an address can pass to a new pod before the old one is reported gone. */
+  private readonly podsAt = new Map<string, string[]>();
+  private readonly stem = new Uint8Array(MAX_NAME);
+
+  readonly namespaces = new Table<KubeObject>({
+    summarize: () => "",
+    onChange: (name, _, before) => count(this.namespaceNames, [name], before === undefined),
+  });
+
+  readonly services = new Table<KubeObject>({
+    summarize: ({ metadata }) => metadata.resourceVersion ?? "",
+    onChange: (name, namespace, before, after) => {
+      if (before === undefined || after === undefined)
+        count(this.serviceNames, [name, namespace], before === undefined);
+      if (this.services.listed) this.onServiceChange(name, namespace);
+    },
+  });
+
+  readonly statefulSets = new Table<StatefulSet>({
+    summarize: ({ spec }) => spec?.serviceName ?? "",
+    onChange: (name, namespace, before, after) => {
+      if (before !== undefined) this.countSet(name, before, namespace, false);
+      if (after !== undefined) this.countSet(name, after, namespace, true);
+    },
+  });
+
+  readonly pods = new Table<Pod>({
+    summarize: (pod) => addressesOf(pod).join(" "),
+    onChange: (name, namespace, before, after) => {
+      const pod = `${namespace}/${name}`;
+      for (const address of before ? before.split(" ") : []) {
+        const others = this.podsAt.get(address)?.filter((other) => other !== pod) ?? [];
+        if (others.length > 0) this.podsAt.set(address, others);
+        else this.podsAt.delete(address);
+      }
+      for (const address of after ? after.split(" ") : []) {
+        this.podsAt.set(address, [...(this.podsAt.get(address) ?? []), pod]);
+      }
+    },
+  });
+
+  constructor(private readonly onServiceChange: (service: string, namespace: string) => void) {}
+
+  hasNamespace(name: Name, at: number): boolean {
+    return at >= 0 && at < name.labels && this.namespaceNames.has(name.bytes, name.starts[at], name.starts[at + 1]);
+  }
+
+  hasService(name: Name, at: number): boolean {
+    return at >= 0 && at + 1 < name.labels && this.serviceNames.has(name.bytes, name.starts[at], name.starts[at + 2]);
+  }
+
+  hasMember(name: Name, from: number, to: number): boolean {
+    const end = this.dropOrdinal(name, from, to);
+    return end > 0 && this.setNames.has(this.stem, 0, end);
+  }
+
+  hasMemberIn(name: Name, at: number): boolean {
+    const end = this.dropOrdinal(name, at, at + 2);
+    return end > 0 && this.setPlaces.has(this.stem, 0, end);
+  }
+
+  /** `namespace/name` of the pod that has this address, given in its usual text form. */
+  podName(address: string): string | undefined {
+    return this.podsAt.get(address)?.at(-1);
+  }
+
+  /** Copies labels `from` up to `to` into `stem`, with SET for SET-N. Returns their length, or 0 if there is no -N. */
+  private dropOrdinal({ bytes, starts, labels }: Name, from: number, to: number): number {
+    if (from < 0 || from >= to || to > labels) return 0;
+    const first = starts[from] + 1;
+    const rest = starts[from + 1];
+    let digits = rest;
+    while (digits > first && bytes[digits - 1] >= ZERO && bytes[digits - 1] <= NINE) digits--;
+    const hyphen = digits - 1;
+    if (digits === rest || hyphen <= first || bytes[hyphen] !== HYPHEN) return 0;
+    // Kubernetes never pads an ordinal, so web-01 is some other machine.
+    if (bytes[digits] === ZERO && digits + 1 < rest) return 0;
+    const { stem } = this;
+    let end = 0;
+    stem[end++] = hyphen - first;
+    for (let at = first; at < hyphen; at++) stem[end++] = bytes[at];
+    for (let at = rest; at < starts[to]; at++) stem[end++] = bytes[at];
+    return end;
+  }
+
+  private countSet(set: string, service: string, namespace: string, added: boolean): void {
+    count(this.setPlaces, [set, namespace], added);
+    count(this.setNames, [set], added);
+    if (service === "") return;
+    count(this.setNames, [set, service], added);
+    count(this.setNames, [set, service, namespace], added);
+  }
+}
+
+function count(names: NameCounts, labels: string[], added: boolean): void {
+  if (added) names.add(labels);
+  else names.delete(labels);
+}
+
+/** A host-network pod has the node's address, and a finished one has given its own back. */
+function addressesOf({ spec, status }: Pod): string[] {
+  if (spec?.hostNetwork || status?.phase === "Succeeded" || status?.phase === "Failed") return [];
+  const addresses = status?.podIPs?.map(({ ip }) => ip) ?? [status?.podIP ?? ""];
+  return addresses.filter((ip) => isIP(ip)).map((ip) => addressText(addressBytes(ip)));
+}

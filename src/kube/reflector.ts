@@ -1,0 +1,201 @@
+// Keeps a store equal to one of the API's resources: list it, watch from there, and list again if the thread is lost.
+import type { IncomingMessage } from "node:http";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { ApiError, type KubeClient } from "./client.js";
+import { JsonSplitter, LIST_ITEMS, TOP_LEVEL } from "./json-splitter.js";
+
+const PAGE_SIZE = 500;
+const GONE = 410;
+/** Asks for objects without spec and status, and takes whole ones from a server that cannot do that. */
+const metadataOnly = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
+
+export interface Timing {
+  /**
+   * The server is asked to end each watch after this long. A watch on which nothing happens cannot be told from one
+   * whose server has frozen or been cut off, so only its renewal proves that the facts still hold.
+   */
+  watchMs: number;
+  /** How long the end of a watch, and then the start of the next, may each be overdue. */
+  graceMs: number;
+  /** A watch that ends sooner than this with nothing said has failed. */
+  shortestWatchMs: number;
+  firstRetryMs: number;
+  longestRetryMs: number;
+}
+
+export const TIMING: Timing = {
+  watchMs: 10_000,
+  graceMs: 1500,
+  shortestWatchMs: 1000,
+  firstRetryMs: 250,
+  longestRetryMs: 15_000,
+};
+
+export interface KubeObject {
+  metadata: { name: string; namespace?: string; resourceVersion?: string };
+}
+
+export interface Store<T extends KubeObject> {
+  put(object: T): void;
+  remove(object: T): void;
+  /** Starts a list. Its `sweep` then removes whatever was not put again. */
+  mark(): void;
+  sweep(): void;
+}
+
+export interface Resource<T extends KubeObject> {
+  /** Such as `/api/v1/services`. */
+  path: string;
+  fieldSelector?: string;
+  metadataOnly?: boolean;
+  store: Store<T>;
+}
+
+interface WatchEvent<T> {
+  type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK" | "ERROR";
+  object: T & { code?: number; message?: string };
+}
+
+interface ListEnvelope {
+  items?: unknown;
+  metadata?: { resourceVersion?: string; continue?: string };
+}
+
+export interface Observer {
+  /** `current` has changed. */
+  onCurrent(): void;
+  /** A watch is open. */
+  onWatching(): void;
+  onFailure(error: unknown): void;
+}
+
+export class Reflector<T extends KubeObject> {
+  /** Whether the store is known to match the API. */
+  current = false;
+  /** Where the next watch starts. Undefined when a list is needed. */
+  private version: string | undefined;
+  private failures = 0;
+  private expiry: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly resource: Resource<T>,
+    private readonly observer: Observer,
+    private readonly timing: Timing,
+  ) {}
+
+  /** Runs until `signal` aborts, and never rejects. */
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      try {
+        if (this.version === undefined) await this.list();
+        await this.watch();
+      } catch (error) {
+        this.setCurrent(false);
+        if (signal.aborted) break;
+        // A 410 is routine: the version is older than the server's history.
+        const gone = error instanceof ApiError && error.status === GONE;
+        if (!gone) this.observer.onFailure(error);
+        await sleep(this.retryDelay(error), undefined, { signal }).catch(() => {});
+      }
+    }
+    this.setCurrent(false);
+  }
+
+  private async list(): Promise<void> {
+    const { store } = this.resource;
+    store.mark();
+    let page: ListEnvelope = {};
+    do {
+      const query = { limit: String(PAGE_SIZE), continue: page.metadata?.continue };
+      const splitter = new JsonSplitter(LIST_ITEMS, (item) => store.put(item as T));
+      await pump(await this.open(query, "PartialObjectMetadataList"), splitter);
+      page = splitter.envelope() as ListEnvelope;
+      // Taking some other JSON for an empty list would say that nothing exists.
+      if (page.items === undefined) throw new Error("the answer is no list");
+    } while (page.metadata?.continue);
+    store.sweep();
+    this.version = page.metadata?.resourceVersion ?? "";
+    this.setCurrent(true, this.timing.graceMs);
+  }
+
+  private async watch(): Promise<void> {
+    const { watchMs, graceMs, shortestWatchMs } = this.timing;
+    const from = this.version;
+    // If no watch can be opened, the server may come back with another history, as after a restore. A list is safe.
+    this.version = undefined;
+    const timeoutSeconds = String(Math.ceil(watchMs / 1000));
+    const query = { watch: "true", resourceVersion: from, allowWatchBookmarks: "true", timeoutSeconds };
+    const response = await this.open(query, "PartialObjectMetadata", watchMs + 2 * graceMs);
+    this.version = from;
+    this.observer.onWatching();
+
+    const started = performance.now();
+    // After a gap, what was missed arrives first, or else the news that it is lost.
+    const catchUp = setTimeout(() => this.setCurrent(true), this.current ? 0 : graceMs / 4);
+    clearTimeout(this.expiry);
+    let overdue = false;
+    const deadline = setTimeout(() => {
+      overdue = true;
+      response.destroy();
+    }, watchMs + graceMs);
+    try {
+      await pump(response, new JsonSplitter(TOP_LEVEL, (event) => this.apply(event as WatchEvent<T>)));
+    } catch (error) {
+      // Either this connection is dead or the server ignores timeoutSeconds. The next watch tells which.
+      if (!overdue) throw error;
+    } finally {
+      clearTimeout(deadline);
+      clearTimeout(catchUp);
+      if (performance.now() - started >= shortestWatchMs) this.failures = 0;
+    }
+    if (performance.now() - started < shortestWatchMs && this.version === from)
+      throw new Error("the watch ended at once");
+    this.setCurrent(this.current, graceMs);
+  }
+
+  private apply({ type, object }: WatchEvent<T>): void {
+    try {
+      if (type === "ERROR") throw new ApiError(object.code ?? 0, object.message ?? "the watch failed");
+      if (type === "DELETED") this.resource.store.remove(object);
+      else if (type !== "BOOKMARK") this.resource.store.put(object);
+      this.version = object.metadata.resourceVersion ?? this.version;
+    } catch (error) {
+      this.version = undefined;
+      throw error;
+    }
+  }
+
+  private open(query: Record<string, string | undefined>, kind: string, silenceMs?: number): Promise<IncomingMessage> {
+    const { path, fieldSelector } = this.resource;
+    const search = new URLSearchParams();
+    for (const [key, value] of Object.entries({ ...query, fieldSelector })) if (value) search.set(key, value);
+    const headers = this.resource.metadataOnly ? { accept: metadataOnly(kind) } : undefined;
+    return this.client.open("GET", `${path}?${search.toString()}`, { headers, silenceMs });
+  }
+
+  /** With `forMs`, the store stops being current after that long, unless a watch has opened by then. */
+  private setCurrent(current: boolean, forMs?: number): void {
+    clearTimeout(this.expiry);
+    if (current && forMs) this.expiry = setTimeout(() => this.setCurrent(false), forMs);
+    if (current === this.current) return;
+    this.current = current;
+    this.observer.onCurrent();
+  }
+
+  /** Doubles with each failure. The jitter keeps a cluster's nodes from all listing at once when the API is back. */
+  private retryDelay(error: unknown): number {
+    const { firstRetryMs, longestRetryMs } = this.timing;
+    const ceiling = Math.min(firstRetryMs * 2 ** this.failures++, longestRetryMs);
+    const asked = error instanceof ApiError ? Math.min(error.retryAfterMs, 4 * longestRetryMs) : 0;
+    return Math.max(asked, (ceiling * (1 + Math.random())) / 2);
+  }
+}
+
+async function pump(response: IncomingMessage, splitter: JsonSplitter): Promise<void> {
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    splitter.push(chunk);
+    // Queries are answered between the chunks of a long list.
+    await nextTurn();
+  }
+}

@@ -1,0 +1,105 @@
+// Follows the cluster's namespaces, services and StatefulSets, and one node's pods. Serving never waits for any of it.
+import { codeOf, messageOf } from "../errors.js";
+import type { Inventory } from "../firewall/inventory.js";
+import type { Logger } from "../telemetry/logger.js";
+import { ApiError, type KubeClient, type KubeClientOptions, createKubeClient } from "./client.js";
+import { Facts } from "./facts.js";
+import { type KubeObject, Reflector, type Resource, TIMING, type Timing } from "./reflector.js";
+
+/** No verdict rests on pods, so their watch need not prove itself as often. */
+const POD_WATCH_FACTOR = 30;
+const FORBIDDEN = 403;
+
+export interface WatchOptions extends KubeClientOptions {
+  /** The node whose pods are followed. Without it, none are. */
+  nodeName?: string;
+  log: Logger;
+  /** A Service was added, changed or deleted since the first list. */
+  onServiceChange(service: string, namespace: string): void;
+  timing?: Partial<Timing>;
+}
+
+export interface ClusterWatcher extends Inventory {
+  /** `namespace/name` of the node's pod that has this address. */
+  podName(address: string): string | undefined;
+  close(): void;
+}
+
+/** Throws a config error if the credentials cannot be read. An API that cannot be reached is only logged. */
+export function watchCluster(options: WatchOptions): ClusterWatcher {
+  return new Watcher(createKubeClient(options), options);
+}
+
+class Watcher extends Facts implements ClusterWatcher {
+  current = false;
+  private readonly log: Logger;
+  private readonly closing = new AbortController();
+  /** The reflectors that verdicts rest on. */
+  private readonly essential: { current: boolean }[] = [];
+  /** The paths that have no open watch yet, or none since a failure. */
+  private readonly waiting = new Set<string>();
+  /** What was said in this outage. */
+  private readonly warned = new Set<string>();
+
+  constructor(
+    private readonly client: KubeClient,
+    options: WatchOptions,
+  ) {
+    super((service, namespace) => options.onServiceChange(service, namespace));
+    this.log = options.log;
+    const timing = { ...TIMING, ...options.timing };
+    this.essential.push(
+      this.follow({ path: "/api/v1/namespaces", metadataOnly: true, store: this.namespaces }, timing),
+      this.follow({ path: "/api/v1/services", metadataOnly: true, store: this.services }, timing),
+      this.follow({ path: "/apis/apps/v1/statefulsets", store: this.statefulSets }, timing),
+    );
+    if (options.nodeName) {
+      const pods = { path: "/api/v1/pods", fieldSelector: `spec.nodeName=${options.nodeName}`, store: this.pods };
+      this.follow(pods, { ...timing, watchMs: timing.watchMs * POD_WATCH_FACTOR });
+    }
+  }
+
+  close(): void {
+    this.closing.abort();
+    this.client.close();
+    this.current = false;
+  }
+
+  private follow<T extends KubeObject>(resource: Resource<T>, timing: Timing): Reflector<T> {
+    const { signal } = this.closing;
+    const observer = {
+      onCurrent: () => (this.current = !signal.aborted && this.essential.every(({ current }) => current)),
+      onWatching: () => this.reportWatching(resource.path),
+      onFailure: (error: unknown) => this.reportFailure(resource.path, error),
+    };
+    const reflector = new Reflector(this.client, resource, observer, timing);
+    this.waiting.add(resource.path);
+    void reflector.run(signal);
+    return reflector;
+  }
+
+  private reportWatching(path: string): void {
+    if (!this.waiting.delete(path) || this.waiting.size > 0) return;
+    this.warned.clear();
+    const sizes = {
+      namespaces: this.namespaces.size,
+      services: this.services.size,
+      statefulSets: this.statefulSets.size,
+    };
+    this.log.info({ server: this.client.server, ...sizes, pods: this.pods.size }, "Following the Kubernetes API");
+  }
+
+  /** Warns once for each kind of trouble in an outage, however many resources and retries it touches. */
+  private reportFailure(path: string, error: unknown): void {
+    this.waiting.add(path);
+    const fields = { server: this.client.server, path, error: messageOf(error) || codeOf(error) };
+    const forbidden = error instanceof ApiError && error.status === FORBIDDEN;
+    const meanwhile = path.endsWith("/pods") ? "clients may lack pod names" : "probes decide meanwhile";
+    const warning = forbidden
+      ? `The Kubernetes API denies access; grant list and watch on this resource (${meanwhile})`
+      : `Cannot follow the Kubernetes API; trying again (${meanwhile})`;
+    const kind = `${warning} ${error instanceof ApiError ? error.status : ""}`;
+    this.log[this.warned.has(kind) ? "debug" : "warn"](fields, warning);
+    this.warned.add(kind);
+  }
+}
