@@ -1,4 +1,4 @@
-// Compiles the TypeScript into dist/ and the socket addon into native/.
+// Compiles the TypeScript and the suffix lists into dist/, and the socket addon into native/.
 import { execFileSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -11,4 +11,5 @@ const run = (script) => execFileSync(process.execPath, [script], { cwd: root, st
 rmSync(join(root, "dist"), { recursive: true, force: true });
 run(join(typescript, "bin/tsc"));
 chmodSync(join(root, "dist/src/main.js"), 0o755);
+run(join(root, "scripts/public-suffixes.js"));
 run(join(root, "native/build.js"));

@@ -1,0 +1,141 @@
+// Making replies of our own, and fitting any reply to the client that gets it. Allocates nothing.
+import {
+  AD,
+  ANCOUNT,
+  ARCOUNT,
+  CD,
+  CNAME,
+  DO,
+  EDNS_UDP,
+  FLAGS,
+  HEADER,
+  ID,
+  IN,
+  NSCOUNT,
+  OPCODE,
+  OPT,
+  OPT_BYTES,
+  POINTER_TO_QUESTION,
+  QDCOUNT,
+  QR,
+  RA,
+  RCODE,
+  RD,
+  SOA,
+  TC,
+} from "./constants.js";
+import { copyRecords } from "./copy.js";
+import { Name } from "./name.js";
+import type { Packet } from "./packet.js";
+import { firstRecord, recordCount, skipRecord } from "./reply.js";
+import type { Request } from "./request.js";
+
+/** How long a client may keep an absence that dnsweir itself states. */
+export const DENIAL_TTL = 5;
+
+const SOA_SERVER = Name.of("dnsweir.invalid");
+
+/** Starts a reply that holds the request's question and no record. */
+export function beginReply(out: Packet, request: Request, rcode: number): void {
+  const { question } = request;
+  out.words[0] = out.words[1] = out.words[2] = 0;
+  out.set16(FLAGS, rcode & RCODE);
+  out.set16(QDCOUNT, question.length > 0 ? 1 : 0);
+  out.length = HEADER;
+  out.addBytes(question.bytes, 0, question.length);
+}
+
+/** Adds an answer for the question's name. */
+export function addAnswer(out: Packet, type: number, ttl: number, data: Uint8Array, size: number): void {
+  out.set16(ANCOUNT, out.get16(ANCOUNT) + 1);
+  beginRecord(out, POINTER_TO_QUESTION, type, ttl, size);
+  out.addBytes(data, 0, size);
+}
+
+/** Adds the SOA that lets a client keep an absence. Resolvers take one only from above the name, so it is the parent's. */
+export function addSoa(out: Packet): void {
+  out.set16(NSCOUNT, 1);
+  const first = out.bytes[HEADER];
+  beginRecord(out, POINTER_TO_QUESTION + (first === 0 ? 0 : first + 1), SOA, DENIAL_TTL, SOA_SERVER.length + 1 + 5 * 4);
+  out.addBytes(SOA_SERVER.bytes, 0, SOA_SERVER.length);
+  out.bytes[out.length++] = 0; // no mailbox
+  out.add32(1); // serial
+  for (let timer = 0; timer < 4; timer++) out.add32(DENIAL_TTL); // refresh, retry, expire, minimum
+}
+
+function beginRecord(out: Packet, owner: number, type: number, ttl: number, size: number): void {
+  out.add16(owner);
+  out.add16(type);
+  out.add16(IN);
+  out.add32(ttl);
+  out.add16(size);
+}
+
+/** Answers the request with a CNAME to `target`, and the records of `source`, a reply for that name. */
+export function composeAlias(out: Packet, request: Request, target: Name, source: Packet): boolean {
+  beginReply(out, request, source.get16(FLAGS));
+  // The alias rests on absences, so it lives no longer than they do.
+  addAnswer(out, CNAME, DENIAL_TTL, target.bytes, target.length);
+  const answers = source.get16(ANCOUNT);
+  const authorities = answers > 0 ? 0 : source.get16(NSCOUNT);
+  out.set16(ANCOUNT, 1 + answers);
+  out.set16(NSCOUNT, authorities);
+  return copyRecords(source, firstRecord(source), answers + authorities, out, out.length - target.length);
+}
+
+/** Answers the request with the records of `source`, a reply for another name, as if they were its own name's. */
+export function composeRenamed(out: Packet, request: Request, source: Packet): boolean {
+  beginReply(out, request, source.get16(FLAGS));
+  for (let count = ANCOUNT; count <= ARCOUNT; count += 2) out.set16(count, source.get16(count));
+  return copyRecords(source, firstRecord(source), recordCount(source), out, HEADER);
+}
+
+/** Gives a reply to the request's question that client's ID, spelling, flags and OPT, within `limit` bytes. */
+export function address(out: Packet, request: Request, rcode: number, limit: number): void {
+  const { question, flags } = request;
+  const { bytes } = out;
+  for (let i = 0; i < question.length; i++) bytes[HEADER + i] = question.bytes[i];
+  // AD goes only to a client that shows that it understands it (RFC 6840).
+  const hidden = flags & AD || request.dnssecOk ? 0 : AD;
+  out.set16(ID, request.id);
+  out.set16(FLAGS, (out.get16(FLAGS) & ~(RD | CD | hidden)) | QR | RA | (flags & (OPCODE | RD | CD)));
+
+  const room = request.edns === 0 ? limit : limit - OPT_BYTES;
+  if (out.length > room) shorten(out, room);
+  if (request.edns === 0) return;
+  out.set16(ARCOUNT, out.get16(ARCOUNT) + 1);
+  addOpt(out, rcode, request.dnssecOk);
+}
+
+/** Adds an OPT record with no options. The caller counts it. */
+export function addOpt(out: Packet, rcode: number, dnssecOk: boolean): void {
+  out.bytes[out.length++] = 0;
+  out.add16(OPT);
+  out.add16(EDNS_UDP);
+  out.add16((rcode >> 4) << 8);
+  out.add16(dnssecOk ? DO : 0);
+  out.add16(0);
+}
+
+/**
+ * The additional section may go unannounced (RFC 2181, section 9). Any further cut sets TC, and leaves as many answers
+ * as fit, for the stubs that cannot ask again over TCP.
+ */
+function shorten(out: Packet, room: number): void {
+  const answers = out.get16(ANCOUNT);
+  const needed = answers + out.get16(NSCOUNT);
+  let at = firstRecord(out);
+  let kept = 0;
+  let answersEnd = at;
+  for (; kept < needed && skipRecord(out, at) <= room; kept++) {
+    at = skipRecord(out, at);
+    if (kept < answers) answersEnd = at;
+  }
+  out.set16(ARCOUNT, 0);
+  out.length = at;
+  if (kept === needed) return;
+  out.set16(FLAGS, out.get16(FLAGS) | TC);
+  out.set16(ANCOUNT, Math.min(kept, answers));
+  out.set16(NSCOUNT, 0);
+  out.length = answersEnd;
+}

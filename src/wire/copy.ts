@@ -1,0 +1,86 @@
+// Moving records to another place, where their compression pointers would no longer hold. Allocates nothing.
+import { CNAME, HEADER, MAX_MESSAGE, MAX_NAME, MAX_POINTER, POINTER, RDATA, RDLENGTH, TYPE } from "./constants.js";
+import { LOWER } from "./name.js";
+import type { Packet } from "./packet.js";
+
+/** For each type whose data may hold compressed names (RFC 3597): the bytes before the names, and how many follow. */
+const NAMES_IN_DATA = new Map<number, readonly [before: number, names: number]>([
+  [2, [0, 1]], // NS
+  [3, [0, 1]], // MD
+  [4, [0, 1]], // MF
+  [5, [0, 1]], // CNAME
+  [6, [0, 2]], // SOA
+  [7, [0, 1]], // MB
+  [8, [0, 1]], // MG
+  [9, [0, 1]], // MR
+  [12, [0, 1]], // PTR
+  [14, [0, 2]], // MINFO
+  [15, [2, 1]], // MX
+  [17, [0, 2]], // RP
+  [18, [2, 1]], // AFSDB
+  [21, [2, 1]], // RT
+  [24, [18, 1]], // SIG
+  [26, [2, 2]], // PX
+  [30, [0, 1]], // NXT
+  [33, [6, 1]], // SRV
+  [39, [0, 1]], // DNAME
+]);
+
+/** Whether two checked names are equal, whatever their case and compression. */
+export function sameName(a: Packet, atA: number, b: Packet, atB: number): boolean {
+  for (;;) {
+    while (a.bytes[atA] >= POINTER) atA = a.pointerTarget(atA);
+    while (b.bytes[atB] >= POINTER) atB = b.pointerTarget(atB);
+    const size = a.bytes[atA];
+    if (size !== b.bytes[atB]) return false;
+    if (size === 0) return true;
+    for (let i = 1; i <= size; i++) if (LOWER[a.bytes[atA + i]] !== LOWER[b.bytes[atB + i]]) return false;
+    atA += size + 1;
+    atB += size + 1;
+  }
+}
+
+/**
+ * Adds `count` checked records of `source`, from `at` on, to `out`. Those that belong to the source's question come to
+ * belong to the name at `owner` in `out`. False if their data is malformed or they do not fit.
+ */
+export function copyRecords(source: Packet, at: number, count: number, out: Packet, owner: number): boolean {
+  // The last owner or alias written. In a chain, the next record belongs to it.
+  let recent = owner;
+  for (; count > 0; count--) {
+    const fixed = source.skipName(at);
+    const end = fixed + RDATA + source.get16(fixed + RDLENGTH);
+    if (out.length + end - fixed + 3 * MAX_NAME > MAX_MESSAGE) return false;
+    if (sameName(source, at, source, HEADER)) out.add16((POINTER << 8) | owner);
+    else if (recent <= MAX_POINTER && sameName(source, at, out, recent)) out.add16((POINTER << 8) | recent);
+    else {
+      recent = out.length;
+      out.addName(source, at);
+    }
+    out.addBytes(source.bytes, fixed, fixed + RDATA);
+    const data = out.length;
+    const type = source.get16(fixed + TYPE);
+    if (!copyData(source, fixed + RDATA, end, type, out)) return false;
+    out.set16(data - 2, out.length - data);
+    if (type === CNAME) recent = data;
+    at = end;
+  }
+  return true;
+}
+
+function copyData(source: Packet, at: number, end: number, type: number, out: Packet): boolean {
+  const layout = NAMES_IN_DATA.get(type);
+  if (layout) {
+    if (at + layout[0] > end) return false;
+    out.addBytes(source.bytes, at, at + layout[0]);
+    at += layout[0];
+    for (let names = layout[1]; names > 0; names--) {
+      const after = source.checkName(at, end);
+      if (after < 0) return false;
+      out.addName(source, at);
+      at = after;
+    }
+  }
+  out.addBytes(source.bytes, at, end);
+  return true;
+}

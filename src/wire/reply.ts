@@ -1,0 +1,130 @@
+// An upstream's reply, checked and made fit to keep. Allocates nothing.
+import {
+  ANCOUNT,
+  ANY,
+  ARCOUNT,
+  FLAGS,
+  HEADER,
+  MAX_MESSAGE,
+  NOERROR,
+  NSCOUNT,
+  NXDOMAIN,
+  OPT,
+  OPT_BYTES,
+  OPT_RCODE,
+  QDCOUNT,
+  QUESTION_FIXED,
+  RCODE,
+  RDATA,
+  RDLENGTH,
+  SOA,
+  TTL,
+  TYPE,
+} from "./constants.js";
+import { copyRecords } from "./copy.js";
+import { Packet } from "./packet.js";
+
+/** Room for the largest message and an OPT, which is added before the size is checked. */
+export const REPLY_CAPACITY: number = MAX_MESSAGE + OPT_BYTES;
+/** Two root names and five numbers. */
+const MIN_SOA_DATA = 22;
+
+/** The offset of the first record of a checked message. */
+export function firstRecord(message: Packet): number {
+  return message.skipName(HEADER) + QUESTION_FIXED;
+}
+
+/** The offset after the checked record at `at`. */
+export function skipRecord(message: Packet, at: number): number {
+  const fixed = message.skipName(at);
+  return fixed + RDATA + message.get16(fixed + RDLENGTH);
+}
+
+export function recordCount(message: Packet): number {
+  return message.get16(ANCOUNT) + message.get16(NSCOUNT) + message.get16(ARCOUNT);
+}
+
+/** A reply without its OPT record, so that nothing meant for one hop goes further. */
+export class Reply extends Packet {
+  /** With the extended bits. */
+  rcode = 0;
+  /** Whether it says that the name or the type is absent. */
+  negative = false;
+  /** For how many seconds it may be kept, once `limitTtls` has run. */
+  ttl = 0;
+
+  constructor() {
+    super(REPLY_CAPACITY);
+  }
+
+  /** Checks `source` and copies it. False if it is malformed. */
+  read(source: Packet): boolean {
+    const { length } = source;
+    if (length < HEADER || source.get16(QDCOUNT) !== 1) return false;
+    let at = source.checkName(HEADER, length - QUESTION_FIXED);
+    if (at < 0) return false;
+    const asked = source.get16(at + TYPE);
+    at += QUESTION_FIXED;
+
+    const answers = source.get16(ANCOUNT);
+    const total = recordCount(source);
+    const additional = source.get16(ARCOUNT);
+    let answered = false;
+    let optAt = 0;
+    let afterOpt = 0;
+    this.rcode = source.get16(FLAGS) & RCODE;
+    for (let index = 0; index < total; index++) {
+      const fixed = source.checkName(at, length - RDATA);
+      if (fixed < 0) return false;
+      const type = source.get16(fixed + TYPE);
+      if (type === OPT) {
+        if (optAt !== 0 || index < total - additional) return false;
+        optAt = at;
+        afterOpt = total - index - 1;
+        this.rcode |= source.bytes[fixed + OPT_RCODE] << 4;
+      }
+      if (index < answers && (type === asked || asked === ANY)) answered = true;
+      at = fixed + RDATA + source.get16(fixed + RDLENGTH);
+      if (at > length) return false;
+    }
+    this.negative = this.rcode === NXDOMAIN || !answered;
+    this.copy(source, optAt || at);
+    if (optAt === 0) return true;
+    this.set16(ARCOUNT, additional - 1);
+    return copyRecords(source, skipRecord(source, optAt), afterOpt, this, HEADER);
+  }
+
+  /** Lowers every TTL to its limit, and a negative reply's SOA to that record's minimum (RFC 2308). */
+  limitTtls(max: number, maxNegative: number): void {
+    const limit = this.negative ? Math.min(max, maxNegative) : max;
+    const answers = this.get16(ANCOUNT);
+    const authorities = answers + this.get16(NSCOUNT);
+    let least = limit;
+    let hasSoa = false;
+    for (let index = 0, at = firstRecord(this); at < this.length; index++) {
+      const fixed = this.skipName(at);
+      const size = this.get16(fixed + RDLENGTH);
+      at = fixed + RDATA + size;
+      let ttl = Math.min(this.get32(fixed + TTL), limit);
+      const inAuthority = index >= answers && index < authorities;
+      if (this.negative && inAuthority && this.get16(fixed + TYPE) === SOA && size >= MIN_SOA_DATA) {
+        hasSoa = true;
+        ttl = Math.min(ttl, this.get32(at - 4));
+      }
+      ttl = Math.max(ttl, 0);
+      this.set32(fixed + TTL, ttl);
+      least = Math.min(least, ttl);
+    }
+    // An absence without an SOA says nothing of how long it holds. An alias with no target has its own TTL.
+    this.ttl = hasSoa || (this.rcode === NOERROR && answers > 0) ? least : 0;
+  }
+}
+
+/** Takes `age` seconds off every TTL of a checked message that has no OPT, down to no less than `floor`. */
+export function ageTtls(message: Packet, age: number, floor: number): void {
+  for (let at = firstRecord(message); at < message.length;) {
+    const fixed = message.skipName(at);
+    message.set32(fixed + TTL, Math.max(message.get32(fixed + TTL) - age, floor));
+    at = fixed + RDATA + message.get16(fixed + RDLENGTH);
+  }
+}

@@ -1,0 +1,110 @@
+// A client's query, parsed. Allocates nothing.
+import {
+  ANCOUNT,
+  ARCOUNT,
+  AXFR,
+  BADVERS,
+  CLASS,
+  CLASSIC_UDP,
+  DO,
+  FLAGS,
+  FORMERR,
+  HEADER,
+  ID,
+  IXFR,
+  MAX_NAME,
+  NOERROR,
+  NOTIMP,
+  NSCOUNT,
+  OPCODE,
+  OPT,
+  OPTION_HEADER,
+  OPTION_TAG,
+  OPT_FLAGS,
+  OPT_VERSION,
+  QDCOUNT,
+  QR,
+  QUESTION_FIXED,
+  RDATA,
+  RDLENGTH,
+  REFUSED,
+  TYPE,
+} from "./constants.js";
+import { Name } from "./name.js";
+import { Packet } from "./packet.js";
+
+/** What `parse` returns for a message that must get no reply. */
+export const IGNORE = -1;
+/** The loop tag: two words for the instance, one for the server that was asked, one for the name. */
+export const TAG_BYTES = 16;
+
+export class Request {
+  id = 0;
+  flags = 0;
+  readonly name = new Name();
+  type = 0;
+  class = 0;
+  /** The question as the client spelled it. Empty if there is none that can be read. */
+  readonly question = new Packet(MAX_NAME + QUESTION_FIXED);
+  /** The client's size limit, or 0 if it sent no OPT. */
+  edns = 0;
+  dnssecOk = false;
+  /** Where the parsed message holds a loop tag, or 0. */
+  tagAt = 0;
+
+  /** Returns NOERROR for a query to answer, IGNORE, or the rcode that rejects it. */
+  parse(message: Packet): number {
+    if (message.length < HEADER) return IGNORE;
+    this.id = message.get16(ID);
+    this.flags = message.get16(FLAGS);
+    // Answering a response would let two servers keep each other busy for ever.
+    if (this.flags & QR) return IGNORE;
+    this.question.length = this.edns = this.tagAt = this.type = 0;
+    this.dnssecOk = false;
+    this.name.clear();
+    const rcode = this.parseBody(message);
+    if (this.flags & OPCODE) return NOTIMP;
+    // A transfer is many messages, and its server must see who asks.
+    return rcode === NOERROR && (this.type === AXFR || this.type === IXFR) ? REFUSED : rcode;
+  }
+
+  private parseBody(message: Packet): number {
+    const { length } = message;
+    if (message.get16(QDCOUNT) !== 1) return FORMERR;
+    let at = this.name.read(message.bytes, HEADER, length - QUESTION_FIXED);
+    if (at < 0) return FORMERR;
+    this.type = message.get16(at + TYPE);
+    this.class = message.get16(at + CLASS);
+    at += QUESTION_FIXED;
+    this.question.addBytes(message.bytes, HEADER, at);
+
+    let rcode = NOERROR;
+    const additional = message.get16(ARCOUNT);
+    for (let left = message.get16(ANCOUNT) + message.get16(NSCOUNT) + additional; left > 0; left--) {
+      const fixed = message.checkName(at, length - RDATA);
+      if (fixed < 0) return FORMERR;
+      const end = fixed + RDATA + message.get16(fixed + RDLENGTH);
+      if (end > length) return FORMERR;
+      if (message.get16(fixed + TYPE) === OPT) {
+        if (this.edns !== 0 || left > additional || message.bytes[at] !== 0) return FORMERR;
+        rcode = this.parseOpt(message, fixed, end);
+      }
+      at = end;
+    }
+    return rcode;
+  }
+
+  private parseOpt(message: Packet, fixed: number, end: number): number {
+    this.edns = Math.max(message.get16(fixed + CLASS), CLASSIC_UDP);
+    this.dnssecOk = (message.get16(fixed + OPT_FLAGS) & DO) !== 0;
+    if (message.bytes[fixed + OPT_VERSION] !== 0) return BADVERS;
+    for (let at = fixed + RDATA; at < end;) {
+      if (at + OPTION_HEADER > end) return FORMERR;
+      const size = message.get16(at + 2);
+      if (message.get16(at) === OPTION_TAG && size === TAG_BYTES) this.tagAt = at + OPTION_HEADER;
+      at += OPTION_HEADER + size;
+      if (at > end) return FORMERR;
+    }
+    return NOERROR;
+  }
+}
