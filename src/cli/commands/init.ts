@@ -1,0 +1,112 @@
+// `dnsweir init`: writes a shim's config from this host's resolv.conf and, if there is one, its kubeconfig.
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { DnsweirError, codeOf, configError, messageOf } from "../../errors.js";
+import { type ClusterSurvey, surveyCluster } from "../../init/cluster-survey.js";
+import { lanAddresses, readResolvers } from "../../init/host-survey.js";
+import { planShim } from "../../init/plan.js";
+import { oneLine, renderConfig } from "../../init/render.js";
+import { createKubeClient } from "../../kube/client.js";
+import { type FlagTable, helpText, parseArguments } from "../flags.js";
+
+/** Someone is waiting at a terminal, and the config is of use without the cluster's part. */
+const API_LIMIT_MS = 8000;
+
+const INTRO = `
+Usage: dnsweir init [FLAGS]
+
+Writes a commented config for a shim between a cluster's nodes and their resolver. Upstreams and suffixes come from
+this host's resolv.conf. The cluster domain, its ranges and its nodes come from the API, which is only read.`;
+
+const FLAGS: FlagTable = {
+  output: { value: "FILE", short: "o", help: "Write here (default: standard output)" },
+  force: { help: "Replace the output file if it exists" },
+  "resolv-conf": { value: "FILE", help: "Best a copy of a node's (default: /etc/resolv.conf)" },
+  kubeconfig: {
+    value: "FILE",
+    help: "Ask this cluster, and have the shim follow it too (default: $KUBECONFIG or ~/.kube/config, asked once)",
+  },
+  "no-cluster": { help: "Do not look for a kubeconfig" },
+  listen: { value: "ADDR[:PORT]", repeatable: true, help: "In place of this host's LAN address" },
+  upstream: { value: "SERVER", repeatable: true, help: "In place of resolv.conf's nameservers" },
+  search: { value: "SUFFIX", repeatable: true, help: "In place of resolv.conf's suffixes" },
+  relay: { value: "CIDR", repeatable: true, help: "In place of the nodes' addresses" },
+};
+
+export async function run(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, FLAGS);
+  if (args.isOn("help")) {
+    process.stdout.write(helpText(INTRO, FLAGS));
+    return 0;
+  }
+  if (args.positionals.length > 0)
+    throw configError(`init takes no arguments. Did you mean --output ${args.positionals[0]}?`);
+
+  const resolvers = readResolvers(args.get("resolv-conf") ?? "/etc/resolv.conf");
+  const kubeconfig = args.get("kubeconfig");
+  if (kubeconfig && args.isOn("no-cluster")) throw configError("Give --kubeconfig or --no-cluster, not both.");
+  const cluster = kubeconfig ? await survey(kubeconfig) : args.isOn("no-cluster") ? undefined : await surveyDefault();
+  const neighbours = [...(cluster?.nodes.flatMap(({ addresses }) => addresses) ?? []), ...resolvers.nameservers];
+  const given = {
+    listen: args.all("listen"),
+    upstream: args.all("upstream"),
+    search: args.all("search"),
+    relay: args.all("relay"),
+    kubeconfig: kubeconfig && resolve(kubeconfig),
+  };
+  const plan = planShim({ resolvers, addresses: lanAddresses(neighbours), cluster, given });
+  const config = renderConfig(plan);
+
+  for (const warning of plan.warnings) say(warning);
+  const output = args.get("output") ?? "-";
+  if (output === "-") process.stdout.write(config);
+  else save(output, config, args.isOn("force"));
+  return 0;
+}
+
+/** A kubeconfig that nobody asked for may be stale or broken, which must not stop the rest. */
+async function surveyDefault(): Promise<ClusterSurvey | undefined> {
+  const paths = process.env.KUBECONFIG || join(homedir(), ".kube", "config");
+  try {
+    if (paths.split(delimiter).some((path) => existsSync(path))) return await survey(paths);
+    say(`There is no kubeconfig at ${paths}, so the cluster was not asked.`);
+  } catch (error) {
+    if (!(error instanceof DnsweirError)) throw error;
+    say(error.message);
+  }
+  return undefined;
+}
+
+async function survey(kubeconfig: string): Promise<ClusterSurvey> {
+  const client = createKubeClient({ kubeconfig });
+  let late = false;
+  const timer = setTimeout(() => {
+    late = true;
+    client.close();
+  }, API_LIMIT_MS);
+  try {
+    const found = await surveyCluster(client);
+    return late ? { ...found, problems: [`no answer in ${API_LIMIT_MS / 1000} s`] } : found;
+  } finally {
+    clearTimeout(timer);
+    client.close();
+  }
+}
+
+function save(path: string, config: string, force: boolean): void {
+  try {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, config, { flag: force ? "w" : "wx" });
+  } catch (error) {
+    const exists = codeOf(error) === "EEXIST" && existsSync(path);
+    throw configError(
+      exists ? `${path} exists. Add --force to replace it.` : `Cannot write ${path}: ${messageOf(error)}.`,
+    );
+  }
+  say(`Wrote ${path}. Read it, then run: dnsweir serve --config ${path}`);
+}
+
+function say(text: string): void {
+  process.stderr.write(`dnsweir: ${oneLine(text)}\n`);
+}
