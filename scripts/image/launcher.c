@@ -1,0 +1,53 @@
+// The image's `dnsweir`: it passes the container's capabilities on to Node.js, and becomes it.
+//
+// A runtime gives a user other than root no capability, whatever the pod asks for. So this file is marked as permitted
+// to have the four below, and the kernel grants those among them that the container may have. They are not marked
+// effective, since exec would then fail in a container that drops them. Made ambient, they reach Node.js and the
+// programs that it runs.
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NODE "/usr/local/bin/node"
+#define MAIN "/opt/dnsweir/dist/src/main.js"
+
+#define FOR_ANY_COMMAND CAP_TO_MASK(CAP_NET_BIND_SERVICE)
+// NET_RAW and DAC_OVERRIDE are for iptables-legacy: its raw socket, and its lock file, which is root's.
+#define FOR_NODE_MODE \
+  (FOR_ANY_COMMAND | CAP_TO_MASK(CAP_NET_ADMIN) | CAP_TO_MASK(CAP_NET_RAW) | CAP_TO_MASK(CAP_DAC_OVERRIDE))
+
+// node-cache's flags come with no command before them.
+static int is_node_mode(const char *command) {
+  return !strcmp(command, "node") || !strcmp(command, "node-cache") || command[0] == '-';
+}
+
+// A failure is left for dnsweir to report, at the step that lacks the capability.
+static void pass_on(__u32 wanted) {
+  struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+  struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+  if (syscall(SYS_capget, &header, sets)) return;
+  wanted &= sets[0].permitted;
+  sets[0].inheritable |= wanted;
+  if (syscall(SYS_capset, &header, sets)) return;
+  for (unsigned long capability = 0; capability < 32; capability++) {
+    if (wanted >> capability & 1) prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0UL, 0UL);
+  }
+}
+
+int main(int argc, char **argv) {
+  pass_on(argc > 1 && is_node_mode(argv[1]) ? FOR_NODE_MODE : FOR_ANY_COMMAND);
+
+  char **words = calloc(argc + 3, sizeof *words);
+  if (words) {
+    words[0] = NODE;
+    words[1] = MAIN;
+    for (int i = 1; i < argc; i++) words[i + 1] = argv[i];
+    execv(NODE, words);
+  }
+  perror("dnsweir: cannot run " NODE);
+  return 127;
+}
