@@ -1,4 +1,5 @@
 // Tells systemd how the service is doing (sd_notify): readiness, reloads, and a pulse for its watchdog.
+import { loadAddon } from "../net/addon.js";
 
 /** systemd advises a pulse at half the watchdog's time. A third survives one that is lost. */
 const PULSES_PER_PERIOD = 3;
@@ -45,8 +46,8 @@ export function connectSystemd(env: NodeJS.ProcessEnv, healthy: () => boolean, n
   };
 }
 
-function viaAddon(): boolean {
-  return false;
+function viaAddon(socketPath: string, text: string): boolean {
+  return loadAddon()?.notify(socketPath, text) ?? false;
 }
 
 /** Runs systemd-notify for one message at a time, so that READY cannot overtake RELOADING. */
