@@ -21,6 +21,7 @@ for folder in bin sbin lib lib64; do
   if [[ -L /$folder ]]; then mkdir -p "$root/usr/$folder" && ln -s "usr/$folder" "$root/$folder"; fi
 done
 mkdir -p "$root"/{etc,run,var/lib/dpkg/status.d}
+ln -s ../run "$root/var/run"
 install -d -m 1777 "$root/tmp"
 
 for file in /usr/bin/{busybox,ip} /usr/sbin/{nft,ip{,6}tables-{nft,legacy}{,-save,-restore}} \

@@ -45,7 +45,14 @@ let namespace: string;
 beforeAll(async () => {
   namespace = await createNamespace("image", { "pod-security.kubernetes.io/enforce": "privileged" });
   const env = [{ name: "NODE_OPTIONS", value: SHOW_STATUS }];
-  const containers = CASES.map(({ expected: _, ...container }) => ({ ...container, image: cluster.image, env }));
+  const containers = CASES.map(({ name, command, args, securityContext }) => ({
+    name,
+    image: cluster.image,
+    command,
+    args,
+    env,
+    securityContext,
+  }));
   await apply(namespace, {
     apiVersion: "v1",
     kind: "Pod",

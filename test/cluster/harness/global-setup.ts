@@ -5,18 +5,18 @@ import { join } from "node:path";
 import type { TestProject } from "vitest/node";
 import { apply, get, kubectl, podsGone, podsReady, rolledOut, run } from "./kubectl.js";
 import { createNamespace, deleteNamespaces } from "./namespaces.js";
-import { context } from "./target.js";
 import { RECORDS } from "./world.js";
 
 const FIXTURES = join(import.meta.dirname, "../fixtures");
 const IMAGE_SCRIPT = join(import.meta.dirname, "../../../scripts/image.sh");
 
 export default async function setUp(project: TestProject) {
-  context();
-  const [kubeDns, api, nodes, coreDns] = await Promise.all([
+  const nodes = await get("default", "nodes");
+  // A control plane alone runs no pods, and is enough for the tests that speak only to the API.
+  if (nodes.items.length === 0) return undefined;
+  const [kubeDns, api, coreDns] = await Promise.all([
     get("kube-system", "service/kube-dns"),
     get("default", "service/kubernetes"),
-    get("default", "nodes"),
     get("kube-system", "deployment/coredns"),
   ]);
   const node = nodes.items[0].metadata.name;

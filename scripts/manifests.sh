@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# manifests.sh [FOLDER]: renders the chart as plain YAML, into manifests/ unless another folder is named.
+set -euo pipefail
+manifests=$(cd "$(dirname "${BASH_SOURCE[0]}")/../manifests" && pwd)
+folder=${1:-$manifests}
+
+command -v helm >/dev/null || {
+  echo 'manifests: helm is needed. Install it and try again.' >&2
+  exit 1
+}
+
+# render FILE NAMESPACE VALUES. Helm's own labels go, and so do the blank lines that its versions differ in.
+render() {
+  local yaml
+  yaml=$(helm template dnsweir "$manifests/chart" --namespace "$2" --kube-version 1.34.0 --set "$3")
+  {
+    echo "# Rendered from the chart by \`npm run manifests\`, with $3. Do not edit."
+    grep -vE '^(# Source: .*| *(helm.sh/chart|app.kubernetes.io/managed-by): .*| *)$' <<<"$yaml"
+  } >"$folder/$1"
+}
+
+render node.yaml kube-system node.preset=iptables
+render node-ipvs.yaml kube-system node.preset=ipvs
+render node-cilium.yaml kube-system node.preset=cilium

@@ -1,0 +1,38 @@
+// What a node cache has put on the node.
+import { cluster, onNode } from "./cluster.js";
+import { get, kubectl } from "./kubectl.js";
+import { LAN_SUFFIX, WILDCARD_SUFFIX } from "./world.js";
+
+export const LOCAL_IP = "169.254.20.10";
+
+/** For a cache's pod, in place of the node's own resolv.conf, which the tests cannot change. */
+export const NODE_RESOLV_CONF = {
+  dnsPolicy: "None",
+  dnsConfig: { nameservers: [cluster.upstreamIp], searches: [LAN_SUFFIX, WILDCARD_SUFFIX] },
+};
+
+/** The node's links, addresses and rules that are dnsweir's or NodeLocal's, one a line. */
+export async function footprint() {
+  const state = await onNode(`ip -brief link; ip -oneline address; nft list tables
+    for family in ip ip6; do for backEnd in nft legacy; do \${family}tables-$backEnd-save || true; done; done`);
+  const marks = ["DNSWEIR", "dnsweir", "NodeLocal", "nodelocaldns", LOCAL_IP, `inet ${cluster.kubeDnsIp}/`];
+  return state
+    .split("\n")
+    .filter((line) => marks.some((mark) => line.includes(mark)) && !line.includes("KUBE-"))
+    .map((line) => line.replace(/ \[\d+:\d+\]$/, ""))
+    .toSorted();
+}
+
+/** The one pod on the tests' node that has these labels and is not on its way out. */
+export async function podOnNode(namespace: string, selector: string) {
+  const { items } = await get(namespace, "pods", "-l", selector, `--field-selector=spec.nodeName=${cluster.node}`);
+  const staying = items.filter(({ metadata }) => !metadata.deletionTimestamp);
+  if (staying.length !== 1) throw new Error(`Expected one pod with ${selector}, and found ${staying.length}.`);
+  return staying[0];
+}
+
+export const podCount = async (namespace: string, selector: string) =>
+  (await get(namespace, "pods", "-l", selector, `--field-selector=spec.nodeName=${cluster.node}`)).items.length;
+
+export const httpGet = (namespace: string, pod: string, port: number, path: string) =>
+  kubectl("get", "--raw", `/api/v1/namespaces/${namespace}/pods/${pod}:${port}/proxy${path}`);
