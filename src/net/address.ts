@@ -1,5 +1,5 @@
 // IP addresses, endpoints and ranges as people write them. Every address is held as 16 bytes, IPv4 in its mapped form.
-import { isIP, isIPv4, isIPv6 } from "node:net";
+import { isIP, isIPv4 } from "node:net";
 
 export const ADDRESS_BYTES = 16;
 const MAPPED_PREFIX = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
@@ -51,7 +51,7 @@ export function addressText(bytes: Uint8Array, at = 0): string {
 export function parseEndpoint(text: string, defaultPort: number): Endpoint | undefined {
   if (isIP(text)) return { host: text, port: defaultPort };
   const match = /^(?:\[(.+)\]|([^:]+))(?::(\d{1,5}))?$/.exec(text);
-  if (!match || !(match[1] ? isIPv6(match[1]) : isIPv4(match[2]))) return undefined;
+  if (!match || !isIP(match[1] ?? match[2])) return undefined;
   const port = match[3] ? Number(match[3]) : defaultPort;
   return port <= 65535 ? { host: match[1] ?? match[2], port } : undefined;
 }

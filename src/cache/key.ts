@@ -1,0 +1,72 @@
+import { ADDRESS_BYTES } from "../net/address.js";
+import { MAX_NAME, QUESTION_FIXED } from "../wire/constants.js";
+import { type Hasher, SMALL_HASH } from "../wire/hash.js";
+import type { Name } from "../wire/name.js";
+import { Packet } from "../wire/packet.js";
+
+// Bits of a key's flavour: what, besides the question, an answer depends on.
+export const WITH_DO = 1;
+export const WITH_CD = 2;
+const WITH_CLIENT = 4;
+
+const FLAVOUR = 2;
+/** Where the question starts, after the route and the flavour. */
+export const KEY_QUESTION = 4;
+
+/** All that decides an upstream's reply, as bytes: route, flavour, question, and the client where that is passed on. */
+export class Key extends Packet {
+  hash = 0;
+  /** More bits of the hash. */
+  check = 0;
+  questionEnd = 0;
+
+  constructor() {
+    super(KEY_QUESTION + MAX_NAME + QUESTION_FIXED + ADDRESS_BYTES + 3);
+  }
+
+  get flavour(): number {
+    return this.get16(FLAVOUR);
+  }
+
+  /** The client's address follows the question. */
+  get hasClient(): boolean {
+    return (this.flavour & WITH_CLIENT) !== 0;
+  }
+
+  set(
+    hasher: Hasher,
+    route: number,
+    name: Name,
+    type: number,
+    klass: number,
+    flavour: number,
+    client: Uint8Array | undefined,
+  ): this {
+    this.length = 0;
+    this.add16(route);
+    this.add16(client ? flavour | WITH_CLIENT : flavour);
+    this.addBytes(name.bytes, 0, name.length);
+    this.add16(type);
+    this.add16(klass);
+    this.questionEnd = this.length;
+    if (client) this.addBytes(client, 0, ADDRESS_BYTES);
+    // Whole words, so that keys compare a word at a time.
+    while (this.length & 3) this.bytes[this.length++] = 0;
+    this.hash = hasher.hash(this.bytes, 0, this.length) & SMALL_HASH;
+    this.check = hasher.extra;
+    return this;
+  }
+
+  assign(other: Key): void {
+    this.copy(other);
+    this.hash = other.hash;
+    this.check = other.check;
+    this.questionEnd = other.questionEnd;
+  }
+
+  equals(other: Key): boolean {
+    if (this.length !== other.length) return false;
+    for (let i = (this.length >> 2) - 1; i >= 0; i--) if (this.words[i] !== other.words[i]) return false;
+    return true;
+  }
+}

@@ -1,0 +1,79 @@
+import { suggestion } from "../cli/flags.js";
+import { configError } from "../errors.js";
+import type { Options } from "./options.js";
+import { SCHEMA, SETTINGS, type Setting, type SettingName, keyOf } from "./schema.js";
+import { type ServerSpec, serverLabel } from "./values.js";
+
+/** Options, checked and parsed, with their defaults filled in. */
+export type Config = { readonly [K in SettingName]: (typeof SCHEMA)[K] extends Setting<infer Value> ? Value : never };
+
+/** Throws a `DNSWEIR_CONFIG` error that names the key and what it accepts. */
+export function resolveConfig(options: Options): Config {
+  for (const name of Object.keys(options)) {
+    if (!Object.hasOwn(SCHEMA, name))
+      throw configError(`${name} is not an option.${suggestion(name, Object.keys(SCHEMA))}`);
+  }
+  const entries = SETTINGS.map(([name, setting]) => [
+    name,
+    parseSetting(setting, options[name] ?? setting.initial, keyOf(name)),
+  ]);
+  const config = Object.fromEntries(entries) as Config;
+  checkTogether(config);
+  return config;
+}
+
+/** `origin` says where the value was written, for the error. */
+export function parseSetting({ kind, repeatable }: Setting, given: unknown, origin: string): unknown {
+  if (given === undefined) return undefined;
+  const parse = (value: unknown): unknown => {
+    const scalar = typeof value === "string" || typeof value === "number" || typeof value === "boolean";
+    const parsed = scalar ? kind.parse(String(value).trim()) : undefined;
+    if (parsed === undefined)
+      throw configError(`${origin}: ${JSON.stringify(value)} is not accepted. Give ${kind.accepts}.`);
+    return parsed;
+  };
+  return repeatable ? [given].flat().map(parse) : parse(given);
+}
+
+function checkTogether(config: Config): void {
+  for (const name of ["listen", "upstream", "clients"] as const) {
+    if (config[name]?.length === 0)
+      throw configError(`${name} is empty. Give at least one, or leave it out for the default.`);
+  }
+  const isCluster = (server: ServerSpec): boolean => server.host === "cluster";
+  const servers = [...config.upstream, ...config.zone.map(([, server]) => server)];
+  if (config.clusterDns.some(isCluster))
+    throw configError('cluster-dns: "cluster" stands for this very setting. Give an address.');
+  if (config.clusterDns.length === 0 && servers.some(isCluster)) {
+    throw configError(
+      'upstream or zone names "cluster", but cluster-dns is not set. Set it, or give an address instead.',
+    );
+  }
+  if (config.zone.some(([zone]) => zone.labels === 0))
+    throw configError("zone: the root is no stub zone. Use upstream for it.");
+  if (config.kubeconfig && config.watchApi)
+    throw configError("kubeconfig and watch-api exclude each other. Give one of them.");
+  const named = new Set(servers.map(serverLabel));
+  const implied = servers.some(({ host }) => host === "cluster" || host === "resolv.conf");
+  const stranger = config.clientSubnet.map(serverLabel).find((label) => !named.has(label) && !implied);
+  if (stranger) throw configError(`client-subnet: ${stranger} is not an upstream. Give it as upstream or zone has it.`);
+}
+
+/** What the process needs before it keeps a single reply, with room for a burst. */
+const BASE_MEMORY = 72 << 20;
+const USUAL_CACHE = { entries: 50_000, bytes: 16 << 20 };
+/** The memory that the usual cache takes when it is full, with its index and the garbage of its turnover. */
+const USUAL_CACHE_MEMORY = 48 << 20;
+
+/** Each worker's cache. What is not configured shrinks to fit the container's memory limit. */
+export function cacheLimits(
+  config: Config,
+  memoryLimit = process.constrainedMemory(),
+): { entries: number; bytes: number } {
+  const spare = (memoryLimit || Infinity) - BASE_MEMORY;
+  const share = Math.min(Math.max(spare / config.workers / USUAL_CACHE_MEMORY, 1 / 16), 1);
+  return {
+    entries: config.cacheEntries ?? Math.round(USUAL_CACHE.entries * share),
+    bytes: config.cacheBytes ?? Math.round(USUAL_CACHE.bytes * share),
+  };
+}

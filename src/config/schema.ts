@@ -1,0 +1,154 @@
+// Every setting, once. The flags, the variables, the file's keys, the help and the checks all come from this table.
+import type { Options } from "./options.js";
+import {
+  ADDRESS,
+  ADMIN,
+  CIDR,
+  ENDPOINT,
+  FILE,
+  type Kind,
+  NAME,
+  PATTERN,
+  REWRITE,
+  SECONDS,
+  SERVER,
+  SIZE,
+  SWITCH,
+  ZONE,
+  byZone,
+  choice,
+  integer,
+  pair,
+  text,
+} from "./values.js";
+
+type Scalar = string | number | boolean;
+
+/** `Value` is what the setting holds once it is parsed. */
+export interface Setting<Value = unknown> {
+  kind: Kind<unknown>;
+  help: string;
+  repeatable: boolean;
+  initial: Scalar | Scalar[] | undefined;
+  /** Never set: it carries the type. */
+  parsed?: Value;
+}
+
+function one<T>(kind: Kind<T>, initial: Scalar, help: string): Setting<T> {
+  return { kind, help, initial, repeatable: false };
+}
+
+function optional<T>(kind: Kind<T>, help: string): Setting<T | undefined> {
+  return { kind, help, initial: undefined, repeatable: false };
+}
+
+function many<T>(kind: Kind<T>, initial: Scalar[], help: string): Setting<T[]> {
+  return { kind, help, initial, repeatable: true };
+}
+
+/** For where leaving the list out means something other than an empty one. */
+function optionalMany<T>(kind: Kind<T>, help: string): Setting<T[] | undefined> {
+  return { kind, help, initial: undefined, repeatable: true };
+}
+
+export const SCHEMA = {
+  listen: many(ENDPOINT, ["127.0.0.1:5300"], "Where to serve, over UDP and TCP; port 53 if none is given"),
+  upstream: many(
+    SERVER,
+    ["resolv.conf"],
+    "Resolvers for outside names, tried in order: ADDR[:PORT], cluster (cluster DNS), resolv.conf (that file's " +
+      "nameservers), any of those after tcp://, tls://HOST[:PORT][#NAME] or https://HOST[:PORT]/PATH[#NAME]",
+  ),
+  search: optionalMany(
+    { ...ZONE, value: "SUFFIX" },
+    "The search suffixes outside the cluster (default: from --resolv-conf)",
+  ),
+  resolvConf: one(FILE, "/etc/resolv.conf", "Watched for nameservers and search suffixes"),
+  clusterDns: many(SERVER, [], "CoreDNS or kube-dns. Without it, the cluster domain is NXDOMAIN"),
+  clusterDomain: one(NAME, "cluster.local", "The cluster's domain"),
+  clusterCidr: many(CIDR, [], "Pod and service ranges. Without any, every reverse name is tried at cluster DNS"),
+  zone: many(pair(ZONE, SERVER), [], "A stub zone and its server"),
+  host: many(pair(NAME, ADDRESS), [], "A static answer, with its reverse name"),
+  hosts: optional(FILE, "Static answers in the form of /etc/hosts; watched"),
+  hostTtl: one(SECONDS, 30, "The TTL of static answers"),
+  rewrite: many(REWRITE, [], "Answer a name with another's records: NAME=NAME, *.SUFFIX=*.SUFFIX or /REGEX/=NAME"),
+  noAaaa: many(ZONE, [], "Give AAAA queries under this zone an empty answer; . for all"),
+
+  firewall: one(
+    choice("enforce", "audit", "strict", "off"),
+    "enforce",
+    "audit only reports; strict also denies unknown TLDs",
+  ),
+  shortcut: one(choice("nxdomain", "answer"), "nxdomain", "answer ends a walk at its first step, with a CNAME"),
+  allow: many(PATTERN, [], "Forward these names as asked; * also spans dots"),
+  deny: many(PATTERN, [], "Answer NXDOMAIN for these names; * also spans dots"),
+  relay: many(CIDR, [], "Clients that are resolvers themselves, such as CoreDNS seen from a shim"),
+  clients: optionalMany(
+    CIDR,
+    "Who may ask (default: loopback, private, link-local and shared ranges, and --cluster-cidr)",
+  ),
+  rateLimit: one(
+    integer(0, 10_000_000),
+    0,
+    "Queries a second for each client, past which it gets REFUSED; 0 for no limit",
+  ),
+
+  kubeconfig: optional(FILE, "Read cluster facts from the API that this file names"),
+  watchApi: one(SWITCH, false, "Read cluster facts from the API, with the pod's service account"),
+  nodeName: optional(text("NAME"), "With the API, name clients after this node's pods"),
+
+  cacheEntries: optional(
+    integer(1, 10_000_000),
+    "The most replies to keep (default: 50000, or fewer under a tight memory limit)",
+  ),
+  cacheBytes: optional(SIZE, "The most memory for them (default: 16Mi, or less under a tight memory limit)"),
+  maxTtl: many(byZone(SECONDS), [], "The longest that a reply is kept (default: 86400)"),
+  maxNegativeTtl: many(
+    byZone(SECONDS),
+    [],
+    "The longest that an absence is kept (default: 3600; in the cluster 5 at most)",
+  ),
+  serveStale: one(SECONDS, 86_400, "How long past its expiry an answer may stand in for a failing upstream"),
+  prefetch: one(SWITCH, true, "Refresh names in demand before they expire"),
+
+  policy: many(
+    byZone(choice("sequential", "random", "round-robin")),
+    [],
+    "Which server is asked first (default: sequential)",
+  ),
+  maxInFlight: many(
+    byZone(integer(2, 8192)),
+    [],
+    "Queries that may wait on one route; one client gets half (default: 4096)",
+  ),
+  clientSubnet: many(SERVER, [], "Tell this upstream each client's address, as EDNS Client Subnet"),
+  tlsCa: optional(FILE, "The CA certificates to trust for tls:// and https://, in place of the usual ones"),
+
+  admin: one(ADMIN, "127.0.0.1:9253", "Where to serve /metrics, /health, /ready and the page; or off"),
+  adminToken: optional(text("TOKEN"), "Lets those who hold it see the page from other hosts"),
+  corednsMetrics: many(ZONE, [], "Also report under CoreDNS's metric names, by these zones"),
+  logLevel: one(choice("debug", "info", "warn", "error", "silent"), "info", "The least that is logged"),
+  logFormat: one(choice("auto", "json", "pretty"), "auto", "auto is pretty on a terminal"),
+  logQueries: one(SWITCH, false, "Log every query"),
+
+  workers: one(integer(1, 64), 1, "Threads that serve"),
+  sockets: one(
+    choice("auto", "native", "dgram"),
+    "auto",
+    "UDP through the addon or node:dgram; auto prefers the addon",
+  ),
+  freebind: one(SWITCH, false, "Listen on addresses that no interface has yet"),
+} satisfies Record<keyof Options, Setting>;
+
+export type SettingName = keyof typeof SCHEMA;
+
+export const SETTINGS = Object.entries(SCHEMA) as [SettingName, Setting][];
+
+/** `clusterDns` as a flag and a key of the file: `cluster-dns`. */
+export function keyOf(name: string): string {
+  return name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+}
+
+export function variableOf(name: string): string {
+  return `DNSWEIR_${keyOf(name).replaceAll("-", "_").toUpperCase()}`;
+}

@@ -1,0 +1,91 @@
+// Where settings come from: a flag, or else a variable, or else the file.
+import { dirname, resolve } from "node:path";
+import { type Arguments, type FlagTable, suggestion } from "../cli/flags.js";
+import { configError } from "../errors.js";
+import { parseSetting } from "./config.js";
+import type { Options } from "./options.js";
+import { SETTINGS, type Setting, keyOf, variableOf } from "./schema.js";
+import { readTextFile } from "./text-file.js";
+import { FILE, REWRITE } from "./values.js";
+import { parseYamlKeys } from "./yaml.js";
+
+export const SETTING_FLAGS: FlagTable = {
+  config: { value: "FILE", help: "A YAML file whose keys are these flags; watched" },
+  ...Object.fromEntries(
+    SETTINGS.map(([name, { kind, repeatable, help, initial }]) => {
+      const shown = [initial ?? []].flat().join(", ");
+      return [
+        keyOf(name),
+        { value: kind.value, repeatable, help: shown && shown !== "false" ? `${help} (default: ${shown})` : help },
+      ];
+    }),
+  ),
+};
+
+export function configPath(args: Arguments, env: NodeJS.ProcessEnv): string | undefined {
+  return args.get("config") ?? (env.DNSWEIR_CONFIG || undefined);
+}
+
+/** Only what was given, checked. Other `DNSWEIR_*` variables pass: kubelet makes such from Service names. */
+export function gatherOptions(args: Arguments, env: NodeJS.ProcessEnv): Options {
+  const path = configPath(args, env);
+  const options: Record<string, unknown> =
+    path === undefined ? {} : { ...parseConfigFile(readTextFile(path, "the config file"), path) };
+  for (const [name, setting] of SETTINGS) {
+    const variable = env[variableOf(name)];
+    const flags = args.all(keyOf(name));
+    if (flags.length > 0)
+      options[name] = accept(setting, setting.repeatable ? flags : flags.at(-1), `--${keyOf(name)}`);
+    else if (variable) options[name] = accept(setting, variable, `${variableOf(name)} (${keyOf(name)})`);
+  }
+  return options;
+}
+
+/** A relative path in the file is taken from the file's own folder. */
+export function parseConfigFile(text: string, path: string): Options {
+  const options: Record<string, unknown> = {};
+  for (const { key, value, line } of parseYamlKeys(text, path)) {
+    const origin = `${path}, line ${line}: ${key}`;
+    const [name, setting] = SETTINGS.find(([known]) => keyOf(known) === keyOf(key).replaceAll("_", "-")) ?? [];
+    if (!name || !setting) {
+      throw configError(
+        `${origin} is not a setting.${suggestion(
+          key,
+          SETTINGS.map(([known]) => keyOf(known)),
+        )}`,
+      );
+    }
+    if (name in options) throw configError(`${origin} is set twice. Keep one.`);
+    if (value === null) continue;
+    const accepted = accept(setting, value, origin);
+    options[name] = setting.kind === FILE ? resolve(dirname(path), String(accepted)) : accepted;
+  }
+  return options;
+}
+
+/** Checks a value, and returns it in the form that `Options` has. */
+function accept(setting: Setting, given: unknown, origin: string): unknown {
+  const value = setting.repeatable ? [given].flat().flatMap((item) => itemsOf(setting, item)) : given;
+  const parsed = parseSetting(setting, value, origin);
+  return typeof parsed === "object" || setting.kind.value === "SIZE" ? value : parsed;
+}
+
+/** Spreads `a,b`, `a b`, `zone=a,b` and `{zone: [a, b]}` into one item each. */
+function itemsOf({ kind }: Setting, item: unknown): unknown[] {
+  if (kind.keyed && typeof item === "object" && item !== null && !Array.isArray(item)) {
+    return Object.entries(item).flatMap(([key, values]) =>
+      [values as unknown].flat().map((value) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`),
+    );
+  }
+  if (typeof item !== "string") return [item];
+  // A regular expression may hold a comma.
+  const words = item.split(kind === REWRITE ? /\s+/ : /[\s,]+/).filter(Boolean);
+  const keyRequired = kind.keyed && !kind.value?.startsWith("[");
+  let key = "";
+  return words.map((word) => {
+    if (!keyRequired) return word;
+    if (!word.includes("=")) return key + word;
+    key = word.slice(0, word.indexOf("=") + 1);
+    return word;
+  });
+}

@@ -1,0 +1,192 @@
+// The kinds of value that settings take. Each reads text, and says what it accepts for when it cannot.
+import { isIP } from "node:net";
+import { domainToASCII } from "node:url";
+import { type Cidr, type Endpoint, endpointText, parseCidr, parseEndpoint } from "../net/address.js";
+import { Name } from "../wire/name.js";
+
+export interface Kind<T> {
+  /** The value's name in the help. A switch has none. */
+  value?: string;
+  accepts: string;
+  /** Whether its values are `KEY=VALUE`, which a config file may write as a map. */
+  keyed?: boolean;
+  parse(text: string): T | undefined;
+}
+
+export const DNS_PORT = 53;
+
+export function text(value: string): Kind<string> {
+  return { value, accepts: "some text", parse: (given) => given || undefined };
+}
+
+export const FILE: Kind<string> = { ...text("FILE"), accepts: "a file's path" };
+
+export const SWITCH: Kind<boolean> = {
+  accepts: "true or false",
+  parse: (given) => (/^(true|yes|on|1)$/i.test(given) ? true : /^(false|no|off|0)$/i.test(given) ? false : undefined),
+};
+
+export function choice<const T extends string>(...choices: T[]): Kind<T> {
+  return {
+    value: choices.join("|"),
+    accepts: `one of ${choices.join(", ")}`,
+    // YAML 1.1 tools turn `off` into `false`.
+    parse: (given) => choices.find((word) => word === (given === "false" ? "off" : given.toLowerCase())),
+  };
+}
+
+export function integer(least: number, most: number, value = "N"): Kind<number> {
+  return {
+    value,
+    accepts: `a whole number from ${least} to ${most}`,
+    parse: (given) =>
+      /^\d+$/.test(given) && Number(given) >= least && Number(given) <= most ? Number(given) : undefined,
+  };
+}
+
+/** Up to a week, the longest TTL that resolvers honour. */
+export const SECONDS: Kind<number> = integer(0, 604_800, "SECONDS");
+
+export const SIZE: Kind<number> = {
+  value: "SIZE",
+  accepts: "a size from 128Ki to 1Gi, such as 16Mi",
+  parse(given) {
+    const [, digits, unit] = /^(\d+) ?(?:([kmg])i?)?b?$/i.exec(given) ?? [];
+    const bytes = Number(digits) * 1024 ** (unit ? "kmg".indexOf(unit.toLowerCase()) + 1 : 0);
+    return bytes >= 128 << 10 && bytes <= 1 << 30 ? bytes : undefined;
+  },
+};
+
+export const ADDRESS: Kind<string> = {
+  value: "ADDR",
+  accepts: "an IP address",
+  parse: (given) => (isIP(given) ? given : undefined),
+};
+
+export const ENDPOINT: Kind<Endpoint> = {
+  value: "ADDR[:PORT]",
+  accepts: "an IP address with an optional port, such as 127.0.0.1:5300 or [::1]:53",
+  parse: (given) => parseEndpoint(given, DNS_PORT),
+};
+
+export const ADMIN: Kind<Endpoint | false> = {
+  value: "ADDR:PORT",
+  accepts: "an IP address and a port, such as 127.0.0.1:9253, or off",
+  parse(given) {
+    if (SWITCH.parse(given) === false) return false;
+    const endpoint = parseEndpoint(given.replace(/^:(?=\d+$)/, "0.0.0.0:"), -1);
+    return endpoint && endpoint.port >= 0 ? endpoint : undefined;
+  },
+};
+
+export const CIDR: Kind<Cidr> = {
+  value: "CIDR",
+  accepts: "a range such as 10.96.0.0/12 or fd00::/8",
+  parse: parseCidr,
+};
+
+function parseName(given: string, allowed: RegExp): Name | undefined {
+  const ascii = /^[ -~]*$/.test(given) ? given : domainToASCII(given);
+  return allowed.test(ascii) ? Name.parse(ascii) : undefined;
+}
+
+/** A name or the root. */
+export const ZONE: Kind<Name> = {
+  value: "ZONE",
+  accepts: "a domain name, such as corp.example",
+  // A slash occurs in classless reverse zones (RFC 2317).
+  parse: (given) => parseName(given.replace(/^\.(?=\w)/, ""), /^[\w./-]+$/),
+};
+
+export const NAME: Kind<Name> = {
+  ...ZONE,
+  value: "NAME",
+  parse: (given) => (given === "." ? undefined : ZONE.parse(given)),
+};
+
+export const PATTERN: Kind<Name> = {
+  value: "PATTERN",
+  accepts: "a name in which * stands for anything, such as *.corp.example",
+  parse: (given) => parseName(given, /^(?:[\w*./-]|\\.)+$/),
+};
+
+export function pair<K, V>(key: Kind<K>, value: Kind<V>): Kind<[K, V]> {
+  return {
+    value: `${key.value}=${value.value}`,
+    accepts: `${key.value}=${value.value}: ${key.accepts}, then ${value.accepts}`,
+    keyed: true,
+    parse(given) {
+      const [, left = "", right = ""] = /^([^=]*)=(.*)$/.exec(given) ?? [];
+      const [k, v] = [key.parse(left), value.parse(right)];
+      return k === undefined || v === undefined ? undefined : [k, v];
+    },
+  };
+}
+
+/** A value for the names under a zone. Without a zone it is the root's. */
+export function byZone<T>(kind: Kind<T>): Kind<[Name, T]> {
+  return {
+    value: `[ZONE=]${kind.value}`,
+    accepts: `${kind.accepts}, with ZONE= before it to set it for one zone`,
+    keyed: true,
+    parse: (given) => pair(ZONE, kind).parse(given.includes("=") ? given : `.=${given}`),
+  };
+}
+
+export interface ServerSpec extends Endpoint {
+  protocol: "udp" | "tcp" | "tls" | "https";
+  /** An IP address; for udp and tcp also `cluster` or `resolv.conf`, and for tls and https also a host name. */
+  host: string;
+  /** The name that the certificate must carry, where that is not `host`. */
+  tlsName?: string;
+  /** For https. */
+  path?: string;
+}
+
+/** How a server is named in logs and metrics. */
+export function serverLabel({ protocol, host, port, path = "" }: ServerSpec): string {
+  return (protocol === "udp" ? "" : `${protocol}://`) + endpointText({ host, port }) + path;
+}
+
+export const SERVER: Kind<ServerSpec> = {
+  value: "SERVER",
+  accepts:
+    "an IP address with an optional port (10.0.0.2, [fd00::2]:53), cluster, resolv.conf, " +
+    "any of those after tcp://, tls://HOST[:PORT][#NAME] or https://HOST[:PORT]/PATH[#NAME]",
+  parse(given) {
+    const [, protocol = "udp", place = "", path, tlsName] =
+      /^(?:(\w+):\/\/)?([^/#]+)(\/[!-"$-~]*)?(?:#(.+))?$/.exec(given) ?? [];
+    if (protocol === "udp" || protocol === "tcp") {
+      const word = place === "cluster" || place === "resolv.conf";
+      const endpoint = word ? { host: place, port: DNS_PORT } : parseEndpoint(place, DNS_PORT);
+      return endpoint?.port && !path && !tlsName ? { protocol, ...endpoint } : undefined;
+    }
+    if ((protocol !== "tls" || path) && protocol !== "https") return undefined;
+    const usual = protocol === "tls" ? 853 : 443;
+    const [, host, port = usual] = /^((?:[\w-]+\.)*[a-z][\w-]*)\.?(?::(\d+))?$/i.exec(place) ?? [];
+    const endpoint = host ? { host, port: Number(port) } : parseEndpoint(place, usual);
+    if (!endpoint?.port || endpoint.port > 65_535 || (tlsName && !NAME.parse(tlsName))) return undefined;
+    return { protocol, ...endpoint, tlsName, path: protocol === "https" ? (path ?? "/dns-query") : undefined };
+  },
+};
+
+export type Rewrite = { from: Name; to: Name; suffix: boolean } | { from: RegExp; to: string };
+
+export const REWRITE: Kind<Rewrite> = {
+  value: "FROM=TO",
+  accepts: "NAME=NAME, *.SUFFIX=*.SUFFIX, or /REGEX/=NAME with $1 for a group",
+  keyed: true,
+  parse(given) {
+    const [, source, to] = /^\/(.+)\/=([\w$.-]+)$/.exec(given) ?? [];
+    if (source) {
+      try {
+        return { from: new RegExp(source), to };
+      } catch {
+        return undefined;
+      }
+    }
+    const suffixes = /^\*\.(.+)=\*\.(.+)$/.exec(given);
+    const names = pair(NAME, NAME).parse(suffixes ? `${suffixes[1]}=${suffixes[2]}` : given);
+    return names && { from: names[0], to: names[1], suffix: suffixes !== null };
+  },
+};

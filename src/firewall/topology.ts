@@ -1,0 +1,156 @@
+// What a name's shape says, given the cluster's domain, the search suffixes and the zones. Allocates nothing.
+import { ADDRESS_BYTES, type Cidr, addressBytes, inRanges } from "../net/address.js";
+import { NameTable } from "../wire/name-table.js";
+import { Name } from "../wire/name.js";
+import { isTopLevelDomain, isTwoLabelSuffix } from "./public-suffixes.js";
+
+export const SVC: Name = Name.of("svc");
+const IN_ADDR = Name.of("in-addr.arpa");
+const IP6 = Name.of("ip6.arpa");
+const NET = Name.of("net");
+const UNDERSCORE = 0x5f;
+const NO_ADDRESS = addressBytes("0.0.0.0");
+
+/** Nobody names a LAN's subdomain after these. `net` is left out, because people do use that. */
+const COMMON_TLDS = tableOf(["com", "org", "io", "edu", "gov"].map((label) => Name.of(label)));
+const PRIVATE_ENDINGS = "pi.hole lan home corp local internal localdomain intranet private consul test arpa";
+
+export interface TopologyOptions {
+  clusterDomain: Name;
+  search: readonly Name[];
+  zones: readonly Name[];
+  clusterCidr: readonly Cidr[];
+  hasClusterDns: boolean;
+  /** The label that probes use for a name that cannot exist. */
+  madeUp: Name;
+}
+
+export class Topology {
+  /** C. */
+  readonly domain: Name;
+  /** `svc.C`. */
+  readonly services: Name;
+  /** Each S, the longest first. */
+  readonly suffixes: Name[];
+  readonly hasClusterDns: boolean;
+  readonly madeUp: Name;
+  private readonly ranges: readonly Cidr[];
+  private readonly zones: NameTable<Name>;
+  private readonly configured: NameTable<Name>;
+  private readonly privateEndings = tableOf(PRIVATE_ENDINGS.split(" ").map((ending) => Name.of(ending)));
+  private readonly lastLabels: NameTable<Name>;
+  private readonly address = new Uint8Array(ADDRESS_BYTES);
+
+  constructor({ clusterDomain, search, zones, clusterCidr, hasClusterDns, madeUp }: TopologyOptions) {
+    this.domain = clusterDomain;
+    this.services = new Name().assign(SVC);
+    this.services.append(clusterDomain);
+    const outer = search.filter((suffix) => suffix.labels > 0 && !suffix.endsWith(clusterDomain));
+    this.suffixes = outer.toSorted((a, b) => b.labels - a.labels);
+    this.hasClusterDns = hasClusterDns;
+    this.madeUp = madeUp;
+    this.ranges = clusterCidr;
+    this.zones = tableOf(zones);
+    this.configured = tableOf([...zones, ...outer]);
+    this.lastLabels = tableOf([clusterDomain, ...outer].map((name) => new Name().assign(name, name.labels - 1)));
+  }
+
+  /** Under C, and not under a stub zone that lies within C. */
+  isUnderCluster(name: Name): boolean {
+    return name.endsWith(this.domain) && (this.zones.closest(name)?.labels ?? 0) < this.domain.labels;
+  }
+
+  isReverse(name: Name): boolean {
+    return name.endsWith(IN_ADDR) || name.endsWith(IP6);
+  }
+
+  /** Whether this is the reverse name of an address, or a whole block, in a cluster range. */
+  isClusterReverse(name: Name): boolean {
+    if (this.ranges.length === 0 || !this.isReverse(name)) return false;
+    const { address } = this;
+    const v4 = name.endsWith(IN_ADDR);
+    for (let i = 0; i < ADDRESS_BYTES; i++) address[i] = v4 ? NO_ADDRESS[i] : 0;
+    let bits = v4 ? 96 : 0;
+    for (let label = name.labels - 3; label >= 0 && bits < 128; label--) {
+      const value = v4 ? octet(name, label) : nibble(name, label);
+      if (value < 0) break;
+      address[bits >> 3] |= v4 || bits & 4 ? value : value << 4;
+      bits += v4 ? 8 : 4;
+    }
+    return inRanges(this.ranges, address, 0, bits);
+  }
+
+  /** Whether label `at` is one that walks put before a cluster suffix: a TLD, or the last label of C or of an S. */
+  endsStems(name: Name, at: number): boolean {
+    return isTopLevelDomain(name, at) || this.lastLabels.get(name, at, at + 1) !== undefined;
+  }
+
+  /** Whether the first `end` labels end in an S or a stub zone. */
+  endsConfigured(name: Name, end: number): boolean {
+    return this.configured.closest(name, end) !== undefined;
+  }
+
+  /** Whether the first `end` labels end in something that real names outside the cluster end in. */
+  endsOutside(name: Name, end: number): boolean {
+    if (isTopLevelDomain(name, end - 1)) return true;
+    return this.endsConfigured(name, end) || this.privateEndings.closest(name, end) !== undefined;
+  }
+
+  /** `.svc.C.` in the middle, or `X.C.S`. */
+  isBuried(name: Name): boolean {
+    for (let end = this.services.labels + 1; end < name.labels; end++)
+      if (name.endsWith(this.services, end)) return true;
+    for (let i = 0; i < this.suffixes.length; i++) {
+      const end = name.labels - this.suffixes[i].labels;
+      if (end > this.domain.labels && name.endsWith(this.suffixes[i]) && name.endsWith(this.domain, end)) return true;
+    }
+    return false;
+  }
+
+  /** `X.S`, where X ends in that S, or in any S that has dots. */
+  isDoubled(name: Name, suffix: Name): boolean {
+    const end = name.labels - suffix.labels;
+    for (let i = 0; i < this.suffixes.length; i++) {
+      const other = this.suffixes[i];
+      if ((other === suffix || other.labels > 1) && name.endsWith(other, end)) return true;
+    }
+    return false;
+  }
+}
+
+/** Whether labels `from` up to `to` look like a public name that is worth asking for before its suffixed form. */
+export function looksPublic(name: Name, from: number, to: number, onWalk: boolean): boolean {
+  if (to - from < 2) return false;
+  if (COMMON_TLDS.get(name, to - 1, to)) return true;
+  return onWalk && (name.labelIs(to - 1, NET) || (to - from > 2 && isTwoLabelSuffix(name, to - 2)));
+}
+
+/** The index of the first label, of those before `to`, that does not start with an underscore. */
+export function skipUnderscores(name: Name, to: number): number {
+  let from = 0;
+  while (from < to && name.bytes[name.starts[from] + 1] === UNDERSCORE) from++;
+  return from;
+}
+
+function tableOf(names: readonly Name[]): NameTable<Name> {
+  const table = new NameTable<Name>();
+  for (const name of names) table.set(name, name);
+  return table;
+}
+
+function octet(name: Name, label: number): number {
+  let value = 0;
+  for (let at = name.starts[label] + 1; at < name.starts[label + 1]; at++) {
+    const digit = name.bytes[at] - 0x30;
+    value = 10 * value + digit;
+    if (digit < 0 || digit > 9 || value > 255) return -1;
+  }
+  return value;
+}
+
+function nibble(name: Name, label: number): number {
+  const start = name.starts[label];
+  const byte = name.bytes[start] === 1 ? name.bytes[start + 1] : 0;
+  if (byte >= 0x30 && byte <= 0x39) return byte - 0x30;
+  return byte >= 0x61 && byte <= 0x66 ? byte - 0x61 + 10 : -1;
+}

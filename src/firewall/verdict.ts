@@ -1,0 +1,65 @@
+/** The name under which a decision shows in metrics, logs and `explain`. */
+export type Rule =
+  | "none"
+  | "static"
+  | "allow"
+  | "deny"
+  | "dead-branch"
+  | "cluster"
+  | "buried"
+  | "doubled"
+  | "typed-in-full"
+  | "cluster-name"
+  | "public-name"
+  | "catch-all"
+  | "unknown-tld"
+  | "shortcut"
+  | "loop";
+
+export type Action =
+  /** Send it along the route that its name belongs to. */
+  | "forward"
+  /** Send it to the upstream, although it is a cluster name. */
+  | "release"
+  /** NXDOMAIN. */
+  | "deny"
+  /** SERVFAIL. */
+  | "fail"
+  /** A CNAME to the firewall's `target`, and that name's records. */
+  | "alias"
+  /** Answered from the static hosts. */
+  | "answer";
+
+export interface Verdict {
+  readonly rule: Rule;
+  readonly action: Action;
+  /** Its place in `VERDICTS`, for counting. */
+  readonly index: number;
+}
+
+/** Every verdict that there is. They are constants, so that giving one allocates nothing. */
+export const VERDICTS: Verdict[] = [];
+
+function verdict(rule: Rule, action: Action): Verdict {
+  return VERDICTS[VERDICTS.push({ rule, action, index: VERDICTS.length }) - 1];
+}
+
+export const NO_RULE = verdict("none", "forward");
+export const STATIC = verdict("static", "answer");
+export const ALLOW = verdict("allow", "forward");
+export const ALLOW_OUT = verdict("allow", "release");
+export const DENY = verdict("deny", "deny");
+export const DEAD_BRANCH = verdict("dead-branch", "deny");
+export const CLUSTER = verdict("cluster", "forward");
+export const CLUSTER_ABSENT = verdict("cluster", "deny");
+export const BURIED = verdict("buried", "deny");
+export const DOUBLED = verdict("doubled", "deny");
+export const TYPED_IN_FULL = verdict("typed-in-full", "forward");
+export const CLUSTER_NAME = verdict("cluster-name", "deny");
+export const PUBLIC_NAME = verdict("public-name", "deny");
+export const PUBLIC_NAME_ABSENT = verdict("public-name", "forward");
+export const PUBLIC_NAME_FAILED = verdict("public-name", "fail");
+export const CATCH_ALL = verdict("catch-all", "deny");
+export const UNKNOWN_TLD = verdict("unknown-tld", "deny");
+export const SHORTCUT = verdict("shortcut", "alias");
+export const LOOP = verdict("loop", "fail");
