@@ -1,0 +1,67 @@
+// The injected container.
+import { ADMIN_PORT, PROBE_WAIT_SECONDS, SHARED_FOLDER } from "../contract.js";
+import { type Container, type PodSpec, allContainers } from "./pod.js";
+import { sidecarResources } from "./resources.js";
+import type { Template } from "./template.js";
+import type { Tuning } from "./tuning.js";
+
+export const SIDECAR_NAME = "dnsweir";
+export const VOLUME_NAME = "dnsweir-resolv";
+
+/** For a pod that runs as root, which the sidecar never does. */
+const UNPRIVILEGED_USER = 65532;
+/** With the probe's own wait, a sidecar has a minute or more to start on a crowded node. */
+const PROBE_FAILURES = 30;
+
+export function sidecarContainer(spec: PodSpec, template: Template, own: Tuning): Container {
+  const adminPort = freePort(spec);
+  const values = (name: keyof Tuning): string[] => [...(template.tuning[name] ?? []), ...(own[name] ?? [])];
+  const container = {
+    name: SIDECAR_NAME,
+    image: template.image,
+    imagePullPolicy: template.imagePullPolicy,
+    // This makes it a native sidecar: started before the init containers after it, and stopped after the app.
+    restartPolicy: "Always",
+    args: [
+      "sidecar",
+      ...template.extraArgs,
+      `--firewall=${values("firewall").at(-1) ?? "enforce"}`,
+      `--shortcut=${values("shortcut").at(-1) ?? "answer"}`,
+      ...values("allow").map((pattern) => `--allow=${pattern}`),
+      ...values("deny").map((pattern) => `--deny=${pattern}`),
+      ...(adminPort === ADMIN_PORT ? [] : [`--admin-port=${adminPort}`]),
+    ],
+    ports: [{ name: "dnsweir-admin", containerPort: adminPort }],
+    // A mesh sends HTTP and TCP probes through its own proxy, which may be waiting for this probe in order to start.
+    startupProbe: {
+      exec: { command: ["dnsweir", "sidecar", "--probe"] },
+      periodSeconds: 1,
+      timeoutSeconds: 2 * PROBE_WAIT_SECONDS,
+      failureThreshold: PROBE_FAILURES,
+    },
+    resources: sidecarResources(spec, template.tuning, own),
+    securityContext: {
+      // Otherwise the user is the pod's or the image's, which suits clusters that assign one to each namespace.
+      ...(spec.securityContext?.runAsUser === 0 && { runAsUser: UNPRIVILEGED_USER }),
+      runAsNonRoot: true,
+      allowPrivilegeEscalation: false,
+      readOnlyRootFilesystem: true,
+      capabilities: { drop: ["ALL"] },
+      seccompProfile: { type: "RuntimeDefault" },
+    },
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    volumeMounts: [{ name: VOLUME_NAME, mountPath: SHARED_FOLDER }],
+  };
+  return container as Container;
+}
+
+export function declaredPorts(spec: PodSpec): Set<number> {
+  return new Set(allContainers(spec).flatMap(({ ports }) => (ports ?? []).map((port) => port.containerPort)));
+}
+
+function freePort(spec: PodSpec): number {
+  const taken = declaredPorts(spec);
+  let port = ADMIN_PORT;
+  while (taken.has(port)) port++;
+  return port;
+}

@@ -1,0 +1,47 @@
+// The cluster-wide part of every sidecar, from the flags that `dnsweir injector` and `dnsweir inject` share.
+import type { Arguments, FlagTable } from "../../src/cli/flags.js";
+import { configError } from "../../src/errors.js";
+import { TUNABLES, type Tuning, readTuning } from "./tuning.js";
+
+export interface Template {
+  image: string;
+  imagePullPolicy: string;
+  imagePullSecrets: string[];
+  /** Defaults, under each pod's annotations. */
+  tuning: Tuning;
+  extraArgs: string[];
+}
+
+/** What `npm run image` builds. */
+const DEFAULT_IMAGE = "localhost/dnsweir:dev";
+const PULL_POLICIES = ["IfNotPresent", "Always", "Never"];
+
+export const TEMPLATE_FLAGS: FlagTable = {
+  image: { value: "IMAGE", help: `The sidecar's image (default: ${DEFAULT_IMAGE})` },
+  "image-pull-policy": { value: "POLICY", help: "IfNotPresent (the default), Always or Never" },
+  "image-pull-secret": { value: "NAME", repeatable: true, help: "A pull secret to add to each injected pod" },
+  ...TUNABLES,
+  "sidecar-arg": {
+    value: "ARG",
+    repeatable: true,
+    help: "Another flag of dnsweir serve, as in --sidecar-arg=--log-level=warn",
+  },
+};
+
+export function readTemplate(args: Arguments): Template {
+  const image = args.get("image") ?? DEFAULT_IMAGE;
+  if (!/^\S+$/.test(image)) throw configError("--image must name an image, such as example.com/dnsweir:1.0.");
+  const imagePullPolicy = args.get("image-pull-policy") ?? PULL_POLICIES[0];
+  if (!PULL_POLICIES.includes(imagePullPolicy)) {
+    throw configError(`--image-pull-policy must be one of ${PULL_POLICIES.join(", ")}.`);
+  }
+  const tuning = readTuning(
+    (name) => args.all(name),
+    "--",
+    (problem) => {
+      throw configError(`${problem}.`);
+    },
+  );
+  const extraArgs = args.all("sidecar-arg");
+  return { image, imagePullPolicy, imagePullSecrets: args.all("image-pull-secret"), tuning, extraArgs };
+}

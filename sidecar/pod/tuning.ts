@@ -1,0 +1,124 @@
+// What can be tuned about a sidecar. One table reads the injector's flags and a pod's annotations, which have the same
+// names. Whatever passes here must start: a value that the sidecar or the API server refused would stop the pod.
+import { suggestion } from "../../src/cli/flags.js";
+import { quantity } from "./quantity.js";
+
+export const PREFIX = "dnsweir/";
+export const INJECT_LABEL = `${PREFIX}inject`;
+
+interface Tunable {
+  /** What the value is called in the help. */
+  value: string;
+  help: string;
+  /** Completes "it must be …". */
+  expected: string;
+  accepts(value: string): boolean;
+  /** Takes several values, parted by commas or white space. */
+  repeatable?: boolean;
+}
+
+/** Under this the kernel would kill the sidecar as it starts. */
+const LEAST_MEMORY_LIMIT = "32Mi";
+/** Bounds the sidecar's command line, and its work for each query. */
+const MAX_PATTERNS = 200;
+/** Beyond 4 KiB in all, the API server cuts warnings short. */
+const MAX_WARNINGS = 12;
+const MAX_QUOTED = 60;
+
+function oneOf(words: string[], help: string): Tunable {
+  const expected = `${words.slice(0, -1).join(", ")} or ${words.at(-1)}`;
+  return { value: words.join("|"), help, expected, accepts: (value) => words.includes(value) };
+}
+
+function patterns(help: string): Tunable {
+  return {
+    value: "PATTERN",
+    help,
+    repeatable: true,
+    expected: "a name, in which * stands for anything",
+    accepts: (value) => value.length <= 253 && /^([\w*-]{1,63}\.)*[\w*-]{1,63}\.?$/.test(value),
+  };
+}
+
+function amount(least: string, example: string, help: string): Tunable {
+  const expected = `a quantity such as ${example}${least === "0" ? "" : `, at least ${least}`}`;
+  return { value: "QUANTITY", help, expected, accepts: (value) => quantity(value) >= quantity(least) };
+}
+
+export const TUNABLES = {
+  firewall: oneOf(["enforce", "audit", "strict", "off"], "The firewall's mode (default: enforce)"),
+  shortcut: oneOf(["answer", "nxdomain"], "How a public name's walk is ended (default: answer)"),
+  allow: patterns("Names that are always forwarded"),
+  deny: patterns("Names that are always NXDOMAIN"),
+  "cpu-request": amount("0", "10m", "The sidecar's CPU request (default: 10m)"),
+  "cpu-limit": amount("1m", "500m", "Its CPU limit (default: none, unless all of the pod's containers have one)"),
+  "memory-request": amount("0", "64Mi", "Its memory request (default: 64Mi)"),
+  "memory-limit": amount(LEAST_MEMORY_LIMIT, "128Mi", "Its memory limit (default: 128Mi)"),
+} satisfies Record<string, Tunable>;
+
+export type TunableName = keyof typeof TUNABLES;
+
+/** The values given for each tunable. Where one is wanted, the last counts. */
+export type Tuning = Partial<Record<TunableName, string[]>>;
+
+/** A user's text, made safe for a warning, which may hold no control character. */
+export function quoted(text: string): string {
+  const shown = text.slice(0, MAX_QUOTED).replaceAll(/[^ -~]/g, "?");
+  return `"${shown}${text.length > MAX_QUOTED ? "..." : ""}"`;
+}
+
+/** Keeps the good values among `given`, and tells `complain` of each bad one. `prefix` spells a name as the user did. */
+export function readTuning(
+  given: (name: TunableName) => string[],
+  prefix: string,
+  complain: (problem: string) => void,
+): Tuning {
+  const tuning: Tuning = {};
+  for (const [name, tunable] of Object.entries(TUNABLES) as [TunableName, Tunable][]) {
+    const values = given(name).flatMap((text) => (tunable.repeatable ? (text.match(/[^\s,]+/g) ?? []) : text.trim()));
+    if (values.length > MAX_PATTERNS) {
+      complain(`${prefix}${name} has ${values.length} values, and may have ${MAX_PATTERNS}`);
+      continue;
+    }
+    tuning[name] = values.filter((value) => {
+      if (tunable.accepts(value)) return true;
+      complain(`${prefix}${name}: ${quoted(value)} is not ${tunable.expected}`);
+      return false;
+    });
+  }
+  for (const resource of ["cpu", "memory"] as const) {
+    const [request, limit] = [`${resource}-request`, `${resource}-limit`] as const;
+    if (quantity(tuning[request]?.at(-1) ?? "") > quantity(tuning[limit]?.at(-1) ?? "")) {
+      complain(`${prefix}${request} is above ${prefix}${limit}`);
+      tuning[request] = [];
+    }
+  }
+  return tuning;
+}
+
+export function readAnnotations(annotations: Record<string, unknown>): { tuning: Tuning; warnings: string[] } {
+  const warnings: string[] = [];
+  const names = Object.keys(TUNABLES);
+  for (const key of Object.keys(annotations)) {
+    const name = key.slice(PREFIX.length);
+    if (!key.startsWith(PREFIX) || names.includes(name) || warnings.length > MAX_WARNINGS) continue;
+    const nearest = suggestion(name.slice(0, MAX_QUOTED), names, PREFIX);
+    const hint = nearest.includes(PREFIX) ? nearest : ` Known: ${names.join(", ")}.`;
+    warnings.push(
+      key === INJECT_LABEL
+        ? `annotation ${key} is ignored: it must be a label`
+        : `annotation ${quoted(key)} is unknown.${hint}`,
+    );
+  }
+  const tuning = readTuning(
+    (name) => (Object.hasOwn(annotations, PREFIX + name) ? [textOf(annotations[PREFIX + name])] : []),
+    PREFIX,
+    (problem) => warnings.push(`annotation ${problem}; ignored`),
+  );
+  return { tuning, warnings: warnings.slice(0, MAX_WARNINGS) };
+}
+
+/** A label's or annotation's value. In a file it may lack its quotes, and so be a number or a boolean. */
+export function textOf(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value ?? null);
+}
