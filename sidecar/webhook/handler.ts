@@ -1,0 +1,105 @@
+// The webhook's HTTP side. Any pod can reach it, so what it holds for callers is bounded.
+import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import { DnsweirError, messageOf } from "../../src/errors.js";
+import type { Logger } from "../../src/telemetry/logger.js";
+import type { Template } from "../pod/template.js";
+import type { InjectorMetrics, RequestError } from "./metrics.js";
+import { answerReview } from "./review.js";
+
+/** The API server takes no object over 3 MiB, and a review of a creation holds one. */
+export const MAX_REVIEW_BYTES = 4 << 20;
+/** For all bodies that are being read. */
+export const MAX_BUFFERED_BYTES = 32 << 20;
+/** A review of an ordinary pod fits in this, and is never refused because large ones have used up the room. */
+const ALWAYS_ALLOWED_BYTES = 64 << 10;
+const MAX_LOGGED_CHARACTERS = 253;
+
+/**
+ * A review does not show its namespace's labels, so the configuration has two webhooks, whose selectors tell the two
+ * cases apart. Each path says whether a pod without a label of its own is injected.
+ */
+const PATHS: ReadonlyMap<string, boolean> = new Map([
+  ["/inject", true],
+  ["/inject-labelled", false],
+]);
+
+const STATUS: Record<RequestError, number> = { malformed: 400, "too-large": 413, internal: 500, busy: 503 };
+
+export function reviewHandler(template: Template, metrics: InjectorMetrics, log: Logger): RequestListener {
+  let buffered = 0;
+
+  function refuse(response: ServerResponse, cause: RequestError, message: string): void {
+    metrics.errors.inc({ cause });
+    log[cause === "internal" ? "error" : "debug"]({ cause, problem: message }, "request refused");
+    fail(response, STATUS[cause], message);
+  }
+
+  function answer(body: string, optedIn: boolean, response: ServerResponse): void {
+    try {
+      const { review, outcome, warnings, namespace, pod } = answerReview(body, template, optedIn);
+      send(response, 200, review);
+      metrics.reviews.inc({ outcome });
+      metrics.warnings.inc(warnings.length);
+      log.info({ namespace: clipped(namespace), pod: clipped(pod), outcome, warnings }, "pod reviewed");
+    } catch (error) {
+      refuse(response, error instanceof DnsweirError ? "malformed" : "internal", messageOf(error));
+    }
+  }
+
+  function read(request: IncomingMessage, response: ServerResponse, done: (body: string) => void): void {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const release = (): void => {
+      buffered -= size;
+      size = chunks.length = 0;
+    };
+    const declared = Number(request.headers["content-length"] ?? 0);
+    request.on("data", (chunk: Buffer) => {
+      // The rest of a refused body is read and dropped: closing at once would reset the connection and lose the error.
+      if (response.headersSent) return;
+      chunks.push(chunk);
+      size += chunk.length;
+      buffered += chunk.length;
+      if (Math.max(size, declared) > MAX_REVIEW_BYTES) {
+        refuse(response, "too-large", `The review is over the limit of ${MAX_REVIEW_BYTES >> 20} MiB.`);
+      } else if (buffered > MAX_BUFFERED_BYTES && size > ALWAYS_ALLOWED_BYTES) {
+        refuse(response, "busy", "Too many large reviews are arriving at once. Try again.");
+      }
+      if (response.headersSent) release();
+    });
+    request.on("end", () => {
+      if (!response.headersSent) done(Buffer.concat(chunks).toString());
+    });
+    request.on("close", release);
+  }
+
+  return (request, response) => {
+    const optedIn = PATHS.get(pathOf(request));
+    if (optedIn === undefined) return fail(response, 404, `The paths are ${[...PATHS.keys()].join(" and ")}.`);
+    if (request.method !== "POST") return fail(response.setHeader("allow", "POST"), 405, "POST an AdmissionReview.");
+    const stop = metrics.duration.startTimer();
+    read(request, response, (body) => {
+      answer(body, optedIn, response);
+      stop();
+    });
+  };
+}
+
+export function pathOf({ url = "" }: IncomingMessage): string {
+  return url.split("?", 1)[0];
+}
+
+function clipped(name: unknown): string | undefined {
+  return typeof name === "string" ? name.slice(0, MAX_LOGGED_CHARACTERS) : undefined;
+}
+
+/** As a Status, whose message the API server passes on. */
+function fail(response: ServerResponse, code: number, message: string): void {
+  send(response, code, { apiVersion: "v1", kind: "Status", status: "Failure", code, message });
+}
+
+function send(response: ServerResponse, status: number, body: object): void {
+  const text = `${JSON.stringify(body)}\n`;
+  response.writeHead(status, { "content-type": "application/json", "content-length": Buffer.byteLength(text) });
+  response.end(text);
+}

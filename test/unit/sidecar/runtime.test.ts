@@ -1,0 +1,45 @@
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, expect, test } from "vitest";
+import { appResolvConf, clusterDomainOf, shareFile } from "../../../sidecar/runtime/resolv-conf.js";
+
+const folder = mkdtempSync(join(tmpdir(), "dnsweir-"));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+test("the app keeps every line but the nameservers", () => {
+  const rest = "search a.svc.k8s svc.k8s k8s home.net\noptions ndots:2 edns0 single-request\n";
+  expect(appResolvConf(`nameserver fd00::a\n${rest}nameserver 10.96.0.10`, "127.0.0.1")).toBe(
+    `${rest}nameserver 127.0.0.1\n`,
+  );
+});
+
+test.each([
+  ["shop.svc.cluster.local svc.cluster.local cluster.local home.net", "cluster.local"],
+  ["svc.svc.k8s.example svc.k8s.example k8s.example", "k8s.example"],
+  ["home.net", undefined],
+])("the cluster domain of %s", (search, domain) => {
+  expect(clusterDomainOf(search.split(" "))).toBe(domain);
+});
+
+test("the shared file keeps its inode, and is not written again with the same text", () => {
+  const path = join(folder, "kept");
+  shareFile(path, "one\n");
+  utimesSync(path, 1, 1);
+  const { ino } = statSync(path);
+  shareFile(path, "one\n");
+  expect(statSync(path).mtimeMs).toBe(1000);
+  shareFile(path, "two\n");
+  expect([statSync(path).ino, readFileSync(path, "utf8")]).toEqual([ino, "two\n"]);
+});
+
+test("a folder that kubelet made in its place gives way", () => {
+  const path = join(folder, "folder");
+  mkdirSync(path);
+  shareFile(path, "one\n");
+  expect(readFileSync(path, "utf8")).toBe("one\n");
+});
+
+test("a missing volume is named", () => {
+  expect(() => shareFile(join(folder, "none/file"), "")).toThrow("Mount an emptyDir");
+});
