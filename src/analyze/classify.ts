@@ -1,0 +1,102 @@
+// Says what one name is, given all that the log has shown. When in doubt it is `other`.
+import type { Cluster } from "./cluster.js";
+import { Fact } from "./facts.js";
+import * as shapes from "./shapes.js";
+import type { World } from "./world.js";
+
+/** The kinds of cluster name. */
+export const CLUSTER_KINDS = ["member", "service", "full", "buried"] as const;
+/** The kinds of walk step. */
+export const STEP_KINDS = ["searched", "doubled", "inner"] as const;
+
+export type Kind = (typeof CLUSTER_KINDS)[number] | (typeof STEP_KINDS)[number] | "other";
+
+export const KIND_MEANINGS: Readonly<Record<Exclude<Kind, "other">, string>> = {
+  member: "StatefulSet members, in short forms",
+  service: "services, in short forms",
+  full: "names under the cluster domain",
+  buried: "full cluster names under a search suffix",
+  searched: "outside names under a search suffix",
+  doubled: "LAN names with the suffix twice",
+  inner: "outside names under the cluster domain",
+};
+
+export function isClusterKind(kind: Kind): boolean {
+  return kind === "member" || kind === "service" || kind === "full" || kind === "buried";
+}
+
+export class Classifier {
+  constructor(
+    private readonly world: World,
+    private readonly cluster: Cluster,
+  ) {}
+
+  /** `outside` says that the query was seen beyond the cluster. */
+  kindOf(name: string, outside: boolean): Kind {
+    const { world } = this;
+    const inner = world.underCluster(name);
+    if (inner !== undefined) return !outside && this.isInnerStep(name, inner) ? "inner" : "full";
+    const under = world.suffixOf(name);
+    const stem = world.stemOf(name, under);
+    if (this.isBuried(name, stem)) return "buried";
+    const short = this.shortKind(stem);
+    if (short) return short;
+    if (world.facts.has(Fact.RuledCluster, name)) return "service";
+    if (under && world.suffixOf(stem) && !world.isReal(name)) return "doubled";
+    if (world.facts.has(Fact.RuledStep, name)) return "searched";
+    if (!under || !stem.includes(".") || world.isReal(name)) return "other";
+    const isOutsideName = shapes.isTld(shapes.lastLabel(stem)) && world.facts.has(Fact.Asked, stem);
+    // `sw1.net.home.net` may be a host, unless the log shows that it is none.
+    const isNoHost = world.facts.has(Fact.Absent, name) || under.kind === "wildcard" || under.kind === "nodata";
+    return isOutsideName || (isNoHost ? shapes.looksPublic(stem) : shapes.isPlainlyPublic(stem)) ? "searched" : "other";
+  }
+
+  private isBuried(name: string, stem: string): boolean {
+    if (stem !== name && this.world.underCluster(stem) !== undefined) return true;
+    return name.includes(".svc.") && this.world.clusterDomains.some((domain) => name.includes(`.svc.${domain}.`));
+  }
+
+  private shortKind(whole: string): "member" | "service" | undefined {
+    const { cluster, world } = this;
+    const stem = shapes.withoutServiceLabels(whole);
+    const set = cluster.setOf(stem);
+    if (!set && !this.namesService(stem)) return undefined;
+    // A host on the LAN may share a member's name, but hardly that of its headless service as well.
+    const isUnmistakable = set && stem.includes(".") && shapes.looksHeadless(set.service);
+    if (!isUnmistakable && world.leadsOutside(whole)) return undefined;
+    return set ? "member" : "service";
+  }
+
+  private namesService(stem: string): boolean {
+    const { namespaces, services } = this.cluster;
+    const { facts, search } = this.world;
+    const last = shapes.lastLabel(stem);
+    if (last === stem) {
+      // A wildcard is often how a service is reached from the LAN, under its own name.
+      return services.has(stem) && !search.some(({ suffix }) => facts.has(Fact.Answered, `${stem}.${suffix}`));
+    }
+    // `files.svc.home.net` and `grafana.monitoring.home.net` may be typed in full. A walk ends in the bare name.
+    if (last === "svc") return stem.indexOf(".") < stem.length - ".svc".length || facts.has(Fact.Asked, stem);
+    if (!namespaces.has(last) || !facts.has(Fact.Asked, stem)) return false;
+    return !shapes.isTld(last) || (services.has(stem) && !shapes.looksPublic(stem));
+  }
+
+  /** Whether a name under the cluster domain is an outside name with one of a pod's three suffixes on it. */
+  private isInnerStep(name: string, inner: string): boolean {
+    const { facts } = this.world;
+    if (facts.has(Fact.Answered, name)) return false;
+    const underSvc = shapes.stemUnder(inner, "svc");
+    const readings = underSvc ? [underSvc, underSvc.slice(0, Math.max(underSvc.lastIndexOf("."), 0))] : [inner];
+    const isClusterName = (stem: string): boolean =>
+      this.world.underCluster(stem) !== undefined || !!this.cluster.setOf(stem);
+    if (readings.some(isClusterName)) return false;
+    return facts.has(Fact.RuledStep, name) || readings.some((stem) => stem !== "" && this.isOutsideName(stem));
+  }
+
+  private isOutsideName(stem: string): boolean {
+    const { world } = this;
+    if (shapes.looksPublic(stem) || world.suffixOf(stem) || world.leadsOutside(stem)) return true;
+    if (!stem.includes(".") || !shapes.isTld(shapes.lastLabel(stem))) return false;
+    return world.facts.has(Fact.Asked, stem) && !this.shortKind(stem);
+  }
+}

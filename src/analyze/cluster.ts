@@ -1,0 +1,149 @@
+// Infers the cluster's StatefulSets, services and namespaces from the names in a log.
+import { Fact } from "./facts.js";
+import { kept } from "./ledger.js";
+import { type Log, Place } from "./log.js";
+import * as shapes from "./shapes.js";
+import type { World } from "./world.js";
+
+export interface StatefulSet {
+  name: string;
+  service: string;
+  /** Undefined where the log has only `SET-N.SERVICE`. */
+  namespace?: string;
+}
+
+/** For each table here. Kubernetes is tested with up to 10,000 namespaces and as many services. */
+const MAX_OBJECTS = 50_000;
+
+export class Cluster {
+  /** By `SET.SERVICE[.NAMESPACE]`. */
+  readonly sets = new Map<string, StatefulSet>();
+  /** The set that each of `SET`, `SET.SERVICE` and `SET.SERVICE.NAMESPACE` stands for. */
+  readonly forms = new Map<string, StatefulSet>();
+  readonly namespaces = new Set(["default", "kube-system"]);
+  /** `SERVICE.NAMESPACE`, and `SERVICE` where cluster DNS answered for it or it governs a set. */
+  readonly services = new Set<string>();
+  overflowed = false;
+
+  constructor(
+    log: Log,
+    private readonly world: World,
+  ) {
+    log.queries.forEach((name, detail) => this.learn(name, detail[0] === Place.Outside));
+    // Sorted, so that the same set wins a short form whatever the order of the log. Those with a namespace go first.
+    const rank = (key: string): string => (this.sets.get(key)!.namespace ? "0" : "1") + key;
+    for (const key of [...this.sets.keys()].sort((a, b) => (rank(a) < rank(b) ? -1 : 1))) this.settle(key);
+  }
+
+  /** The set that `stem` names a member of, in any of its three forms. */
+  setOf(stem: string): StatefulSet | undefined {
+    if (this.forms.size === 0) return undefined;
+    const first = shapes.firstLabel(stem);
+    const member = shapes.asMember(first);
+    return member && this.forms.get(member.set + stem.slice(first.length));
+  }
+
+  private settle(key: string): void {
+    const set = this.sets.get(key)!;
+    const short = `${set.name}.${set.service}`;
+    const areHosts = this.world.facts.has(Fact.Hosts, key) && !shapes.looksHeadless(set.service);
+    if (areHosts || (!set.namespace && this.forms.has(short))) return void this.sets.delete(key);
+    for (const form of [key, short, set.name]) if (!this.forms.has(form)) this.forms.set(form, set);
+    if (shapes.looksHeadless(set.service)) this.remember(this.services, set.service);
+    if (!set.namespace) return;
+    this.remember(this.namespaces, set.namespace);
+    this.remember(this.services, `${set.service}.${set.namespace}`);
+  }
+
+  private learn(whole: string, outside: boolean): void {
+    const { world } = this;
+    const name = shapes.withoutServiceLabels(whole);
+    const inner = world.underCluster(name);
+    if (inner !== undefined) {
+      const stem = shapes.stemUnder(inner, "svc");
+      if (stem === undefined) return;
+      if (world.facts.has(Fact.Answered, whole)) return this.learnFullName(stem, true);
+      // A walk that asks for `printer.iot.svc.C` goes on to `printer.iot.C`. A name typed in full does not.
+      const isStep = world.facts.has(Fact.Asked, stem + name.slice(inner.length));
+      if (!isStep && !shapes.isTld(shapes.lastLabel(stem))) this.learnNamespace(stem);
+      return outside && !isStep ? this.learnFullName(stem, false) : this.learnMember(stem, true);
+    }
+    const stem = world.stemOf(name);
+    const full = shapes.stemUnder(world.underCluster(stem) ?? stem, "svc");
+    if (full === undefined) this.learnMember(stem, false);
+    else if (!world.isReal(whole)) this.learnFullName(full, false);
+  }
+
+  /** `[MEMBER.]SERVICE.NAMESPACE`, which came with `.svc`. */
+  private learnFullName(stem: string, exists: boolean): void {
+    const labels = stem.split(".");
+    if (labels.length < 2 || labels.length > 3 || !labels.every(shapes.isObjectName)) return;
+    // A pod that walks at an outside resolver sends it `example.com.svc.C` and `example.com.NS.svc.C`.
+    if (!exists && (shapes.looksPublic(stem) || shapes.looksPublic(labels.slice(0, -1).join(".")))) return;
+    const [service, namespace] = labels.slice(-2);
+    this.remember(this.namespaces, namespace);
+    this.remember(this.services, `${service}.${namespace}`);
+    if (exists) this.remember(this.services, service);
+    const member = labels.length === 3 ? shapes.asMember(labels[0]) : undefined;
+    // `10-244-1-7.SERVICE.NAMESPACE` is an endpoint by its address.
+    if (member && !/^[\d-]+$/.test(member.set)) this.addSet({ name: member.set, service, namespace });
+  }
+
+  private learnNamespace(stem: string): void {
+    const namespace = shapes.lastLabel(stem);
+    if (stem !== namespace && shapes.isObjectName(namespace)) this.remember(this.namespaces, namespace);
+  }
+
+  /** `SET-N.SERVICE[.NAMESPACE]`, if that is what it is. `walked` says that a search list may have added the last label. */
+  private learnMember(stem: string, walked: boolean): void {
+    const dot = stem.indexOf(".");
+    const member = dot > 0 ? shapes.asMember(stem.slice(0, dot)) : undefined;
+    if (!member) return;
+    const rest = stem.slice(dot + 1);
+    const labels = rest.split(".");
+    if (labels.length > 2 || !labels.every(shapes.isObjectName)) return;
+    const set: StatefulSet = { name: member.set, service: labels[0], namespace: labels.at(1) };
+    if (!this.isPlausible(set, stem, walked)) return;
+    const { facts } = this.world;
+    const key = keyOf(set);
+    if (!walked && this.world.leadsOutside(stem)) facts.add(Fact.Hosts, key);
+    // Sets wait in the filter until a second member comes, so that a million lone names take no room.
+    const hasSibling = facts.has(Fact.Member, key) && !facts.has(Fact.Member, `${key} ${member.ordinal}`);
+    facts.add(Fact.Member, `${key} ${member.ordinal}`);
+    facts.add(Fact.Member, key);
+    if (hasSibling || (set.namespace && shapes.looksHeadless(set.service))) this.addSet(set);
+  }
+
+  private isPlausible({ name, service, namespace }: StatefulSet, stem: string, walked: boolean): boolean {
+    const { facts, search } = this.world;
+    const headless = shapes.looksHeadless(service);
+    const namesake = service === name;
+    if (namespace === undefined) return !walked && (headless || namesake) && !shapes.isTld(service);
+    if (shapes.looksPublic(stem) || search.some(({ suffix }) => suffix === `${service}.${namespace}`)) return false;
+    if (headless) return !shapes.isPrivateTld(namespace) || namespace === "test" || namespace === "consul";
+    if (shapes.isPrivateTld(namespace) || (walked && !namesake)) return false;
+    if (!shapes.isPublicTld(namespace)) return true;
+    // `prod` and `shop` are top-level domains too, and numbered public hosts are common: more is needed.
+    const shortForm = stem.slice(0, -namespace.length - 1);
+    return facts.has(Fact.Asked, shortForm) || (namesake && namespace.length > 2 && facts.has(Fact.Absent, stem));
+  }
+
+  private addSet(set: StatefulSet): void {
+    const key = keyOf(set);
+    if (this.sets.has(key)) return;
+    if (this.sets.size >= MAX_OBJECTS) return void (this.overflowed = true);
+    const copy = kept(key);
+    const [name, service, namespace] = copy.split(".");
+    this.sets.set(copy, { name, service, namespace });
+  }
+
+  private remember(table: Set<string>, name: string): void {
+    if (table.has(name)) return;
+    if (table.size < MAX_OBJECTS) table.add(kept(name));
+    else this.overflowed = true;
+  }
+}
+
+export function keyOf({ name, service, namespace }: StatefulSet): string {
+  return namespace ? `${name}.${service}.${namespace}` : `${name}.${service}`;
+}

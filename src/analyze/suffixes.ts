@@ -1,0 +1,195 @@
+// Infers the cluster's domain and the nodes' search suffixes from the marks that walks leave in a log.
+import { Fact, type Facts } from "./facts.js";
+import type { Log } from "./log.js";
+import * as shapes from "./shapes.js";
+import { Few, Tally } from "./tally.js";
+
+export interface Suffixes {
+  /** The default is always among them. The one that the log shows most of is first. */
+  clusterDomains: string[];
+  /** Longest first, which is the order to try them in. */
+  search: string[];
+}
+
+export const DEFAULT_CLUSTER_DOMAIN = "cluster.local";
+
+/** One name and the same with a tail can be chance. */
+const MIN_STEMS = 2;
+/** Without the bare names beside them, more are wanted. */
+const MIN_UNPAIRED_STEMS = 3;
+const SAMPLE_STEMS = 8;
+/** Every name is compared with each, so there is a limit. A search list holds 32 at most. */
+const MAX_SUFFIXES = 32;
+const MAX_DOMAINS = 8;
+/** Content networks and blocklists whose own names hold a whole public name, as a walk step does. */
+const EMBEDDERS =
+  /(?:^|\.)(?:(?:edgekey|edgesuite|akadns|akamaized|akamaihd|cloudflare|fastly|footprint|llnwi|trafficmanager|edgecastcdn|cdngc|msedge|azureedge)\.net|(?:surbl|spamhaus|ampproject)\.org|(?:uribl|amazonaws|cdn20|wscdns)\.com|(?:in-addr|ip6)\.arpa)$/;
+
+/** The stems that speak for one tail being a search suffix. */
+class Votes {
+  /** Seen after a full cluster name, where nothing but a search list puts a tail. */
+  certain = false;
+  /** Whether a stem is a public name, which a part of a cluster name cannot be mistaken for. */
+  public = false;
+  /** Stems that were also asked bare. */
+  readonly paired = new Few(SAMPLE_STEMS);
+  /** Registered names under com and org that were not: a wildcard ends the walk before that. */
+  readonly unpaired = new Few(SAMPLE_STEMS);
+  /** Whole names, to look up what they got. */
+  readonly names = new Few(SAMPLE_STEMS);
+}
+
+/** What speaks for the tail after `.svc.` being a cluster domain. */
+class DomainVotes {
+  queries = 0;
+  /** One stem was tried under all three of a pod's suffixes. */
+  walked = false;
+  api = false;
+}
+
+export function inferSuffixes(log: Log, given: Partial<Suffixes>): Suffixes {
+  const { facts } = log;
+  const tails = new Tally(
+    () => new Votes(),
+    (votes) => (votes.certain ? 100 : 0) + 2 * votes.paired.size + votes.unpaired.size,
+  );
+  const domains = new Tally(
+    () => new DomainVotes(),
+    (votes) => votes.queries,
+  );
+  log.queries.forEach((name, _, times) => {
+    const svc = name.lastIndexOf(".svc.");
+    if (svc > 0) voteForDomain(facts, domains, name, svc, times);
+    else if (!given.search?.length) voteForTail(facts, tails, name);
+  });
+
+  const ranked = domains.sorted().filter(([tail]) => shapes.isHostName(tail));
+  const walked = ranked.filter(([, votes]) => votes.walked).map(([tail]) => tail);
+  const likely = ranked.filter(([tail, votes]) => isLikelyDomain(tail, votes)).map(([tail]) => tail);
+  const sure = [...(given.clusterDomains ?? []), ...walked.slice(0, MAX_DOMAINS), DEFAULT_CLUSTER_DOMAIN];
+  const unsure = likely.filter((tail) => !sure.includes(tail)).slice(0, MAX_DOMAINS);
+  for (const [tail] of ranked) {
+    // `X.svc.C.S`. With a domain that is itself a guess, only if both forms are there.
+    const domain = [...sure, ...unsure].find((known) => tail.startsWith(`${known}.`));
+    const rest = domain && !sure.includes(tail) ? tail.slice(domain.length + 1) : "";
+    if (rest && !shapes.isPublicSuffix(rest)) tails.at(rest).certain = true;
+  }
+
+  const isInner = (tail: string): boolean => sure.some((domain) => `.${tail}.`.includes(`.${domain}.`));
+  const search = given.search?.length ? given.search : chooseSearch(log, tails, isInner);
+  const isBuried = (tail: string): boolean =>
+    search.some((suffix) => [...sure, ...unsure].includes(shapes.stemUnder(tail, suffix) ?? ""));
+  const guessed = given.clusterDomains?.length
+    ? []
+    : unsure.filter((tail) => !search.includes(tail) && !isBuried(tail));
+  const weight = (domain: string): number =>
+    given.clusterDomains?.includes(domain) ? Number.MAX_SAFE_INTEGER : (domains.get(domain)?.queries ?? 0);
+  return {
+    clusterDomains: [...new Set([...sure, ...holdingOnlyServices(log, guessed)])].sort((a, b) => weight(b) - weight(a)),
+    search: search.toSorted((a, b) => b.length - a.length),
+  };
+}
+
+function voteForDomain(facts: Facts, domains: Tally<DomainVotes>, name: string, svc: number, times: number): void {
+  const stem = name.slice(0, svc);
+  const dot = stem.lastIndexOf(".");
+  // `files.svc.home.net` is a LAN's name: a service has a namespace.
+  if (dot < 0) return;
+  const tail = name.slice(svc + ".svc.".length);
+  const votes = domains.at(tail);
+  votes.queries += times;
+  votes.api ||= stem === "kubernetes.default";
+  const typed = stem.slice(0, dot);
+  votes.walked ||= facts.has(Fact.Asked, `${typed}.svc.${tail}`) && facts.has(Fact.Asked, `${typed}.${tail}`);
+}
+
+function isLikelyDomain(tail: string, votes: DomainVotes): boolean {
+  if (!tail.includes(".") || shapes.isPublicSuffix(tail)) return false;
+  return votes.api || tail.startsWith("cluster.") || !shapes.isPublicTld(shapes.lastLabel(tail));
+}
+
+/** To take a LAN's domain for the cluster's would cut the LAN off, so a guess falls if any host lives under it. */
+function holdingOnlyServices(log: Log, guessed: string[]): string[] {
+  const left = new Set(guessed);
+  if (left.size === 0) return [];
+  log.queries.forEach((name) => {
+    for (const domain of left) {
+      const stem = shapes.stemUnder(name, domain);
+      if (stem !== undefined && !/\.(?:svc|pod)$/.test(stem)) left.delete(domain);
+    }
+  });
+  return [...left];
+}
+
+/** Reads the name as the longest stem that was also asked bare, and a tail. */
+function voteForTail(facts: Facts, tails: Tally<Votes>, name: string): void {
+  for (let dot = name.lastIndexOf("."); dot > 0; dot = name.lastIndexOf(".", dot - 1)) {
+    const stem = name.slice(0, dot);
+    if (!facts.has(Fact.Asked, stem)) continue;
+    const tail = name.slice(dot + 1);
+    if (shapes.isPublicSuffix(tail)) continue;
+    const isPublic = stem.includes(".") && shapes.isPublicTld(shapes.lastLabel(stem)) && !isMemberName(stem);
+    const isFullMember = isMemberName(stem) && stem.split(".").length === 3;
+    // `www` and `www.example.com` make no walk, nor do `db-7.db` and `db-7.db.shop`.
+    const isLong = stem.includes(".") && tail.includes(".");
+    if (!isPublic && !isFullMember && !isLong && !shapes.isPrivateTld(shapes.lastLabel(tail))) return;
+    const votes = tails.at(tail);
+    votes.paired.add(stem);
+    votes.names.add(name);
+    votes.public ||= isPublic;
+    votes.certain ||= isFullMember && shapes.looksHeadless(stem.split(".")[1]) && !shapes.isTld(shapes.lastLabel(stem));
+    return;
+  }
+  const match = /([^.]+\.(?:com|org))\.(.+)$/.exec(name);
+  if (match && !shapes.isPublicSuffix(match[2])) {
+    const votes = tails.at(match[2]);
+    votes.unpaired.add(match[1]);
+    votes.names.add(name);
+    votes.public = true;
+  }
+}
+
+function isMemberName(name: string): boolean {
+  return shapes.asMember(shapes.firstLabel(name)) !== undefined;
+}
+
+function chooseSearch(log: Log, tails: Tally<Votes>, isInner: (tail: string) => boolean): string[] {
+  const hasEnough = (tail: string, { certain, paired, unpaired, public: isPublic }: Votes): boolean => {
+    if (certain || paired.size >= MIN_STEMS || paired.size + unpaired.size >= MIN_UNPAIRED_STEMS) return true;
+    return isPublic && shapes.isPrivateTld(shapes.lastLabel(tail));
+  };
+  const candidates = tails
+    .sorted()
+    .filter(([tail, votes]) => hasEnough(tail, votes) && shapes.isHostName(tail))
+    .filter(([tail]) => tail !== "svc" && !isInner(tail) && !EMBEDDERS.test(tail))
+    .slice(0, 4 * MAX_SUFFIXES);
+  const hosting = hostingRealNames(log, candidates);
+  const chosen = candidates.filter(([tail, votes]) => votes.certain || !hosting.has(tail));
+  // `shop.home.net` beside `home.net` is the end of a stem and the suffix, unless public names walk there too.
+  const isEcho = (tail: string, votes: Votes): boolean =>
+    chosen.some(([other]) => {
+      const head = shapes.stemUnder(tail, other);
+      return head !== undefined && (head === other || !(votes.public || votes.certain));
+    });
+  return chosen
+    .filter(([tail, votes]) => !isEcho(tail, votes))
+    .map(([tail]) => tail)
+    .slice(0, MAX_SUFFIXES);
+}
+
+/** The tails whose public-looking names mostly exist, each with an answer of its own: a content network's. */
+function hostingRealNames(log: Log, candidates: [string, Votes][]): Set<string> {
+  const isAnswered = (name: string): boolean => log.facts.has(Fact.Answered, name);
+  const suspects = candidates.filter(
+    ([tail, { names }]) =>
+      !shapes.isPrivateTld(shapes.lastLabel(tail)) && 2 * names.items.filter(isAnswered).length > names.size,
+  );
+  if (suspects.length === 0) return new Set();
+  const values = new Map(suspects.flatMap(([, { names }]) => names.items.map((name) => [name, new Few(SAMPLE_STEMS)])));
+  log.answers.forEach((name, value) => values.get(name)?.add(value));
+  const sharesAnswer = ({ names }: Votes): boolean => {
+    const all = names.items.flatMap((name) => values.get(name)!.items);
+    return all.some((value) => 2 * all.filter((other) => other === value).length > names.size);
+  };
+  return new Set(suspects.filter(([, votes]) => !sharesAnswer(votes)).map(([tail]) => tail));
+}

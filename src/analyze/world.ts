@@ -1,0 +1,100 @@
+// What the log shows of the LAN: where a name's stem ends, which suffixes answer for everything, and so which names
+// are real.
+import { Fact, type Facts } from "./facts.js";
+import { EMPTY, SUCCESS } from "./formats.js";
+import type { Log } from "./log.js";
+import * as shapes from "./shapes.js";
+import type { Suffixes } from "./suffixes.js";
+import { Few, Tally } from "./tally.js";
+
+export interface SearchSuffix {
+  suffix: string;
+  /** `catch-all` is one of the two before it, in a log that does not show records. */
+  kind: "plain" | "wildcard" | "nodata" | "catch-all";
+  /** What the wildcard answers. */
+  values: string[];
+}
+
+/** Two names that cannot exist and get the same answer show a wildcard. */
+const MIN_CAUGHT = 2;
+/** Where the comparison of caught and absent names stops counting. */
+const MAX_SAMPLE = 64;
+const MAX_VALUES = 256;
+
+export class World {
+  readonly facts: Facts;
+  readonly clusterDomains: readonly string[];
+  readonly search: readonly SearchSuffix[];
+
+  constructor(log: Log, suffixes: Suffixes) {
+    this.facts = log.facts;
+    this.clusterDomains = suffixes.clusterDomains;
+    this.search = suffixes.search.map((suffix) => ({ suffix, kind: "plain", values: [] }));
+    if (this.search.length > 0) this.findCatchAlls(log);
+  }
+
+  /** The longest search suffix that the name is under. */
+  suffixOf(name: string): SearchSuffix | undefined {
+    for (const entry of this.search) if (shapes.stemUnder(name, entry.suffix) !== undefined) return entry;
+    return undefined;
+  }
+
+  /** The name without its search suffix. */
+  stemOf(name: string, under = this.suffixOf(name)): string {
+    return under ? name.slice(0, -under.suffix.length - 1) : name;
+  }
+
+  /** What comes before the cluster domain, if the name is under it. */
+  underCluster(name: string): string | undefined {
+    for (const domain of this.clusterDomains) {
+      const stem = shapes.stemUnder(name, domain);
+      if (stem !== undefined) return stem;
+    }
+    return undefined;
+  }
+
+  /** Whether the log shows an answer that is the name's own, and no wildcard's. */
+  isReal(name: string): boolean {
+    if (!this.facts.has(Fact.Answered, name)) return false;
+    return !this.suffixOf(name)?.values.some((value) => this.facts.has(Fact.Gave, `${name} ${value}`));
+  }
+
+  /** Whether a walk for `stem` reaches something real outside the cluster. */
+  leadsOutside(stem: string): boolean {
+    return this.isReal(stem) || this.search.some(({ suffix }) => this.isReal(`${stem}.${suffix}`));
+  }
+
+  /** Whether nobody would put this under a LAN's suffix on purpose. */
+  private isNonsense(stem: string): boolean {
+    if (!stem.includes(".")) return false;
+    if (shapes.looksPublic(stem) || this.suffixOf(stem) || this.underCluster(stem) !== undefined) return true;
+    const [first, service] = stem.split(".", 2);
+    return shapes.asMember(first) !== undefined && (shapes.looksHeadless(service) || first.startsWith(`${service}-`));
+  }
+
+  private findCatchAlls(log: Log): void {
+    const sample = (): Few => new Few(MAX_SAMPLE);
+    const size = (few: Few): number => few.size;
+    const found = new Map(
+      this.search.map((entry) => [entry, { absent: sample(), caught: new Tally(sample, size, MAX_VALUES) }]),
+    );
+    log.answers.forEach((name, value) => {
+      const under = this.suffixOf(name);
+      if (!under) return;
+      this.facts.add(Fact.Gave, `${name} ${value}`);
+      if (this.isNonsense(this.stemOf(name, under))) found.get(under)!.caught.at(value).add(name);
+    });
+    if ([...found.values()].every(({ caught }) => caught.size === 0)) return;
+    log.queries.forEach((name) => {
+      const under = this.suffixOf(name);
+      if (!under || !this.facts.has(Fact.Absent, name) || this.facts.has(Fact.Answered, name)) return;
+      if (this.isNonsense(this.stemOf(name, under))) found.get(under)!.absent.add(name);
+    });
+    for (const [entry, { absent, caught }] of found) {
+      const shared = caught.sorted().filter(([, names]) => names.size >= Math.max(MIN_CAUGHT, absent.size));
+      entry.values = shared.map(([value]) => value).filter((value) => value !== EMPTY);
+      if (entry.values.some((value) => value !== SUCCESS)) entry.kind = "wildcard";
+      else if (shared.length > 0) entry.kind = entry.values.length > 0 ? "catch-all" : "nodata";
+    }
+  }
+}

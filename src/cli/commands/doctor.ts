@@ -1,0 +1,94 @@
+import { existsSync } from "node:fs";
+import { type ResolvConf, parseResolvConf } from "../../config/resolv-conf.js";
+import { readTextFile } from "../../config/text-file.js";
+import type { Setting } from "../../doctor/exam.js";
+import { examine } from "../../doctor/examine.js";
+import { renderDiagnosis } from "../../doctor/render.js";
+import { configError } from "../../errors.js";
+import { Name } from "../../wire/name.js";
+import { type Arguments, type FlagTable, helpText, parseArguments } from "../flags.js";
+import { jsonText, print, safeText, styleFor } from "../terminal.js";
+
+const INTRO = `
+Usage: dnsweir doctor [FLAGS]
+
+Looks for DNS faults from this pod or node, and gives the cure for each. It asks only the nameservers in resolv.conf,
+and changes nothing.
+
+Exits 0 if it finds no problem, 1 if it finds one, and 2 if a flag is wrong or the file cannot be read.`;
+
+const SYSTEM_FILE = "/etc/resolv.conf";
+const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
+/** Time for a recursive resolver with a cold cache, and for one repeat of a lost query. */
+const DEFAULT_TIMEOUT_MS = 3000;
+const MAX_TIMEOUT_MS = 60_000;
+
+const FLAGS: FlagTable = {
+  json: { help: "Print the findings as JSON" },
+  "resolv-conf": {
+    value: "FILE",
+    help: `The file to examine, such as the one kubelet reads (default: ${SYSTEM_FILE})`,
+  },
+  "cluster-domain": { value: "NAME", help: "The cluster's domain (default: from the search list, or cluster.local)" },
+  place: { value: "pod|node", help: "Whose resolv.conf this is (default: told from the file and the environment)" },
+  port: { value: "PORT", help: "The nameservers' port (default: 53)" },
+  timeout: { value: "MS", help: `How long to wait for each reply (default: ${DEFAULT_TIMEOUT_MS})` },
+};
+
+export async function run(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, FLAGS);
+  if (args.isOn("help")) {
+    print(helpText(INTRO, FLAGS));
+    return 0;
+  }
+  if (args.positionals.length > 0) {
+    throw configError(`doctor takes no "${safeText(args.positionals[0])}". To name a file, use --resolv-conf FILE.`);
+  }
+  const diagnosis = await examine(settingOf(args, process.env));
+  print(args.isOn("json") ? jsonText(diagnosis) : renderDiagnosis(diagnosis, styleFor()));
+  return diagnosis.ok ? 0 : 1;
+}
+
+function settingOf(args: Arguments, env: NodeJS.ProcessEnv): Setting {
+  const path = args.get("resolv-conf") ?? (env.DNSWEIR_RESOLV_CONF || SYSTEM_FILE);
+  // The system's file may be a link to nothing, which is a finding. A file that the user named must be there.
+  const isMissing = path === SYSTEM_FILE && !existsSync(path);
+  const conf = parseResolvConf(isMissing ? "" : readTextFile(path, "the resolv.conf"));
+  const given = args.get("cluster-domain") ?? (env.DNSWEIR_CLUSTER_DOMAIN || undefined);
+  const named = given === undefined ? undefined : Name.parse(given);
+  if (given !== undefined && !named?.labels) {
+    throw configError(`--cluster-domain takes a domain name, not "${safeText(given)}".`);
+  }
+  const place = args.get("place");
+  if (place !== undefined && place !== "pod" && place !== "node") {
+    throw configError(`--place takes pod or node, not "${safeText(place)}".`);
+  }
+  const searched = searchedDomain(conf);
+  const inPod = place ? place === "pod" : !!searched || !!env.KUBERNETES_SERVICE_HOST || existsSync(SERVICE_ACCOUNT);
+  return {
+    path,
+    conf,
+    place: !inPod ? "node" : searched ? "pod" : "host-pod",
+    clusterDomain: named?.toString() ?? searched ?? "cluster.local",
+    port: wholeNumber(args, "port", 65_535) ?? 53,
+    timeoutMs: wholeNumber(args, "timeout", MAX_TIMEOUT_MS) ?? DEFAULT_TIMEOUT_MS,
+  };
+}
+
+/** The C of kubelet's `NAMESPACE.svc.C svc.C C`. */
+function searchedDomain({ search }: ResolvConf): string | undefined {
+  const isKubelets = (suffix: string): boolean =>
+    suffix.startsWith("svc.") && search.some((other) => other.endsWith(`.${suffix}`));
+  // kubespray puts `default.svc.C svc.C` on nodes too, but not C itself.
+  return search
+    .filter(isKubelets)
+    .map((suffix) => suffix.slice("svc.".length))
+    .find((domain) => search.includes(domain));
+}
+
+function wholeNumber(args: Arguments, flag: string, max: number): number | undefined {
+  const text = args.get(flag);
+  if (text === undefined) return undefined;
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= max) return Number(text);
+  throw configError(`--${flag} takes a whole number from 1 to ${max}, not "${safeText(text)}".`);
+}
