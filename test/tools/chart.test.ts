@@ -1,0 +1,224 @@
+// The chart as Helm renders it with no cluster to ask. test/cluster installs it.
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { parse, parseAllDocuments } from "yaml";
+import { parseArguments } from "../../src/cli/flags.js";
+import { SETTING_FLAGS } from "../../src/config/sources.js";
+import { VERSION } from "../../src/version.js";
+
+const ROOT = join(import.meta.dirname, "../..");
+const CHART = join(ROOT, "manifests/chart");
+const PRESETS = ["iptables", "ipvs", "cilium"];
+const env = { ...process.env, KUBECONFIG: "/dev/null" };
+
+function helm(values: object, ...args: string[]) {
+  const result = spawnSync("helm", [...args, CHART, "--kube-version=1.34.0", "-f", "-"], {
+    input: JSON.stringify(values),
+    encoding: "utf8",
+    env,
+  });
+  if (result.status !== 0) throw result.error ?? new Error(result.stderr + result.stdout);
+  return result.stdout;
+}
+
+function render(values: object = {}, namespace = "kube-system", release = "dnsweir") {
+  const objects = parseAllDocuments(helm(values, "template", "-n", namespace, release))
+    .map((document) => {
+      expect(document.errors).toEqual([]);
+      return document.toJS();
+    })
+    .filter(Boolean);
+  const find = (kind: string) => objects.find((object) => object.kind === kind);
+  const pod = find("DaemonSet")?.spec.template.spec;
+  const container = pod?.containers[0];
+  const flag = (name: string) =>
+    container.args.filter((arg) => arg.startsWith(`--${name}=`)).map((arg) => arg.slice(name.length + 3));
+  return { objects, find, pod, container, flag };
+}
+
+const EVERYTHING = { node: { watchApi: true }, injector: { enabled: true }, serviceMonitor: { enabled: true } };
+
+test.each(PRESETS)("the %s preset passes helm lint, with every option on", (preset) => {
+  const values = { ...EVERYTHING, node: { ...EVERYTHING.node, preset } };
+  expect(helm(values, "lint", "--strict", "-n", "kube-system")).toContain("0 chart(s) failed");
+});
+
+test("the chart has the package's version", () => {
+  expect(parse(readFileSync(join(CHART, "Chart.yaml"), "utf8"))).toMatchObject({
+    version: VERSION,
+    appVersion: VERSION,
+  });
+});
+
+test("the plain YAML is what `npm run manifests` renders", () => {
+  const folder = mkdtempSync(join(tmpdir(), "dnsweir-manifests-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  execFileSync("bash", [join(ROOT, "scripts/manifests.sh"), folder], { env });
+  expect(readdirSync(folder)).toContain("node.yaml");
+  for (const file of readdirSync(folder)) {
+    expect(readFileSync(join(ROOT, "manifests", file), "utf8"), file).toBe(readFileSync(join(folder, file), "utf8"));
+  }
+});
+
+describe("finding cluster DNS", () => {
+  test("in its namespace, both addresses come from kubelet", () => {
+    const { flag, find } = render();
+    expect(flag("listen")).toEqual(["169.254.20.10", "$(KUBE_DNS_SERVICE_HOST)"]);
+    expect(flag("cluster-dns-service")).toEqual([find("Service").metadata.name]);
+    expect(find("Service").spec).toMatchObject({ selector: { "k8s-app": "kube-dns" } });
+    expect(find("Service").spec.clusterIP).toBeUndefined();
+    expect(flag("upstream")).toEqual(["cluster", "resolv.conf"]);
+  });
+
+  test.each([
+    [{}, "10.96.0.10", "10.96.0.11"],
+    [{ ip: "10.43.0.11" }, "10.43.0.11", "10.43.0.12"],
+    [{ ip: "fd00:10:96::a" }, "fd00:10:96::a", "fd00:10:96::11"],
+    [{ ip: "172.20.0.10", upstreamIp: "172.20.0.53" }, "172.20.0.10", "172.20.0.53"],
+  ])("in another namespace, %j gives %s and %s", (clusterDns, taken, upstream) => {
+    const { flag, find } = render({ clusterDns }, "dns");
+    expect(flag("listen")).toEqual(["169.254.20.10", taken]);
+    expect(flag("cluster-dns")).toEqual([upstream]);
+    expect(find("Service")).toMatchObject({ metadata: { namespace: "kube-system" }, spec: { clusterIP: upstream } });
+    expect(find("DaemonSet").metadata.namespace).toBe("dns");
+  });
+
+  test("its Service may have another name, selector and port", () => {
+    const { flag, find } = render({
+      clusterDns: { service: "rke2-coredns", selector: { app: "dns" }, targetPort: 1053 },
+    });
+    expect(flag("listen")).toContain("$(RKE2_COREDNS_SERVICE_HOST)");
+    expect(find("Service").spec.selector).toEqual({ app: "dns" });
+    expect(find("Service").spec.ports.map((port) => port.targetPort)).toEqual([1053, 1053]);
+  });
+});
+
+describe("presets", () => {
+  test("iptables can start a new pod beside the old, on any node, without root or the API", () => {
+    const { find, pod, container } = render();
+    expect(find("DaemonSet").spec.updateStrategy.rollingUpdate).toEqual({ maxSurge: "10%", maxUnavailable: 0 });
+    expect(container.ports).toBeUndefined();
+    expect(pod).toMatchObject({
+      hostNetwork: true,
+      dnsPolicy: "Default",
+      automountServiceAccountToken: false,
+      priorityClassName: "system-node-critical",
+      tolerations: [{ operator: "Exists" }],
+      securityContext: { runAsNonRoot: true },
+    });
+    expect(container.resources.limits).toEqual({ memory: "192Mi" });
+    expect(find("ClusterRole")).toBeUndefined();
+  });
+
+  test("ipvs leaves the ClusterIP to kube-proxy, and forwards there", () => {
+    const { flag, find } = render({ node: { preset: "ipvs" } });
+    expect(flag("listen")).toEqual(["169.254.20.10"]);
+    expect(flag("cluster-dns")).toEqual(["$(KUBE_DNS_SERVICE_HOST)"]);
+    expect(find("Service")).toBeUndefined();
+  });
+
+  test("cilium redirects to the pod's ports, and needs nothing of the node", () => {
+    const { find, pod, container } = render({ node: { preset: "cilium" } });
+    const { localEndpointSelector, toPorts } = find("CiliumLocalRedirectPolicy").spec.redirectBackend;
+    expect(find("DaemonSet").spec.template.metadata.labels).toMatchObject(localEndpointSelector.matchLabels);
+    expect(toPorts).toEqual(container.ports.map(({ name, protocol }) => ({ name, protocol, port: "53" })));
+    expect(pod.hostNetwork).toBe(false);
+    expect(pod.volumes.filter((volume) => volume.hostPath)).toEqual([]);
+    expect(container.securityContext.capabilities).toEqual({ drop: ["ALL"], add: ["NET_BIND_SERVICE"] });
+  });
+
+  test("nft rules need neither the lock file nor the capabilities that go with it", () => {
+    const { pod, container } = render({ node: { rules: "nft" } });
+    expect(pod.volumes.filter((volume) => volume.hostPath)).toEqual([]);
+    expect(container.securityContext.capabilities.add).toEqual(["NET_BIND_SERVICE", "NET_ADMIN"]);
+  });
+});
+
+describe("values", () => {
+  test("config becomes flags that survive Helm's floats and kubelet's expansion", () => {
+    const config = {
+      "cache-entries": 2_000_000,
+      prefetch: false,
+      deny: ["*.*.home.example", "a: #b"],
+      rewrite: "/(.*)\\.x$/=$1.$(HOME)",
+    };
+    const { flag } = render({ node: { config } });
+    expect(flag("cache-entries")).toEqual(["2000000"]);
+    expect(flag("prefetch")).toEqual(["false"]);
+    expect(flag("deny")).toEqual(config.deny);
+    expect(flag("rewrite")).toEqual(["/(.*)\\.x$$/=$$1.$$(HOME)"]);
+  });
+
+  test("every config key that the schema allows is a flag", () => {
+    const schema = JSON.parse(readFileSync(join(CHART, "values.schema.json"), "utf8"));
+    const flags = Object.keys(schema.properties.node.properties.config.properties).map((key) => `--${key}=true`);
+    expect(parseArguments(flags, SETTING_FLAGS).flags.size).toBe(flags.length);
+  });
+
+  test("watchApi grants only reading", () => {
+    const { find, pod, container } = render({ node: { watchApi: true } }, "dns");
+    const grants = find("ClusterRole").rules.flatMap(({ resources, verbs }) =>
+      resources.map((name) => `${name}: ${verbs}`),
+    );
+    expect(grants).toEqual(["namespaces", "services", "pods", "statefulsets"].map((name) => `${name}: list,watch`));
+    expect(find("ClusterRoleBinding").subjects).toEqual([
+      { kind: "ServiceAccount", name: pod.serviceAccountName, namespace: "dns" },
+    ]);
+    expect(pod.automountServiceAccountToken).toBe(true);
+    expect(container.args).toEqual(expect.arrayContaining(["--watch-api", "--node-name=$(NODE_NAME)"]));
+  });
+
+  test("the ServiceMonitor selects one Service, and that the node's pods", () => {
+    const { objects, find } = render({ serviceMonitor: { enabled: true, labels: { release: "prometheus" } } });
+    const { metadata, spec } = find("ServiceMonitor");
+    const isSelected = (labels) =>
+      Object.entries(spec.selector.matchLabels).every(([key, value]) => labels[key] === value);
+    const services = objects.filter((object) => object.kind === "Service" && isSelected(object.metadata.labels));
+    expect(metadata.labels.release).toBe("prometheus");
+    expect(services.map((service) => service.spec.ports)).toEqual([
+      [{ name: spec.endpoints[0].port, port: 9253, protocol: "TCP" }],
+    ]);
+    expect(services[0].spec.selector).toEqual(find("DaemonSet").spec.selector.matchLabels);
+  });
+
+  test("the image takes a numeric tag and a digest", () => {
+    const digest = `sha256:${"a".repeat(64)}`;
+    const { container } = render({ image: { repository: "registry.example/dnsweir", tag: 20260101, digest } });
+    expect(container.image).toBe(`registry.example/dnsweir:20260101@${digest}`);
+  });
+
+  test("with the node cache off, nothing of it is left", () => {
+    expect(render({ node: { enabled: false, watchApi: true }, serviceMonitor: { enabled: true } }).objects).toEqual([]);
+  });
+
+  test.each(["dnsweir", "a.b", "x".repeat(53)])(
+    "every object of the release %s has the usual labels and a valid name",
+    (release) => {
+      for (const { kind, metadata } of render(EVERYTHING, "dns", release).objects) {
+        expect(metadata.labels).toMatchObject({
+          "app.kubernetes.io/name": "dnsweir",
+          "app.kubernetes.io/instance": release,
+        });
+        if (kind === "Service") expect(metadata.name).toMatch(/^[a-z][a-z0-9-]{0,61}[a-z0-9]$/);
+      }
+    },
+  );
+
+  test.each([
+    [{ nodes: {} }, /nodes/],
+    [{ node: { preset: "calico" } }, /preset/],
+    [{ node: { config: { firewall: "on" } } }, /firewall/],
+    [{ node: { config: { upstreams: ["cluster"] } } }, /upstreams/],
+    [{ node: { localAddresses: ["169.254.20"] } }, /localAddresses/],
+    [{ node: { maxSurge: 0 } }, /maxSurge/],
+    [{ node: { dnsPolicy: "ClusterFirstWithHostNet" } }, /dnsPolicy/],
+    [{ clusterDns: { ip: "kube-dns" } }, /clusterDns.ip/],
+    [{ node: { preset: "ipvs", localAddresses: [] } }, /needs an address in node.localAddresses/],
+    [{ node: { preset: "cilium" } }, /Install the cilium preset into kube-system/],
+  ])("%j is refused", (values, message) => {
+    expect(() => render(values, "dns")).toThrow(message);
+  });
+});
