@@ -3,7 +3,6 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/image/common.sh"
 
 IMAGE=localhost/dnsweir:dev
-STAND_IN=localhost/dnsweir-stand-in:dev
 USAGE="Usage: npm run image -- [FLAGS] FILE
 
 Builds the Dockerfile, and writes $IMAGE to the Docker archive FILE.
@@ -72,8 +71,9 @@ arguments=()
 if [[ $bases == stand-in ]]; then
   say 'building on a stand-in base image. Publish only images that were built on the real ones.'
   parts=$(bash "$PROJECT/scripts/image/stand-in.sh")
-  "$engine" build --quiet --tag $STAND_IN "$parts" >/dev/null
-  arguments=(--build-arg BUILD_IMAGE=$STAND_IN --build-arg TOOLS_IMAGE=$STAND_IN --label dnsweir.bases=stand-in)
+  base=localhost/dnsweir-stand-in:$(cat "$parts"/{Dockerfile,*.inputs} | sha256sum | cut -c-12)
+  "$engine" inspect --type image "$base" &>/dev/null || "$engine" build --quiet --tag "$base" "$parts" >/dev/null
+  arguments=(--build-arg "BUILD_IMAGE=$base" --build-arg "TOOLS_IMAGE=$base" --label dnsweir.bases=stand-in)
 fi
 "$engine" build "${arguments[@]}" --tag $IMAGE "$PROJECT" >&2
 
