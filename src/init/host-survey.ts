@@ -2,12 +2,11 @@
 import { existsSync } from "node:fs";
 import { type NetworkInterfaceInfo, networkInterfaces } from "node:os";
 import { type ResolvConf, parseResolvConf } from "../config/resolv-conf.js";
+import { RESOLVED_CONF } from "../config/system-resolvers.js";
 import { readTextFile } from "../config/text-file.js";
 import { addressBytes, inRanges, parseCidr } from "../net/address.js";
 
 const RESOLVED_STUBS = ["127.0.0.53", "127.0.0.54"];
-/** Where systemd-resolved lists the servers behind its stub. */
-const RESOLVED_UPLINKS = "/run/systemd/resolve/resolv.conf";
 /** Interfaces of containers, virtual machines and tunnels, which other hosts on the LAN do not reach. */
 const INNER_INTERFACES =
   /^(docker|br-|veth|cni|flannel|cali|cilium|kube-|nodelocaldns|virbr|lxc|lxd|podman|tun|tailscale|wg|vxlan)/;
@@ -18,7 +17,7 @@ export interface HostResolvers extends ResolvConf {
 }
 
 /** Looks behind systemd-resolved's stub, which may come to forward to the shim, or be turned off to free its port. */
-export function readResolvers(path: string, uplinks = RESOLVED_UPLINKS): HostResolvers {
+export function readResolvers(path: string, uplinks = RESOLVED_CONF): HostResolvers {
   const conf = parseResolvConf(readTextFile(path, "resolv.conf at"));
   const direct = conf.nameservers.filter((address) => !RESOLVED_STUBS.includes(address));
   if (direct.length > 0 || conf.nameservers.length === 0 || !existsSync(uplinks)) {

@@ -1,12 +1,13 @@
 // A shim's config file, with a comment on each setting.
 import { stringify } from "yaml";
+import { safeText } from "../cli/terminal.js";
 import type { Item, Plan } from "./plan.js";
 
 export function renderConfig(plan: Plan): string {
   const items = (values: string[]): Item[] => values.map((value) => ({ value }));
   return `# dnsweir as a shim: pod -> CoreDNS -> dnsweir -> your resolver.
 # Check this file with: dnsweir check --config FILE
-${plan.warnings.map((warning) => `# NOTE: ${oneLine(warning)}\n`).join("")}
+${plan.warnings.map((warning) => `# NOTE: ${safeText(warning)}\n`).join("")}
 # The address to give the nodes as their only nameserver.
 ${list("listen", items(plan.listen))}
 
@@ -44,7 +45,7 @@ ${commented(list("client-subnet", items(plan.upstream.slice(0, 1))))}
 /** With no items, the key is left as a comment with an example. */
 function list(key: string, items: Item[], example = ""): string {
   if (items.length === 0) return commented(list(key, [{ value: example }]));
-  const lines = items.map(({ value, note }) => `  - ${scalar(value)}${note ? ` # ${oneLine(note)}` : ""}`);
+  const lines = items.map(({ value, note }) => `  - ${scalar(value)}${note ? ` # ${safeText(note)}` : ""}`);
   return [`${key}:`, ...lines].join("\n");
 }
 
@@ -55,9 +56,4 @@ function commented(text: string): string {
 function scalar(value: string): string {
   // Quoted wherever a reader of YAML 1.1 would see something other than text, too.
   return stringify(value, { version: "1.1", lineWidth: 0, blockQuote: false, doubleQuotedAsJSON: true }).trimEnd();
-}
-
-/** Text from the API must stay inside its comment, and must not steer a terminal. */
-export function oneLine(text: string): string {
-  return text.replace(/[\p{C}\p{Zl}\p{Zp}]+/gu, " ");
 }

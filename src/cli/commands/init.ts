@@ -2,13 +2,16 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
+import { parseSetting } from "../../config/config.js";
+import { SCHEMA } from "../../config/schema.js";
 import { DnsweirError, codeOf, configError, messageOf } from "../../errors.js";
 import { type ClusterSurvey, surveyCluster } from "../../init/cluster-survey.js";
 import { lanAddresses, readResolvers } from "../../init/host-survey.js";
 import { planShim } from "../../init/plan.js";
-import { oneLine, renderConfig } from "../../init/render.js";
+import { renderConfig } from "../../init/render.js";
 import { createKubeClient } from "../../kube/client.js";
 import { type FlagTable, helpText, parseArguments } from "../flags.js";
+import { safeText } from "../terminal.js";
 
 /** Someone is waiting at a terminal, and the config is of use without the cluster's part. */
 const API_LIMIT_MS = 8000;
@@ -43,6 +46,8 @@ export async function run(argv: string[]): Promise<number> {
   if (args.positionals.length > 0)
     throw configError(`init takes no arguments. Did you mean --output ${args.positionals[0]}?`);
 
+  for (const key of ["listen", "upstream", "search", "relay"] as const)
+    parseSetting(SCHEMA[key], args.all(key), `--${key}`);
   const resolvers = readResolvers(args.get("resolv-conf") ?? "/etc/resolv.conf");
   const kubeconfig = args.get("kubeconfig");
   if (kubeconfig && args.isOn("no-cluster")) throw configError("Give --kubeconfig or --no-cluster, not both.");
@@ -108,5 +113,5 @@ function save(path: string, config: string, force: boolean): void {
 }
 
 function say(text: string): void {
-  process.stderr.write(`dnsweir: ${oneLine(text)}\n`);
+  process.stderr.write(`dnsweir: ${safeText(text)}\n`);
 }

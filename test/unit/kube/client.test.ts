@@ -38,7 +38,10 @@ test("sends JSON, and gives the status and message of a refusal", async () => {
   expect(await client.request("PATCH", "/x", { a: "é" }, "application/merge-patch+json")).toEqual({ a: "é" });
   expect(api.requests[0].url.pathname).toBe("/k8s/clusters/c-1/x");
   expect(api.requests[0].headers["content-type"]).toBe("application/merge-patch+json");
-  await expect(client.request("GET", "/y")).rejects.toMatchObject({ status: 404, message: /no such resource/ });
+  await expect(client.request("GET", "/y")).rejects.toMatchObject({
+    status: 404,
+    message: expect.stringContaining("no such resource"),
+  });
 });
 
 describe("the server's certificate", () => {
