@@ -13,7 +13,7 @@ export interface StatefulSet {
 }
 
 /** For each table here. Kubernetes is tested with up to 10,000 namespaces and as many services. */
-const MAX_OBJECTS = 50_000;
+const MAX_OBJECTS = 20_000;
 
 export class Cluster {
   /** By `SET.SERVICE[.NAMESPACE]`. */
@@ -31,8 +31,10 @@ export class Cluster {
   ) {
     log.queries.forEach((name, detail) => this.learn(name, detail[0] === Place.Outside));
     // Sorted, so that the same set wins a short form whatever the order of the log. Those with a namespace go first.
-    const rank = (key: string): string => (this.sets.get(key)!.namespace ? "0" : "1") + key;
-    for (const key of [...this.sets.keys()].sort((a, b) => (rank(a) < rank(b) ? -1 : 1))) this.settle(key);
+    const keys = [...this.sets.keys()].sort();
+    const withoutNamespace = keys.filter((key) => !this.sets.get(key)!.namespace);
+    for (const key of keys) if (this.sets.get(key)!.namespace) this.settle(key);
+    for (const key of withoutNamespace) this.settle(key);
   }
 
   /** The set that `stem` names a member of, in any of its three forms. */
@@ -103,14 +105,15 @@ export class Cluster {
     const labels = rest.split(".");
     if (labels.length > 2 || !labels.every(shapes.isObjectName)) return;
     const set: StatefulSet = { name: member.set, service: labels[0], namespace: labels.at(1) };
+    const key = keyOf(set);
+    // The most common case by far, and one that nothing can overturn.
+    if (this.sets.has(key) && shapes.looksHeadless(set.service)) return;
     if (!this.isPlausible(set, stem, walked)) return;
     const { facts } = this.world;
-    const key = keyOf(set);
     if (!walked && this.world.leadsOutside(stem)) facts.add(Fact.Hosts, key);
-    // Sets wait in the filter until a second member comes, so that a million lone names take no room.
-    const hasSibling = facts.has(Fact.Member, key) && !facts.has(Fact.Member, `${key} ${member.ordinal}`);
-    facts.add(Fact.Member, `${key} ${member.ordinal}`);
-    facts.add(Fact.Member, key);
+    // Sets wait among the facts until a second member comes, so that a million lone names take no room.
+    const isNewMember = facts.add(Fact.Member, `${key} ${member.ordinal}`);
+    const hasSibling = !facts.add(Fact.Member, key) && isNewMember;
     if (hasSibling || (set.namespace && shapes.looksHeadless(set.service))) this.addSet(set);
   }
 

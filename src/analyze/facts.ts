@@ -1,54 +1,63 @@
-// What the log says about each name, in fixed memory: a Bloom filter. It never forgets a fact, and holds the same ones
-// whatever their order. With three million facts in it, about four lookups in a million wrongly say yes.
+// What the log says about each name, in fixed memory: a hash table that holds a fingerprint in place of the name, with
+// one bit for each fact. With a million names in it, about one lookup in a hundred million finds another name's facts.
 
 export const Fact = {
   /** A client asked for it. */
   Asked: 1,
   /** It got records, or NOERROR in a log that shows no records. */
   Answered: 2,
-  Absent: 3,
+  Absent: 4,
   /** dnsweir's own log has it under a rule for cluster names, or under one for walk steps. */
-  RuledCluster: 4,
-  RuledStep: 5,
+  RuledCluster: 8,
+  RuledStep: 16,
   /** Of `NAME VALUE`: the name got that value. */
-  Gave: 6,
+  Gave: 32,
   /** Of a member of a StatefulSet, and of the set: it has been met. */
-  Member: 7,
+  Member: 64,
   /** Of what looks like a StatefulSet: a member has a real address outside the cluster. */
-  Hosts: 8,
+  Hosts: 128,
 } as const;
 export type Fact = (typeof Fact)[keyof typeof Fact];
 
+const FACT_BITS = 0xff;
 /** 32 MiB. Pages that are never written cost nothing. */
-const BITS = 2 ** 28;
-const PROBES = 4;
+const SLOTS = 2 ** 23;
+/** Fuller than this, the search for a free slot gets long. */
+const MAX_LOAD = 0.85;
 
 export class Facts {
-  private readonly words = new Int32Array(BITS / 32);
-  private hashed: string | undefined;
-  private first = 0;
-  private second = 0;
+  /** Whether a name found no room, so that nothing is known of it. */
+  overflowed = false;
+  private readonly slots: Int32Array;
+  private used = 0;
+  // The last name looked up, because several facts are usually asked of one name in a row.
+  private name: string | undefined;
+  private slot = 0;
+  private fingerprint = 0;
 
-  add(fact: Fact, name: string): void {
-    this.hash(name);
-    for (let probe = 0; probe < PROBES; probe++) {
-      const bit = this.bit(fact, probe);
-      this.words[bit >>> 5] |= 1 << bit;
-    }
+  /** `size` must be a power of two. */
+  constructor(size = SLOTS) {
+    this.slots = new Int32Array(size);
   }
 
-  has(fact: Fact, name: string): boolean {
-    this.hash(name);
-    for (let probe = 0; probe < PROBES; probe++) {
-      const bit = this.bit(fact, probe);
-      if ((this.words[bit >>> 5] & (1 << bit)) === 0) return false;
+  /** Returns whether the fact is new. */
+  add(fact: Fact, name: string): boolean {
+    if (this.has(fact, name)) return false;
+    if (this.slots[this.slot] === 0) {
+      if (this.used >= MAX_LOAD * this.slots.length) return (this.overflowed = true);
+      this.used++;
     }
+    this.slots[this.slot] |= this.fingerprint | fact;
     return true;
   }
 
-  /** Two independent 32-bit hashes, kept because several facts are usually asked of one name in a row. */
-  private hash(name: string): void {
-    if (name === this.hashed) return;
+  has(fact: Fact, name: string): boolean {
+    if (name !== this.name) this.find(name);
+    return (this.slots[this.slot] & fact) !== 0;
+  }
+
+  /** Moves to the name's slot, or to the free one that it would take. */
+  private find(name: string): void {
     let first = 0x811c9dc5 | 0;
     let second = 0x1b873593;
     for (let i = 0; i < name.length; i++) {
@@ -57,15 +66,13 @@ export class Facts {
       second = Math.imul(second + code, 0x5bd1e995);
       second ^= second >>> 15;
     }
-    this.hashed = name;
-    this.first = first;
-    this.second = second;
-  }
-
-  private bit(fact: Fact, probe: number): number {
-    let mixed = (this.first + Math.imul(this.second | 1, fact * PROBES + probe)) | 0;
-    mixed = Math.imul(mixed ^ (mixed >>> 16), 0x85ebca6b);
-    mixed = Math.imul(mixed ^ (mixed >>> 13), 0xc2b2ae35);
-    return (mixed ^ (mixed >>> 16)) & (BITS - 1);
+    const { slots } = this;
+    const mask = slots.length - 1;
+    const fingerprint = Math.imul(second, 0xc2b2ae35) & ~FACT_BITS;
+    let slot = (Math.imul(first ^ (first >>> 16), 0x85ebca6b) >>> 8) & mask;
+    while (slots[slot] !== 0 && (slots[slot] & ~FACT_BITS) !== fingerprint) slot = (slot + 1) & mask;
+    this.name = name;
+    this.slot = slot;
+    this.fingerprint = fingerprint;
   }
 }

@@ -6,38 +6,54 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { DnsweirError, messageOf } from "../errors.js";
 
-/** The rows held in memory, counted as their text and a map's overhead. An everyday log stays below it. */
+/** The text held in memory, and again the rows being counted. An everyday log stays below it. */
 const MAX_BYTES = 4 << 20;
+/** What a map needs for an entry, beside its key. */
 const ROW_OVERHEAD = 64;
-const READ_BYTES = 1 << 18;
+/** Text is gathered and read back in pieces of this size. */
+const PIECE_BYTES = 1 << 16;
 const NEWLINE = 10;
+const ZERO = 0x30;
 
-/** Neither part of a row may hold a tab, a newline or anything but ASCII. */
+/** Neither part of a row may hold a tab, a newline or anything but ASCII, and a row is far shorter than a piece. */
 export type RowVisitor = (name: string, detail: string, times: number) => void;
 
 export class Ledger {
-  private rows = new Map<string, number>();
-  private bytes = 0;
+  private counts = new Map<string, { times: number }>();
+  private countedBytes = 0;
+  // Rows as lines of text: the newest, then whole pieces, then the file.
+  private pending = "";
+  private readonly pieces: Buffer[] = [];
   private file: number | undefined;
   private fileBytes = 0;
 
   constructor(private readonly maxBytes = MAX_BYTES) {}
 
-  add(name: string, detail: string, times: number): void {
-    // `join` copies, where `+` would keep alive the whole chunk of log that the name was cut from.
-    const row = [name, detail].join("\t");
-    const before = this.rows.get(row);
-    this.rows.set(row, (before ?? 0) + times);
-    if (before === undefined && (this.bytes += row.length + ROW_OVERHEAD) > this.maxBytes) this.spill();
+  /** Adds a row that is likely to come again. */
+  count(name: string, detail: string, times: number): void {
+    const row = `${name}\t${detail}`;
+    const counted = this.counts.get(row);
+    if (counted) return void (counted.times += times);
+    this.counts.set(kept(row), { times });
+    if ((this.countedBytes += row.length + ROW_OVERHEAD) > this.maxBytes) this.writeCounts();
+  }
+
+  /** Adds a row that may well be the only one of its kind, which is quicker than counting it. */
+  append(name: string, detail: string, times: number): void {
+    this.write(`${name}\t${detail}\t${times}\n`);
   }
 
   /** A row may come more than once, each time with a part of its count. */
   forEach(visit: RowVisitor): void {
-    if (this.file !== undefined) this.readBack(this.file, visit);
-    for (const [row, times] of this.rows) {
-      const tab = row.indexOf("\t");
-      visit(row.slice(0, tab), row.slice(tab + 1), times);
+    this.writeCounts();
+    const buffer = Buffer.allocUnsafe(PIECE_BYTES);
+    for (let position = 0; position < this.fileBytes;) {
+      const end = buffer.lastIndexOf(NEWLINE, readSync(this.file!, buffer, 0, PIECE_BYTES, position) - 1) + 1;
+      visitRows(buffer.toString("latin1", 0, end), visit);
+      position += end;
     }
+    for (const piece of this.pieces) visitRows(piece.toString("latin1"), visit);
+    visitRows(this.pending, visit);
   }
 
   close(): void {
@@ -45,43 +61,48 @@ export class Ledger {
     this.file = undefined;
   }
 
+  private writeCounts(): void {
+    for (const [row, { times }] of this.counts) this.write(`${row}\t${times}\n`);
+    this.counts = new Map();
+    this.countedBytes = 0;
+  }
+
+  private write(line: string): void {
+    this.pending += line;
+    if (this.pending.length < Math.min(PIECE_BYTES, this.maxBytes)) return;
+    this.pieces.push(Buffer.from(this.pending, "latin1"));
+    this.pending = "";
+    if (this.file !== undefined || this.pieces.length * PIECE_BYTES > this.maxBytes) this.spill();
+  }
+
   private spill(): void {
-    let text = "";
-    for (const [row, times] of this.rows) text += `${row}\t${times}\n`;
     try {
-      writeFileSync((this.file ??= openUnnamed()), text, "latin1");
+      for (const piece of this.pieces.splice(0)) {
+        writeFileSync((this.file ??= openUnnamed()), piece);
+        this.fileBytes += piece.length;
+      }
     } catch (error) {
       const cure = "Set TMPDIR to a folder that has room for about the size of the log.";
       const message = `This log has too many different names for memory, and ${tmpdir()} cannot take them`;
       throw new DnsweirError("DNSWEIR_ENVIRONMENT", `${message} (${messageOf(error)}). ${cure}`);
     }
-    this.fileBytes += text.length;
-    this.rows = new Map();
-    this.bytes = 0;
-  }
-
-  private readBack(file: number, visit: RowVisitor): void {
-    const buffer = Buffer.allocUnsafe(READ_BYTES);
-    for (let position = 0; position < this.fileBytes;) {
-      const end = buffer.lastIndexOf(NEWLINE, readSync(file, buffer, 0, READ_BYTES, position) - 1) + 1;
-      const text = buffer.toString("latin1", 0, end);
-      for (let at = 0; at < end;) {
-        const first = text.indexOf("\t", at);
-        const second = text.indexOf("\t", first + 1);
-        let times = 0;
-        let digit = second;
-        while (buffer[++digit] > NEWLINE) times = times * 10 + buffer[digit] - 0x30;
-        visit(text.slice(at, first), text.slice(first + 1, second), times);
-        at = digit + 1;
-      }
-      position += end;
-    }
   }
 }
 
-/** A copy of a name from a visitor, for keeping: the name itself holds on to all the text that was read with it. */
+function visitRows(text: string, visit: RowVisitor): void {
+  for (let at = 0; at < text.length; at++) {
+    const start = at;
+    const first = text.indexOf("\t", at);
+    const second = text.indexOf("\t", first + 1);
+    let times = 0;
+    for (at = second + 1; text.charCodeAt(at) !== NEWLINE; at++) times = times * 10 + text.charCodeAt(at) - ZERO;
+    visit(text.slice(start, first), text.slice(first + 1, second), times);
+  }
+}
+
+/** A copy for keeping. In V8 a string that was cut from a chunk of text keeps all of that chunk alive. */
 export function kept(text: string): string {
-  return Buffer.from(text, "latin1").toString("latin1");
+  return ` ${text}`.slice(1);
 }
 
 /** Query names are private: only this user can read the file, and it is gone however the process ends. */

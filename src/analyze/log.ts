@@ -1,7 +1,7 @@
 // The first pass: reads the files, and keeps their queries and answers in a form that does not grow with them.
 import { messageOf } from "../errors.js";
 import { Fact, Facts } from "./facts.js";
-import { ABSENT, EMPTY, type Entry, type Format, isBlank, parseLine } from "./formats.js";
+import { ABSENT, EMPTY, type Entry, type Format, SUCCESS, isBlank, parseLine } from "./formats.js";
 import { Ledger } from "./ledger.js";
 import { readLines } from "./lines.js";
 import { type Finding, symptomOf } from "./symptoms.js";
@@ -108,14 +108,16 @@ export class Log {
     if (client !== undefined) {
       const place = format === "dnsmasq" ? Place.Outside : denied ? Place.Denied : Place.Inside;
       file.queries += times;
-      this.facts.add(Fact.Asked, name);
-      this.queries.add(name, place + client, times);
+      if (this.facts.add(Fact.Asked, name)) this.queries.append(name, place + client, times);
+      else this.queries.count(name, place + client, times);
       // Some rules also name a query that they forwarded after all, which then had an answer.
       const ruled = outcome === undefined || outcome === ABSENT ? RULE_FACTS.get(rule) : undefined;
       if (ruled) this.facts.add(ruled, name);
     }
     if (outcome === undefined) return;
-    if (outcome !== EMPTY) this.facts.add(outcome === ABSENT ? Fact.Absent : Fact.Answered, name);
-    if (outcome !== ABSENT && name.includes(".")) this.answers.add(name, outcome, 1);
+    let isNew = outcome !== EMPTY && this.facts.add(outcome === ABSENT ? Fact.Absent : Fact.Answered, name);
+    if (outcome === ABSENT || !name.includes(".")) return;
+    if (outcome !== SUCCESS) isNew = this.facts.add(Fact.Gave, `${name} ${outcome}`);
+    if (isNew) this.answers.append(name, outcome, 1);
   }
 }

@@ -93,7 +93,7 @@ export function buildReport(log: Log, options: ReportOptions): Report {
     unreadable: sum(log.files.map((file) => file.unreadable)),
     unreadableSamples: log.samples,
     files: log.files,
-    truncated: cluster.overflowed || clients.overflowed || names.overflowed,
+    truncated: log.facts.overflowed || cluster.overflowed || clients.overflowed || names.overflowed,
   };
   const symptoms = [...log.symptoms.values()].sort((a, b) => byText(a.id, b.id));
   return { ...report, findings: [...symptoms, ...findingsOf(report, counter)] };

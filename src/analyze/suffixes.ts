@@ -124,13 +124,15 @@ function holdingOnlyServices(log: Log, guessed: string[]): string[] {
 /** Reads the name as the longest stem that was also asked bare, and a tail. */
 function voteForTail(facts: Facts, tails: Tally<Votes>, name: string): void {
   for (let dot = name.lastIndexOf("."); dot > 0; dot = name.lastIndexOf(".", dot - 1)) {
-    const stem = name.slice(0, dot);
-    if (!facts.has(Fact.Asked, stem)) continue;
     const tail = name.slice(dot + 1);
-    if (shapes.isPublicSuffix(tail)) continue;
+    if (tail === "com" || tail === "net") continue;
+    const stem = name.slice(0, dot);
+    // `www` and `www.example.com` make no walk.
+    if (!stem.includes(".") && !shapes.isPrivateTld(shapes.lastLabel(tail))) break;
+    if (!facts.has(Fact.Asked, stem) || shapes.isPublicSuffix(tail)) continue;
     const isPublic = stem.includes(".") && shapes.isPublicTld(shapes.lastLabel(stem)) && !isMemberName(stem);
     const isFullMember = isMemberName(stem) && stem.split(".").length === 3;
-    // `www` and `www.example.com` make no walk, nor do `db-7.db` and `db-7.db.shop`.
+    // Nor do `db-7.db` and `db-7.db.shop`.
     const isLong = stem.includes(".") && tail.includes(".");
     if (!isPublic && !isFullMember && !isLong && !shapes.isPrivateTld(shapes.lastLabel(tail))) return;
     const votes = tails.at(tail);
@@ -140,13 +142,13 @@ function voteForTail(facts: Facts, tails: Tally<Votes>, name: string): void {
     votes.certain ||= isFullMember && shapes.looksHeadless(stem.split(".")[1]) && !shapes.isTld(shapes.lastLabel(stem));
     return;
   }
-  const match = /([^.]+\.(?:com|org))\.(.+)$/.exec(name);
-  if (match && !shapes.isPublicSuffix(match[2])) {
-    const votes = tails.at(match[2]);
-    votes.unpaired.add(match[1]);
-    votes.names.add(name);
-    votes.public = true;
-  }
+  const tld = Math.max(name.lastIndexOf(".com."), name.lastIndexOf(".org."));
+  const tail = tld > 0 && name.slice(tld + ".com.".length);
+  if (!tail || shapes.isPublicSuffix(tail)) return;
+  const votes = tails.at(tail);
+  votes.unpaired.add(name.slice(name.lastIndexOf(".", tld - 1) + 1, tld + ".com".length));
+  votes.names.add(name);
+  votes.public = true;
 }
 
 function isMemberName(name: string): boolean {

@@ -56,7 +56,8 @@ export class World {
   /** Whether the log shows an answer that is the name's own, and no wildcard's. */
   isReal(name: string): boolean {
     if (!this.facts.has(Fact.Answered, name)) return false;
-    return !this.suffixOf(name)?.values.some((value) => this.facts.has(Fact.Gave, `${name} ${value}`));
+    const gave = (value: string): boolean => value === SUCCESS || this.facts.has(Fact.Gave, `${name} ${value}`);
+    return !this.suffixOf(name)?.values.some(gave);
   }
 
   /** Whether a walk for `stem` reaches something real outside the cluster. */
@@ -81,7 +82,6 @@ export class World {
     log.answers.forEach((name, value) => {
       const under = this.suffixOf(name);
       if (!under) return;
-      this.facts.add(Fact.Gave, `${name} ${value}`);
       if (this.isNonsense(this.stemOf(name, under))) found.get(under)!.caught.at(value).add(name);
     });
     if ([...found.values()].every(({ caught }) => caught.size === 0)) return;
