@@ -87,7 +87,7 @@ spec:
             - --rules=none
             - --cluster-dns-service=kube-dns-dnsweir
             - --cluster-domain=cluster.local
-            - --admin=[$(POD_IP)]:9253
+            - "--admin=0.0.0.0:9253"
             - --ready-file=/run/dnsweir/ready
             - "--firewall=enforce"
             - "--upstream=cluster"
@@ -105,11 +105,15 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 120
           readinessProbe:
-            httpGet: {path: /ready, port: 9253}
+            httpGet:
+              path: /ready
+              port: 9253
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /health, port: 9253}
+            httpGet:
+              path: /health
+              port: 9253
             periodSeconds: 5
             timeoutSeconds: 5
           securityContext:

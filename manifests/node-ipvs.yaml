@@ -68,14 +68,11 @@ spec:
             - "--listen=169.254.20.10"
             - "--cluster-dns=$(KUBE_DNS_SERVICE_HOST)"
             - --cluster-domain=cluster.local
-            - --admin=[$(POD_IP)]:9253
+            - "--admin=0.0.0.0:9253"
             - --ready-file=/run/dnsweir/ready
             - "--firewall=enforce"
             - "--upstream=cluster"
             - "--upstream=resolv.conf"
-          env:
-            - name: POD_IP
-              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           # No ports: on the host's network they would be host ports, and keep a new pod from starting beside the old.
           # A file, since during a rollout the old pod can answer a request that was meant for the new one.
           startupProbe:
@@ -84,11 +81,15 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 120
           readinessProbe:
-            httpGet: {path: /ready, port: 9253}
+            httpGet:
+              path: /ready
+              port: 9253
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /health, port: 9253}
+            httpGet:
+              path: /health
+              port: 9253
             periodSeconds: 5
             timeoutSeconds: 5
           securityContext:

@@ -41,7 +41,8 @@ node:
   localAddresses: [169.254.20.10]
   # auto, iptables, iptables-nft, iptables-legacy or nft.
   rules: auto
-  # /metrics, /health and /ready, on the pod's address.
+  # For /metrics, /health and /ready. Empty: every address, in the family of cluster DNS. 127.0.0.1 keeps them on the node.
+  adminAddress: ""
   adminPort: 9253
   # Read namespaces, services, StatefulSets and the node's pods from the API. This adds a read-only ClusterRole.
   watchApi: false

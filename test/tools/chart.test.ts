@@ -158,6 +158,17 @@ describe("values", () => {
     expect(parseArguments(flags, SETTING_FLAGS).flags.size).toBe(flags.length);
   });
 
+  test.each([
+    [{}, "0.0.0.0:9253", { port: 9253 }],
+    [{ clusterDns: { ip: "fd00::a" } }, "[::]:9253", { port: 9253 }],
+    [{ node: { adminAddress: "127.0.0.1", adminPort: 9300 } }, "127.0.0.1:9300", { host: "127.0.0.1", port: 9300 }],
+  ])("with %j, the admin server is on %s, where the probes ask", (values, admin, probe) => {
+    const { flag, container } = render(values);
+    expect(flag("admin")).toEqual([admin]);
+    expect(container.livenessProbe.httpGet).toEqual({ path: "/health", ...probe });
+    expect(container.readinessProbe.httpGet).toEqual({ path: "/ready", ...probe });
+  });
+
   test("watchApi grants only reading", () => {
     const { find, pod, container } = render({ node: { watchApi: true } }, "dns");
     const grants = find("ClusterRole").rules.flatMap(({ resources, verbs }) =>

@@ -10,6 +10,11 @@
 {{ include "dnsweir.selectorLabels" (dict "root" . "component" "node") }}
 {{- end -}}
 
+{{- define "dnsweir.node.adminAddress" -}}
+{{- $dnsIp := .Values.clusterDns.ip | default (include "dnsweir.clusterDnsSpec" . | fromJson).clusterIP | default "" -}}
+{{- .Values.node.adminAddress | default (contains ":" $dnsIp | ternary "::" "0.0.0.0") -}}
+{{- end -}}
+
 {{/* The flags that place the cache between pods and cluster DNS: all that the presets differ in. */}}
 {{- define "dnsweir.node.presetArgs" -}}
 {{- $node := .Values.node -}}

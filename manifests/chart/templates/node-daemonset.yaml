@@ -1,6 +1,13 @@
 {{- if .Values.node.enabled }}
 {{- $node := .Values.node }}
 {{- $onHost := ne $node.preset "cilium" }}
+{{- $usesLock := and $onHost (not (has $node.rules (list "nft" "iptables-nft"))) }}
+{{- $admin := include "dnsweir.node.adminAddress" . }}
+{{- $probe := dict "port" (int $node.adminPort) }}
+{{- if not (has $admin (list "0.0.0.0" "::")) }}
+{{- if not $onHost }}{{ fail "With the cilium preset, kubelet cannot probe that node.adminAddress. Leave it empty." }}{{ end }}
+{{- $_ := set $probe "host" $admin }}
+{{- end }}
 {{- if and (eq $node.preset "ipvs") (not $node.localAddresses) }}
 {{- fail "The ipvs preset needs an address in node.localAddresses, for kubelet's clusterDNS to name." }}
 {{- end }}
@@ -54,7 +61,7 @@ spec:
             - node
             {{- include "dnsweir.node.presetArgs" . | nindent 12 }}
             - --cluster-domain={{ include "dnsweir.clusterDomain" . }}
-            - --admin=[$(POD_IP)]:{{ $node.adminPort | int }}
+            - {{ printf "--admin=%s:%d" (contains ":" $admin | ternary (printf "[%s]" $admin) $admin) (int $node.adminPort) | quote }}
             - --ready-file=/run/dnsweir/ready
             {{- if $node.watchApi }}
             - --watch-api
@@ -66,9 +73,12 @@ spec:
             {{- with $node.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          {{- if or (not $onHost) $node.watchApi $node.extraEnv }}
           env:
+            {{- if not $onHost }}
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            {{- end }}
             {{- if $node.watchApi }}
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
@@ -76,6 +86,7 @@ spec:
             {{- with $node.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          {{- end }}
           {{- if $onHost }}
           # No ports: on the host's network they would be host ports, and keep a new pod from starting beside the old.
           {{- else }}
@@ -90,11 +101,15 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 120
           readinessProbe:
-            httpGet: {path: /ready, port: {{ $node.adminPort | int }}}
+            httpGet:
+              path: /ready
+              {{- toYaml $probe | nindent 14 }}
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /health, port: {{ $node.adminPort | int }}}
+            httpGet:
+              path: /health
+              {{- toYaml $probe | nindent 14 }}
             periodSeconds: 5
             timeoutSeconds: 5
           securityContext:
@@ -104,7 +119,7 @@ spec:
               drop: [ALL]
               {{- if not $onHost }}
               add: [NET_BIND_SERVICE]
-              {{- else if has $node.rules (list "nft" "iptables-nft") }}
+              {{- else if not $usesLock }}
               add: [NET_BIND_SERVICE, NET_ADMIN]
               {{- else }}
               # The last two are for iptables-legacy: its raw socket, and its lock file, which is root's.
@@ -115,10 +130,9 @@ spec:
             {{- toYaml . | nindent 12 }}
           {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- $lock := and $onHost (not (has $node.rules (list "nft" "iptables-nft"))) }}
           volumeMounts:
             - {name: run, mountPath: /run/dnsweir}
-            {{- if $lock }}
+            {{- if $usesLock }}
             - {name: xtables-lock, mountPath: /run/xtables.lock}
             {{- end }}
             {{- with $node.extraVolumeMounts }}
@@ -127,7 +141,7 @@ spec:
       volumes:
         - name: run
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
-        {{- if $lock }}
+        {{- if $usesLock }}
         - name: xtables-lock
           hostPath: {path: /run/xtables.lock, type: FileOrCreate}
         {{- end }}
