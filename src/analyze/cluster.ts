@@ -123,11 +123,14 @@ export class Cluster {
     const namesake = service === name;
     if (namespace === undefined) return !walked && (headless || namesake) && !shapes.isTld(service);
     if (shapes.looksPublic(stem) || search.some(({ suffix }) => suffix === `${service}.${namespace}`)) return false;
-    if (headless) return !shapes.isPrivateTld(namespace) || namespace === "test" || namespace === "consul";
-    if (shapes.isPrivateTld(namespace) || (walked && !namesake)) return false;
-    if (!shapes.isPublicTld(namespace)) return true;
-    // `prod` and `shop` are top-level domains too, and numbered public hosts are common: more is needed.
+    if (headless) return true;
+    if (walked && !namesake) return false;
+    if (!shapes.isTld(namespace)) return true;
+    // `prod` and `test` are top-level domains too, and numbered hosts under those are common: more is needed.
     const shortForm = stem.slice(0, -namespace.length - 1);
+    if (shapes.isPrivateTld(namespace)) {
+      return facts.has(Fact.Asked, shortForm) && facts.has(Fact.Asked, shapes.firstLabel(stem));
+    }
     return facts.has(Fact.Asked, shortForm) || (namesake && namespace.length > 2 && facts.has(Fact.Absent, stem));
   }
 

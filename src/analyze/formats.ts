@@ -34,19 +34,23 @@ const OPT_BYTES = 11;
 const COLOUR_CODE = new RegExp(`${"\u001b"}\\[[0-9;]*[mK]`, "g");
 const REPEATED = /message repeated (\d{1,9}) times: \[ ?(.*)\]\s*$/;
 
-const DNSMASQ_QUERY = /(?:^|\s)(?:query|auth)\[[\w=-]+\] (.+) from ([\da-fA-F.:]*[.:][\da-fA-F]+)(?:[%#/ ].*)?$/;
-const DNSMASQ_ANSWER = /(?:^|\s)(reply|cached|cached-stale|config|DHCP|auth|\/\S+) (\S+) is (\S+)/;
-const DNSMASQ_OTHER = /(?:^|\s)(?:forwarded \S+ to |(?:blocked|denied|blacklisted|validation) .*\bis |dnssec-\w+\[)/;
+const DNSMASQ_QUERY =
+  /(?:^|\s)(?:query|auth)\[[\w=-]+\] (.+) from (\d+\.\d+\.\d+\.\d+|[\da-f]*:[\da-f.:]+)(?:[%#/ ]|$)/;
+const DNSMASQ_ANSWER =
+  /(?:^|\s)(?:reply|cached|cached-stale|config|DHCP|auth|\/\S+) (\S+) is (NXDOMAIN|NODATA\S*|SERVFAIL|REFUSED|<\S+>|[\w-]*[.:][\w.:-]+)/;
+const DNSMASQ_OTHER =
+  /(?:^|\s)(?:forwarded \S+ to [\da-f]*[.:]|(?:blocked|denied|blacklisted|validation) \S+ is [\dA-Z:]|dnssec-\w+\[)/;
 const DNSMASQ_TAG = /(?:^|\s)(?:dnsmasq(?:-\w+)?|pihole-FTL)(?:\[\d+\])?: +(?!.*\bquery\[)(\S+ .*)/;
 /** What a blocklist answers, and failures. Neither says whether the name exists. */
-const NO_OUTCOME = new Set(["0.0.0.0", "::", "SERVFAIL", "REFUSED", "NODATA-IPv6", "not", "truncated", "BOGUS"]);
+const NO_OUTCOME = new Set(["0.0.0.0", "::", "SERVFAIL", "REFUSED", "NODATA-IPv6"]);
 
-const COREDNS_QUERY = /(\S+):\d+ - (?:\[[^\]]*\] )?\d+ "(\S+) \S+ (.+) (?:udp|tcp) (\d+) \w+ \d+" (\S+) \S* (\d+)/;
+const COREDNS_QUERY =
+  /(?:^|\s)(\S+):\d+ - (?:\[[^\]]*\] )?\d+ "(\S+) \S+ (.+) (?:udp|tcp) (\d+) \w+ \d+" (\S+) \S* (\d+)/;
 const COREDNS_OTHER =
   /\[(?:INFO|WARNING|ERROR|FATAL|DEBUG)\] (?:plugin\/|Reloading|SIG|Still waiting)|plugin\/\w+: |(?:^|\s)(?:CoreDNS-\d|linux\/\w+, go|maxprocs: |\S*\.:\d+(?: on \S+)?$)|reflector\.go:\d+/;
 
 const DNSWEIR_PRETTY = /(?:^|\s)\d\d:\d\d:\d\d\.\d{3} (?:DEBUG|INFO|WARN|ERROR) +(.*)/;
-const PRETTY_FIELD = /(\w+)=("(?:[^"\\]|\\.)*"|\S*)/g;
+const PRETTY_FIELD = /\b(\w+)=("(?:[^"\\]|\\.)*"|\S*)/g;
 
 /** Lines that the journal and `tail` put between others. */
 const SEPARATOR = /^(?:-- (?:Boot|Logs begin|Journal begins|Reboot|No entries).*--|==> .* <==)$/;
@@ -79,7 +83,7 @@ function parseDnsmasq(line: string): Entry | undefined {
   if (asked) return query(format, asked[1], asked[2]);
   const answer = line.includes(" is ") && DNSMASQ_ANSWER.exec(line);
   if (!answer) return DNSMASQ_OTHER.test(line) ? { format } : undefined;
-  const [, , name, value] = answer;
+  const [, name, value] = answer;
   if (NO_OUTCOME.has(value) || name.length > MAX_NAME_TEXT) return { format };
   return { format, name: cleanName(name), outcome: value.startsWith(EMPTY) ? EMPTY : printable(value.slice(0, 64)) };
 }

@@ -37,11 +37,14 @@ type Chunks = AsyncIterable<Buffer>;
 export async function* readLines(path: string, onBytes: (bytes: number) => void): AsyncGenerator<string[]> {
   try {
     let rest = "";
-    for await (const text of decode(await unpack(counted(open(path), onBytes)))) {
+    let afterCr = false;
+    for await (const chunk of decode(await unpack(counted(open(path), onBytes)))) {
+      // A CRLF may be split between two chunks.
+      const text: string = afterCr && chunk.startsWith("\n") ? chunk.slice(1) : chunk;
+      afterCr = text.endsWith("\r");
       // Truncating a log that is still open leaves a run of zeros before its next line.
-      const lines = (rest + (text.includes("\0") ? text.replaceAll("\0", "") : text)).split(/\r\n?|\n/);
+      const lines = (rest + text.replaceAll("\0", "")).split(text.includes("\r") ? /\r\n?|\n/ : "\n");
       rest = lines.pop()!.slice(0, MAX_LINE);
-      // A CR at the end of a chunk may be half of a CRLF. It comes out as a blank line, which nothing counts.
       yield lines.map((line) => (line.length > MAX_LINE ? line.slice(0, MAX_LINE) : line));
     }
     if (rest) yield [rest];

@@ -4,6 +4,7 @@ import type { Options } from "../config/options.js";
 import { nameGroup } from "../telemetry/name-groups.js";
 import { type Kind, isClusterKind } from "./classify.js";
 import type { Cluster } from "./cluster.js";
+import { Fact } from "./facts.js";
 import { kept } from "./ledger.js";
 import * as shapes from "./shapes.js";
 import { DEFAULT_CLUSTER_DOMAIN } from "./suffixes.js";
@@ -103,7 +104,7 @@ export class RemedyBuilder {
   private hasRule(name: string, stem: string, kind: Kind): boolean {
     const [domain] = this.world.clusterDomains;
     if (kind === "full" || kind === "buried") return stem.endsWith(`.${domain}`) || name.includes(`.svc.${domain}.`);
-    if (kind === "searched") return shapes.isPlainlyPublic(stem);
+    if (kind === "searched") return shapes.isPlainlyPublic(stem) && !this.world.facts.has(Fact.Absent, stem);
     if (kind !== "doubled") return stem === name && name.endsWith(".svc");
     const inner = this.world.suffixOf(stem)!;
     return inner.suffix.includes(".") || inner === this.world.suffixOf(name);

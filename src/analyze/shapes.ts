@@ -50,7 +50,8 @@ export function isTld(label: string): boolean {
 
 /** Whether anyone may register a name under it: `com`, `co.uk`. */
 export function isPublicSuffix(text: string): boolean {
-  if (!text.includes(".")) return isPublicTld(text) && !isPrivateTld(text);
+  if (isPrivateTld(lastLabel(text))) return false;
+  if (!text.includes(".")) return isPublicTld(text);
   return asName(text).labels === 2 && isTwoLabelSuffix(scratch, 0);
 }
 

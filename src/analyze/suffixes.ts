@@ -29,11 +29,11 @@ const EMBEDDERS =
 class Votes {
   /** Seen after a full cluster name, where nothing but a search list puts a tail. */
   certain = false;
-  /** Whether a stem is a public name, which a part of a cluster name cannot be mistaken for. */
-  public = false;
+  /** Whether a stem is a public name or a member's longest form, so that the tail holds no part of it. */
+  whole = false;
   /** Stems that were also asked bare. */
   readonly paired = new Few(SAMPLE_STEMS);
-  /** Registered names under com and org that were not: a wildcard ends the walk before that. */
+  /** Stems that were not. */
   readonly unpaired = new Few(SAMPLE_STEMS);
   /** Whole names, to look up what they got. */
   readonly names = new Few(SAMPLE_STEMS);
@@ -123,6 +123,7 @@ function holdingOnlyServices(log: Log, guessed: string[]): string[] {
 
 /** Reads the name as the longest stem that was also asked bare, and a tail. */
 function voteForTail(facts: Facts, tails: Tally<Votes>, name: string): void {
+  const isMember = shapes.asMember(shapes.firstLabel(name)) !== undefined;
   for (let dot = name.lastIndexOf("."); dot > 0; dot = name.lastIndexOf(".", dot - 1)) {
     const tail = name.slice(dot + 1);
     if (tail === "com" || tail === "net") continue;
@@ -130,35 +131,47 @@ function voteForTail(facts: Facts, tails: Tally<Votes>, name: string): void {
     // `www` and `www.example.com` make no walk.
     if (!stem.includes(".") && !shapes.isPrivateTld(shapes.lastLabel(tail))) break;
     if (!facts.has(Fact.Asked, stem) || shapes.isPublicSuffix(tail)) continue;
-    const isPublic = stem.includes(".") && shapes.isPublicTld(shapes.lastLabel(stem)) && !isMemberName(stem);
-    const isFullMember = isMemberName(stem) && stem.split(".").length === 3;
-    // Nor do `db-7.db` and `db-7.db.shop`.
-    const isLong = stem.includes(".") && tail.includes(".");
-    if (!isPublic && !isFullMember && !isLong && !shapes.isPrivateTld(shapes.lastLabel(tail))) return;
+    const labels = stem.split(".");
+    const endsPublic = labels.length > 1 && shapes.isPublicTld(shapes.lastLabel(stem));
+    const isWhole = isMember ? labels.length >= 3 : endsPublic;
+    if (!isWhole && !tail.includes(".")) {
+      // In `db-7.db` and `db-7.db.test`, the tail is a namespace, unless `db-7` gets it too.
+      if (!shapes.isPrivateTld(tail) || (isMember && !facts.has(Fact.Asked, `${labels[0]}.${tail}`))) return;
+    }
     const votes = tails.at(tail);
     votes.paired.add(stem);
     votes.names.add(name);
-    votes.public ||= isPublic;
-    votes.certain ||= isFullMember && shapes.looksHeadless(stem.split(".")[1]) && !shapes.isTld(shapes.lastLabel(stem));
+    votes.whole ||= isWhole;
+    votes.certain ||= isMember && labels.length === 3 && shapes.looksHeadless(labels[1]) && !shapes.isTld(labels[2]);
     return;
   }
-  const tld = Math.max(name.lastIndexOf(".com."), name.lastIndexOf(".org."));
-  const tail = tld > 0 && name.slice(tld + ".com.".length);
-  if (!tail || shapes.isPublicSuffix(tail)) return;
-  const votes = tails.at(tail);
-  votes.unpaired.add(name.slice(name.lastIndexOf(".", tld - 1) + 1, tld + ".com".length));
-  votes.names.add(name);
-  votes.public = true;
+  voteWithoutStem(facts, tails, name, isMember);
 }
 
-function isMemberName(name: string): boolean {
-  return shapes.asMember(shapes.firstLabel(name)) !== undefined;
+/** Under a wildcard the walk ends before the bare name, so the stem must be told by its shape. */
+function voteWithoutStem(facts: Facts, tails: Tally<Votes>, name: string, isMember: boolean): void {
+  const vote = (stem: string, tail: string): void => {
+    if (shapes.isPublicSuffix(tail)) return;
+    const votes = tails.at(tail);
+    votes.unpaired.add(stem);
+    votes.names.add(name);
+    votes.whole = true;
+  };
+  const tld = Math.max(name.lastIndexOf(".com."), name.lastIndexOf(".org."));
+  const end = tld + ".com".length;
+  if (tld > 0) return vote(name.slice(name.lastIndexOf(".", tld - 1) + 1, end), name.slice(end + 1));
+  if (!isMember) return;
+  const [member, service, , ...rest] = name.split(".");
+  const tail = rest.join(".");
+  if (tail && facts.has(Fact.Asked, `${member}.${service}.${tail}`) && facts.has(Fact.Asked, `${member}.${tail}`)) {
+    for (const stem of [member, `${member}.${service}`]) vote(stem, tail);
+  }
 }
 
 function chooseSearch(log: Log, tails: Tally<Votes>, isInner: (tail: string) => boolean): string[] {
-  const hasEnough = (tail: string, { certain, paired, unpaired, public: isPublic }: Votes): boolean => {
+  const hasEnough = (tail: string, { certain, paired, unpaired, whole }: Votes): boolean => {
     if (certain || paired.size >= MIN_STEMS || paired.size + unpaired.size >= MIN_UNPAIRED_STEMS) return true;
-    return isPublic && shapes.isPrivateTld(shapes.lastLabel(tail));
+    return whole && shapes.isPrivateTld(shapes.lastLabel(tail));
   };
   const candidates = tails
     .sorted()
@@ -167,11 +180,11 @@ function chooseSearch(log: Log, tails: Tally<Votes>, isInner: (tail: string) => 
     .slice(0, 4 * MAX_SUFFIXES);
   const hosting = hostingRealNames(log, candidates);
   const chosen = candidates.filter(([tail, votes]) => votes.certain || !hosting.has(tail));
-  // `shop.home.net` beside `home.net` is the end of a stem and the suffix, unless public names walk there too.
+  // `shop.home.net` beside `home.net` is the end of a stem and the suffix, unless whole stems walk there too.
   const isEcho = (tail: string, votes: Votes): boolean =>
     chosen.some(([other]) => {
       const head = shapes.stemUnder(tail, other);
-      return head !== undefined && (head === other || !(votes.public || votes.certain));
+      return head !== undefined && (head === other || !(votes.whole || votes.certain));
     });
   return chosen
     .filter(([tail, votes]) => !isEcho(tail, votes))

@@ -64,9 +64,15 @@ export class Few {
 
   add(text: string): void {
     const { items } = this;
-    let at = items.length;
-    while (at > 0 && byText(items[at - 1], text) >= 0) at--;
-    if (at === this.limit || items[at] === text) return;
+    let at = 0;
+    for (let end = items.length; at < end;) {
+      const middle = (at + end) >> 1;
+      const order = byText(items[middle], text);
+      if (order === 0) return;
+      if (order < 0) at = middle + 1;
+      else end = middle;
+    }
+    if (at === this.limit) return;
     items.splice(at, 0, kept(text));
     if (items.length > this.limit) items.pop();
   }

@@ -65,12 +65,15 @@ export class World {
     return this.isReal(stem) || this.search.some(({ suffix }) => this.isReal(`${stem}.${suffix}`));
   }
 
-  /** Whether nobody would put this under a LAN's suffix on purpose. */
-  private isNonsense(stem: string): boolean {
+  /** Whether nobody would put this name under the LAN's suffix on purpose. */
+  private isNonsense(name: string, under: SearchSuffix): boolean {
+    const stem = this.stemOf(name, under);
     if (!stem.includes(".")) return false;
     if (shapes.looksPublic(stem) || this.suffixOf(stem) || this.underCluster(stem) !== undefined) return true;
-    const [first, service] = stem.split(".", 2);
-    return shapes.asMember(first) !== undefined && (shapes.looksHeadless(service) || first.startsWith(`${service}-`));
+    const [first, service, namespace] = stem.split(".", 3);
+    if (!shapes.asMember(first)) return false;
+    if (shapes.looksHeadless(service) || first.startsWith(`${service}-`)) return true;
+    return namespace !== undefined && this.facts.has(Fact.Asked, `${first}.${service}.${under.suffix}`);
   }
 
   private findCatchAlls(log: Log): void {
@@ -82,13 +85,13 @@ export class World {
     log.answers.forEach((name, value) => {
       const under = this.suffixOf(name);
       if (!under) return;
-      if (this.isNonsense(this.stemOf(name, under))) found.get(under)!.caught.at(value).add(name);
+      if (this.isNonsense(name, under)) found.get(under)!.caught.at(value).add(name);
     });
     if ([...found.values()].every(({ caught }) => caught.size === 0)) return;
     log.queries.forEach((name) => {
       const under = this.suffixOf(name);
       if (!under || !this.facts.has(Fact.Absent, name) || this.facts.has(Fact.Answered, name)) return;
-      if (this.isNonsense(this.stemOf(name, under))) found.get(under)!.absent.add(name);
+      if (this.isNonsense(name, under)) found.get(under)!.absent.add(name);
     });
     for (const [entry, { absent, caught }] of found) {
       const shared = caught.sorted().filter(([, names]) => names.size >= Math.max(MIN_CAUGHT, absent.size));
