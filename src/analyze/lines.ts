@@ -43,7 +43,9 @@ export async function* readLines(path: string, onBytes: (bytes: number) => void)
       const text: string = afterCr && chunk.startsWith("\n") ? chunk.slice(1) : chunk;
       afterCr = text.endsWith("\r");
       // Truncating a log that is still open leaves a run of zeros before its next line.
-      const lines = (rest + text.replaceAll("\0", "")).split(text.includes("\r") ? /\r\n?|\n/ : "\n");
+      // No-break spaces come with lines that were copied from a web page.
+      const plain = text.replaceAll("\0", "").replaceAll("\u00a0", " ");
+      const lines = (rest + plain).split(text.includes("\r") ? /\r\n?|\n/ : "\n");
       rest = lines.pop()!.slice(0, MAX_LINE);
       yield lines.map((line) => (line.length > MAX_LINE ? line.slice(0, MAX_LINE) : line));
     }

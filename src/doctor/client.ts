@@ -8,6 +8,13 @@ import type { Endpoint } from "../net/address.js";
 import * as wire from "../wire/constants.js";
 import { Name } from "../wire/name.js";
 
+export interface Question {
+  name: string;
+  type: number;
+  /** The default is IN. */
+  klass?: number;
+}
+
 export interface Reply {
   /** An rcode's name; or else `timeout`, `closed` (nothing listens), `unreachable`, `malformed` or `too long`. */
   status: string;
@@ -22,7 +29,7 @@ const RCODES = ["NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED
 const LENGTH_PREFIX = 2;
 
 /** Never rejects: what went wrong is in the status. */
-export async function ask(server: Endpoint, name: string, type: number, timeoutMs: number): Promise<Reply> {
+export async function ask(server: Endpoint, { name, type, klass }: Question, timeoutMs: number): Promise<Reply> {
   const parsed = Name.parse(name);
   if (!parsed) return failure("too long");
   const query = Buffer.alloc(wire.HEADER + parsed.length + wire.QUESTION_FIXED);
@@ -31,7 +38,7 @@ export async function ask(server: Endpoint, name: string, type: number, timeoutM
   query.writeUInt16BE(1, wire.QDCOUNT);
   query.set(parsed.bytes, wire.HEADER);
   query.writeUInt16BE(type, wire.HEADER + parsed.length + wire.TYPE);
-  query.writeUInt16BE(wire.IN, wire.HEADER + parsed.length + wire.CLASS);
+  query.writeUInt16BE(klass ?? wire.IN, wire.HEADER + parsed.length + wire.CLASS);
   try {
     const message = await exchange(overUdp, server, query, timeoutMs);
     const isCut = (message.readUInt16BE(wire.FLAGS) & wire.TC) !== 0;

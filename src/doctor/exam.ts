@@ -34,9 +34,9 @@ export class Exam {
 
   constructor(readonly setting: Setting) {}
 
-  ask(server: string, name: string, type = A): Promise<Reply> {
+  ask(server: string, name: string, type = A, klass?: number): Promise<Reply> {
     this.queries++;
-    return ask({ host: server, port: this.setting.port }, name, type, this.setting.timeoutMs);
+    return ask({ host: server, port: this.setting.port }, { name, type, klass }, this.setting.timeoutMs);
   }
 
   /** A fault that several nameservers show is reported once. */

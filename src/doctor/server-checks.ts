@@ -18,16 +18,24 @@ export interface Server {
 /** Reserved for examples (RFC 2606), and served by the public DNS. */
 export const PUBLIC_NAME = "example.com";
 
+// Most resolvers answer or refuse `version.bind` of this type and class by themselves.
+const TXT = 16;
+const CHAOS = 3;
+
 export async function probeServer(exam: Exam, address: string): Promise<Server> {
   const { clusterDomain } = exam.setting;
   const apiName = `kubernetes.default.svc.${clusterDomain}`;
-  // These two come first: a query that loops can keep a server too busy to answer what it holds itself.
-  const [api, own] = await Promise.all([exam.ask(address, apiName, A), exam.ask(address, "localhost", A)]);
+  // These come first: a query that loops can keep a server too busy to answer what it holds itself.
+  const [api, ...own] = await Promise.all([
+    exam.ask(address, apiName),
+    exam.ask(address, "localhost"),
+    exam.ask(address, "version.bind", TXT, CHAOS),
+  ]);
   const outside = await exam.ask(address, `${madeUp()}.${PUBLIC_NAME}`);
   const v6 = api.status === "NOERROR" && api.addresses.length === 0 ? await exam.ask(address, apiName, AAAA) : api;
   // A resolver that gives every name one address does not know the cluster.
   const apiAddress = v6.addresses.find((value) => !outside.addresses.includes(value));
-  return { address, alive: [api, own, outside].some((reply) => !isSilence(reply)), outside, api, apiAddress };
+  return { address, alive: [api, ...own, outside].some((reply) => !isSilence(reply)), outside, api, apiAddress };
 }
 
 const LOOP_CURE =
@@ -68,12 +76,12 @@ export function checkServer(exam: Exam, { address, alive, outside, apiAddress }:
 
 function reportSilent(exam: Exam, address: string, { status }: Reply): void {
   const inPod = exam.setting.place === "pod";
-  const noNetwork = "the CNI or kube-proxy is not up yet, a NetworkPolicy blocks port 53";
+  const noNetwork = "the CNI or kube-proxy is not up yet, or a NetworkPolicy blocks port 53";
   const [id, cause] =
     status === "closed"
       ? [
           "not-listening",
-          `Nothing listens there${inPod ? ": cluster DNS has no ready pod" : ""}. CoreDNS exits when it finds a loop or no nameserver, and its log says which.`,
+          `Nothing listens there${inPod ? ": cluster DNS has no ready pod. CoreDNS exits when it finds a loop or no nameserver, and its log says which" : ""}.`,
         ]
       : status === "unreachable"
         ? [
@@ -117,6 +125,9 @@ export async function checkClusterView(exam: Exam, servers: Server[]): Promise<v
   const [{ address, api }] = servers;
   const seen = `${apiName} got ${api.status === "NOERROR" ? "no address of its own" : outcome(api)} from ${address}.`;
   const otherDomain = `If the cluster's domain is not ${clusterDomain}, give it with --cluster-domain.`;
+  if (place === "pod" && api.status !== "SERVFAIL" && !isAnswer(api) && !isAnswer(servers[0].outside)) {
+    return void exam.skipped.push(`Cluster names, because ${address} fails for other names too`);
+  }
   if (place === "pod") {
     return exam.report({
       id: "no-cluster-dns",

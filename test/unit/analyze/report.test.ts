@@ -176,10 +176,11 @@ test.each([
 
 describe("input", () => {
   const text = `${MIXED.join("\n")}\n`;
-  const essence = ({ files: _, ...rest }: Awaited<ReturnType<typeof analyze>>) => rest;
+  const essence = (report: object) => ({ ...report, files: [] });
 
   test.each([
     ["CRLF and a BOM", `\ufeff${text.replaceAll("\n", "\r\n")}`],
+    ["a paste from a web page", text.replaceAll(" ", "\u00a0")],
     ["no last line end", text.trimEnd()],
     ["zeros from a truncation", "\0".repeat(100_000) + text],
     ["gzip in two members", Buffer.concat([gzipSync(text.slice(0, 999)), gzipSync(text.slice(999))])],

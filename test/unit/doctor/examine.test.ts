@@ -36,7 +36,7 @@ test("a healthy pod has no problem, and is told what a walk costs", async () => 
   expect(diagnosis.findings[0].title).toBe("An outside name costs 5 round trips");
   // Only these could leave the cluster.
   const others = asked.filter((name) => !/\.cluster\.local$|^dnsweir-|\.96\.10\.in-addr\.arpa$/.test(name));
-  expect([...new Set(others)]).toEqual(["localhost", "example.com.home.net"]);
+  expect(new Set(others)).toEqual(new Set(["localhost", "version.bind", "example.com.home.net"]));
 });
 
 test.each<[string, Fault]>([
