@@ -30,6 +30,8 @@ export class Facts {
   overflowed = false;
   private readonly slots: Int32Array;
   private used = 0;
+  /** The facts that any name has. A lookup is a cache miss, and most logs have no use for some of them. */
+  private present = 0;
   // The last name looked up, because several facts are usually asked of one name in a row.
   private name: string | undefined;
   private slot = 0;
@@ -42,6 +44,7 @@ export class Facts {
 
   /** Returns whether the fact is new. */
   add(fact: Fact, name: string): boolean {
+    this.present |= fact;
     if (this.has(fact, name)) return false;
     if (this.slots[this.slot] === 0) {
       if (this.used >= MAX_LOAD * this.slots.length) return (this.overflowed = true);
@@ -52,6 +55,7 @@ export class Facts {
   }
 
   has(fact: Fact, name: string): boolean {
+    if ((this.present & fact) === 0) return false;
     if (name !== this.name) this.find(name);
     return (this.slots[this.slot] & fact) !== 0;
   }

@@ -147,7 +147,7 @@ function outcomeOf(rcode: unknown): string | undefined {
 }
 
 function cleanName(text: string): string {
-  const name = printable(text).toLowerCase();
+  const name = /[^ -@[-~]/.test(text) ? printable(text).toLowerCase() : text;
   return name.length > 1 && name.endsWith(".") ? name.slice(0, -1) : name || ".";
 }
 

@@ -11,7 +11,7 @@ const PRIVATE_TLDS = new Set(
 );
 /** The top-level domains for which the `public-name` rule needs no walk. */
 const PLAIN_PUBLIC_TLDS = new Set(["com", "org", "io", "edu", "gov"]);
-const MEMBER = /^([a-z\d][a-z\d-]*)-(0|[1-9]\d{0,8})$/;
+const MEMBER = /^[a-z\d][a-z\d-]*-(?:0|[1-9]\d{0,8})$/;
 const LABEL = /^[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?$/;
 const HOST_NAME = /^[\w-]{1,63}(?:\.[\w-]{1,63})*$/;
 /** How charts name the service that governs a StatefulSet. */
@@ -50,8 +50,11 @@ export function isTld(label: string): boolean {
 
 /** Whether anyone may register a name under it: `com`, `co.uk`. */
 export function isPublicSuffix(text: string): boolean {
-  if (isPrivateTld(lastLabel(text))) return false;
-  if (!text.includes(".")) return isPublicTld(text);
+  const last = lastLabel(text);
+  if (isPrivateTld(last)) return false;
+  if (last === text) return isPublicTld(text);
+  // No registry has a second level under these, and they are what most names end in.
+  if (last === "com" || last === "net" || last === "org") return false;
   return asName(text).labels === 2 && isTwoLabelSuffix(scratch, 0);
 }
 
@@ -91,9 +94,10 @@ export function withoutServiceLabels(name: string): string {
 }
 
 /** Splits the label `SET-N`. */
-export function asMember(label: string): { set: string; ordinal: number } | undefined {
-  const match = MEMBER.exec(label);
-  return match ? { set: match[1], ordinal: Number(match[2]) } : undefined;
+export function asMember(label: string): { set: string; ordinal: string } | undefined {
+  if (!MEMBER.test(label)) return undefined;
+  const dash = label.lastIndexOf("-");
+  return { set: label.slice(0, dash), ordinal: label.slice(dash + 1) };
 }
 
 /** Whether Kubernetes would take it as the name of a service or a namespace. */

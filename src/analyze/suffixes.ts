@@ -45,6 +45,8 @@ class DomainVotes {
   /** One stem was tried under all three of a pod's suffixes. */
   walked = false;
   api = false;
+  /** Whether a name under it exists, as a LAN's `git.dev.svc.corp.lan` would. */
+  answered = false;
 }
 
 export function inferSuffixes(log: Log, given: Partial<Suffixes>): Suffixes {
@@ -99,13 +101,14 @@ function voteForDomain(facts: Facts, domains: Tally<DomainVotes>, name: string, 
   const votes = domains.at(tail);
   votes.queries += times;
   votes.api ||= stem === "kubernetes.default";
+  votes.answered ||= facts.has(Fact.Answered, name);
   const typed = stem.slice(0, dot);
   votes.walked ||= facts.has(Fact.Asked, `${typed}.svc.${tail}`) && facts.has(Fact.Asked, `${typed}.${tail}`);
 }
 
 function isLikelyDomain(tail: string, votes: DomainVotes): boolean {
   if (!tail.includes(".") || shapes.isPublicSuffix(tail)) return false;
-  return votes.api || tail.startsWith("cluster.") || !shapes.isPublicTld(shapes.lastLabel(tail));
+  return votes.api || tail.startsWith("cluster.") || !(votes.answered || shapes.isPublicTld(shapes.lastLabel(tail)));
 }
 
 /** To take a LAN's domain for the cluster's would cut the LAN off, so a guess falls if any host lives under it. */

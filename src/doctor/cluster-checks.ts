@@ -15,6 +15,8 @@ const PARALLEL_QUERIES = 8;
 /** Ends the search for namespaces at a server that has begun to fail or to limit. */
 const MAX_FAILURES = 8;
 const NAMED_NAMESPACES = 20;
+/** The primary that dnsweir names in its own denials, as when a shim stops a reverse name that fell through. */
+const DNSWEIR_SOA = "dnsweir.invalid";
 
 /** An unused address in the service range is the cluster's to deny. If the denial is another's, the name left. */
 export async function checkReverse(exam: Exam, server: string, apiAddress: string): Promise<void> {
@@ -26,7 +28,7 @@ export async function checkReverse(exam: Exam, server: string, apiAddress: strin
     const reply = await exam.ask(server, reverseName(bytes), PTR);
     if (reply.values.some((name) => exam.isClusterSuffix(name.toLowerCase()))) continue;
     // CoreDNS names `ns.dns.ZONE` as the primary of each zone that its kubernetes plugin holds.
-    const isOwn = reply.authority?.startsWith("ns.dns.") || reply.authority === own.authority;
+    const isOwn = reply.authority?.startsWith("ns.dns.") || [own.authority, DNSWEIR_SOA].includes(reply.authority);
     if (isAnswer(reply) && reply.values.length === 0 && isOwn) {
       if (reply.authority)
         return void exam.passed.push("Reverse names of unused cluster addresses stay in the cluster");

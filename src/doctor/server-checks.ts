@@ -48,9 +48,9 @@ export function checkServer(exam: Exam, { address, alive, outside, apiAddress }:
     exam.report({
       id: "refused",
       severity: "problem",
-      title: `${address} refuses outside names`,
+      title: `${address} refuses outside names: an access list, a limit, or a forwarding loop`,
       cause:
-        "It does not serve this client, has no upstream, or is over a limit, as a flood or a forwarding loop makes it.",
+        "It, or its upstream, does not serve this client, has nowhere to forward to, or is full of queries in flight, as a flood or a loop makes it.",
       cure: "Allow this address in its access list, and check that it has an upstream which does not lead back to it.",
     });
   } else if (!isAnswer(outside)) {

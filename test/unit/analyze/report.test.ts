@@ -83,6 +83,7 @@ describe("cluster names", () => {
     const custom = await analyze(pihole([`${api}.k8s.corp`, `${api}.k8s.corp.home.net`]));
     expect(custom).toMatchObject({ clusterNames: 2, options: { clusterDomain: "k8s.corp", search: ["home.net"] } });
     expect((await analyze(pihole([`${api}.home.lan`, "nas.home.lan"]))).clusterDomain).toBe("cluster.local");
+    expect((await analyze(pihole(["git.dev.svc.corp.lan"], "192.168.1.9"))).clusterNames).toBe(0);
   });
 
   test("suffixes that are given are used", async () => {
