@@ -98,7 +98,7 @@ export function kubeconfigAccess(paths: string): Access {
 function parseFile(path: string): Section {
   // Loaded here, so that a pod with a service account never pays for the parser.
   const yaml = createRequire(import.meta.url)("yaml") as typeof Yaml;
-  const text = readTextFile(path, "the kubeconfig");
+  const text = readTextFile(path, "the kubeconfig").replace(/\r\n?/g, "\n");
   // The failsafe schema keeps a token or a name that is all digits as text.
   const document = yaml.parseDocument(text, {
     schema: "failsafe",
