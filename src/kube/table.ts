@@ -14,25 +14,27 @@ export interface TableRules<T> {
 export class Table<T extends KubeObject> implements Store<T> {
   /** Whether a whole list has been in. */
   listed = false;
-  private readonly rows = new Map<string, { summary: string; round: number }>();
-  private round = 0;
+  private readonly summaries = new Map<string, string>();
+  /** During a list, the keys that it has not had yet. */
+  private unseen = new Set<string>();
 
   constructor(private readonly rules: TableRules<T>) {}
 
   get size(): number {
-    return this.rows.size;
+    return this.summaries.size;
   }
 
   put(object: T): void {
     const { name, namespace = "" } = object.metadata;
     const key = keyOf(object);
     const summary = this.rules.summarize(object);
-    const row = this.rows.get(key);
-    const before = row?.summary;
-    if (row) Object.assign(row, { summary, round: this.round });
-    else if (this.rows.size < MAX_ROWS) this.rows.set(key, { summary, round: this.round });
-    else throw new Error(`there are over ${MAX_ROWS} objects of this kind`);
-    if (summary !== before) this.rules.onChange(name, namespace, before, summary);
+    const before = this.summaries.get(key);
+    this.unseen.delete(key);
+    if (summary === before) return;
+    if (before === undefined && this.size >= MAX_ROWS)
+      throw new Error(`there are over ${MAX_ROWS} objects of this kind`);
+    this.summaries.set(key, summary);
+    this.rules.onChange(name, namespace, before, summary);
   }
 
   remove(object: T): void {
@@ -40,20 +42,20 @@ export class Table<T extends KubeObject> implements Store<T> {
   }
 
   mark(): void {
-    this.round++;
+    this.unseen = new Set(this.summaries.keys());
   }
 
   sweep(): void {
-    for (const [key, { round }] of this.rows) if (round !== this.round) this.drop(key);
+    for (const key of this.unseen) this.drop(key);
+    this.unseen.clear();
     this.listed = true;
   }
 
   private drop(key: string): void {
-    const row = this.rows.get(key);
-    if (!row) return;
-    this.rows.delete(key);
+    const before = this.summaries.get(key);
+    if (!this.summaries.delete(key)) return;
     const [namespace, name] = key.split("/");
-    this.rules.onChange(name, namespace, row.summary, undefined);
+    this.rules.onChange(name, namespace, before, undefined);
   }
 }
 
