@@ -7,6 +7,9 @@ import { REPLY_CAPACITY, type Reply } from "../wire/reply.js";
 import { Blocks, chainBytes } from "./blocks.js";
 import type { Key } from "./key.js";
 
+/** The hits that make an entry worth refreshing before it expires. */
+const IN_DEMAND = 2;
+
 export class Entry {
   chain = 0;
   keyLength = 0;
@@ -15,7 +18,7 @@ export class Entry {
   /** Seconds. */
   ttl = 0;
   negative = false;
-  /** How often it was served, up to the number that makes it worth a refresh, and one more once it has had that. */
+  /** How often it was served, up to IN_DEMAND, and one more once its refresh has begun. */
   hits = 0;
 }
 
@@ -54,6 +57,22 @@ export class Cache {
   /** Whole seconds since the entry was stored. It has expired once that reaches its `ttl`. */
   age(entry: Entry): number {
     return ((this.loop.time[0] - entry.storedAt) / 1000) | 0;
+  }
+
+  /** Whether an expired entry may be served while its upstream fails. An absence never may (RFC 8767). */
+  mayStandIn(entry: Entry, staleSeconds: number): boolean {
+    return !entry.negative && this.age(entry) < entry.ttl + staleSeconds;
+  }
+
+  /** Counts a hit. True once, when an entry that is in demand nears its end. */
+  wantsRefresh(entry: Entry): boolean {
+    if (entry.hits < IN_DEMAND) entry.hits++;
+    if (entry.hits !== IN_DEMAND) return false;
+    // The last tenth of its life, and at least a second, unless that is most of it.
+    const life = 1000 * entry.ttl;
+    if (entry.storedAt + life - this.loop.time[0] > Math.min(Math.max(life / 10, 1000), life / 2)) return false;
+    entry.hits++;
+    return true;
   }
 
   /** A reply that may not be kept still ends the one before it, which must not come back as a stale answer. */

@@ -41,7 +41,7 @@ function checkTogether(config: Config): void {
       throw configError(`${name} is empty. Give at least one, or leave it out for the default.`);
   }
   const isCluster = (server: ServerSpec): boolean => server.host === "cluster";
-  const servers = [...config.upstream, ...config.zone.map(([, server]) => server)];
+  const servers = serversOf(config);
   if (config.clusterDns.some(isCluster))
     throw configError('cluster-dns: "cluster" stands for this very setting. Give an address.');
   if (config.clusterDns.length === 0 && servers.some(isCluster)) {
@@ -57,6 +57,15 @@ function checkTogether(config: Config): void {
   const implied = servers.some(({ host }) => host === "cluster" || host === "resolv.conf");
   const stranger = config.clientSubnet.map(serverLabel).find((label) => !named.has(label) && !implied);
   if (stranger) throw configError(`client-subnet: ${stranger} is not an upstream. Give it as upstream or zone has it.`);
+}
+
+/** Every server that the config names. */
+export function serversOf({ upstream, clusterDns, zone }: Config): ServerSpec[] {
+  return [...upstream, ...clusterDns, ...zone.map(([, server]) => server)];
+}
+
+export function usesResolvConf(config: Config): boolean {
+  return serversOf(config).some(({ host }) => host === "resolv.conf");
 }
 
 /** What the process needs before it keeps a single reply, with room for a burst. */

@@ -28,9 +28,10 @@ export interface Options {
   /** A file in the form of /etc/hosts. */
   hosts?: string;
   hostTtl?: number;
+  hostReverse?: boolean;
   /** `NAME=NAME`, `*.SUFFIX=*.SUFFIX`, or `/REGEX/=NAME` with `$1` for groups. */
   rewrite?: List;
-  /** Zones whose AAAA queries get an empty answer; `.` for all. */
+  /** Zones whose AAAA queries get an empty answer; `.` for all, `!ZONE` for an exception. */
   noAaaa?: List;
 
   firewall?: FirewallMode;
@@ -57,6 +58,7 @@ export interface Options {
   /** Seconds past expiry that a positive answer may stand in for a failing upstream; 0 for never. */
   serveStale?: number;
   prefetch?: boolean;
+  rotate?: boolean;
 
   /** `[ZONE=]sequential|random|round-robin`. */
   policy?: List;

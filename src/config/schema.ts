@@ -15,6 +15,7 @@ import {
   SIZE,
   SWITCH,
   ZONE,
+  ZONE_OR_EXCEPTION,
   byZone,
   choice,
   integer,
@@ -71,8 +72,9 @@ export const SCHEMA = {
   host: many(pair(NAME, ADDRESS), [], "A static answer, with its reverse name"),
   hosts: optional(FILE, "Static answers in the form of /etc/hosts; watched"),
   hostTtl: one(SECONDS, 30, "The TTL of static answers"),
+  hostReverse: one(SWITCH, true, "Answer the reverse names of static hosts"),
   rewrite: many(REWRITE, [], "Answer a name with another's records: NAME=NAME, *.SUFFIX=*.SUFFIX or /REGEX/=NAME"),
-  noAaaa: many(ZONE, [], "Give AAAA queries under this zone an empty answer; . for all"),
+  noAaaa: many(ZONE_OR_EXCEPTION, [], "Give AAAA queries under this zone an empty answer; . for all, !ZONE to exempt one"),
 
   firewall: one(
     choice("enforce", "audit", "strict", "off"),
@@ -85,7 +87,7 @@ export const SCHEMA = {
   relay: many(CIDR, [], "Clients that are resolvers themselves, such as CoreDNS seen from a shim"),
   clients: optionalMany(
     CIDR,
-    "Who may ask (default: loopback, private, link-local and shared ranges, and --cluster-cidr)",
+    "Who may ask (default: loopback, private, link-local and shared ranges, --cluster-cidr and --relay)",
   ),
   rateLimit: one(
     integer(0, 10_000_000),
@@ -110,6 +112,7 @@ export const SCHEMA = {
   ),
   serveStale: one(SECONDS, 86_400, "How long past its expiry an answer may stand in for a failing upstream"),
   prefetch: one(SWITCH, true, "Refresh names in demand before they expire"),
+  rotate: one(SWITCH, false, "Rotate the addresses in each answer"),
 
   policy: many(
     byZone(choice("sequential", "random", "round-robin")),

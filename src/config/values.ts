@@ -98,6 +98,16 @@ export const ZONE: Kind<Name> = {
   parse: (given) => parseName(given.replace(/^\.(?=\w)/, ""), /^[\w./-]+$/),
 };
 
+/** A zone, and false if a `!` stands before it. */
+export const ZONE_OR_EXCEPTION: Kind<[Name, boolean]> = {
+  value: "[!]ZONE",
+  accepts: `${ZONE.accepts}, with ! before it for an exception`,
+  parse(given) {
+    const zone = ZONE.parse(given.replace(/^!/, ""));
+    return zone && [zone, !given.startsWith("!")];
+  },
+};
+
 export const NAME: Kind<Name> = {
   ...ZONE,
   value: "NAME",

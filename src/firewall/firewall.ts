@@ -56,6 +56,11 @@ export class Firewall {
     this.shortNames = new ShortNames(topology, this.facts, evidence);
   }
 
+  /** The one name that cluster DNS must know. */
+  get apiService(): Name {
+    return this.facts.apiService;
+  }
+
   /** The first rule that fits decides. With `shortcut`, a walk's first step may be answered for the whole walk. */
   decide(name: Name, type: number, shortcut: boolean): Verdict {
     const { topology, policy } = this;
@@ -79,10 +84,9 @@ export class Firewall {
 
   /** For a cluster name that cluster DNS, asked by us, has passed back to us. */
   decideReturned(name: Name): Verdict {
-    const { apiService } = this.facts;
     if (!this.topology.isUnderCluster(name)) return CLUSTER_ABSENT;
-    // A server that knows the cluster passes on only what it lacks. One that passes on even this name is a loop.
-    return !name.equals(apiService) && this.evidence.inCluster(apiService) === "present" ? CLUSTER_ABSENT : LOOP;
+    // A server that knows the cluster passes on only what it lacks. Any other may be passing on everything.
+    return this.evidence.inCluster(this.apiService) === "present" ? CLUSTER_ABSENT : LOOP;
   }
 
   private clusterLacks(name: Name): boolean {

@@ -133,9 +133,7 @@ export function skipUnderscores(name: Name, to: number): number {
 }
 
 function tableOf(names: readonly Name[]): NameTable<Name> {
-  const table = new NameTable<Name>();
-  for (const name of names) table.set(name, name);
-  return table;
+  return new NameTable(names.map((name) => [name, name] as const));
 }
 
 function octet(name: Name, label: number): number {

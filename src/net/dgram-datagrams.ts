@@ -2,7 +2,6 @@
 import { type RemoteInfo, type Socket, type SocketOptions, createSocket } from "node:dgram";
 import { once } from "node:events";
 import { isIPv6 } from "node:net";
-import { networkInterfaces } from "node:os";
 import { codeOf } from "../errors.js";
 import type { Loop } from "../loop.js";
 import { MAX_UDP } from "../wire/constants.js";
@@ -18,6 +17,7 @@ import {
   type UdpListener,
   type UdpSocket,
 } from "./datagrams.js";
+import { localAddresses } from "./own-addresses.js";
 
 /** Node 22.12 added `reusePort`, for the systems whose kernel spreads the load. */
 const [MAJOR, MINOR] = process.versions.node.split(".").map(Number);
@@ -160,10 +160,4 @@ export class DgramDatagrams implements Datagrams {
     if (peer[PEER_SCOPE] > 0) return `${host}%${this.zones[peer[PEER_SCOPE]]}`;
     return v6 && !host.includes(":") ? `::ffff:${host}` : host;
   }
-}
-
-function localAddresses(): string[] {
-  return Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) =>
-    addresses.map(({ address, scopeid }) => (scopeid ? `${address}%${name}` : address)),
-  );
 }

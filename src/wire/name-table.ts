@@ -16,6 +16,10 @@ export class NameTable<T> {
   private slots = new Int32Array(8);
   private mostLabels = 0;
 
+  constructor(entries: Iterable<readonly [Name, T]> = []) {
+    for (const [name, value] of entries) this.set(name, value);
+  }
+
   get size(): number {
     return this.values.length;
   }

@@ -1,5 +1,7 @@
 // An upstream's reply, checked and made fit to keep. Allocates nothing.
 import {
+  A,
+  AAAA,
   ANCOUNT,
   ANY,
   ARCOUNT,
@@ -21,7 +23,7 @@ import {
   TTL,
   TYPE,
 } from "./constants.js";
-import { copyRecords } from "./copy.js";
+import { copyRecords, sameName } from "./copy.js";
 import { Packet } from "./packet.js";
 
 /** Room for the largest message and an OPT, which is added before the size is checked. */
@@ -126,5 +128,30 @@ export function ageTtls(message: Packet, age: number, floor: number): void {
     const fixed = message.skipName(at);
     message.set32(fixed + TTL, Math.max(message.get32(fixed + TTL) - age, floor));
     at = fixed + RDATA + message.get16(fixed + RDLENGTH);
+  }
+}
+
+/** Swaps the first address among the answers with another of the same name and type, chosen by `turn`. */
+export function rotateAddresses(message: Packet, turn: number): void {
+  const type = message.get16(firstRecord(message) - QUESTION_FIXED + TYPE);
+  if (type !== A && type !== AAAA) return;
+  const size = type === A ? 4 : 16;
+  let first = 0;
+  let count = 0;
+  for (let left = message.get16(ANCOUNT), at = firstRecord(message); left > 0; left--, at = skipRecord(message, at)) {
+    const fixed = message.skipName(at);
+    const isAddress = message.get16(fixed + TYPE) === type && message.get16(fixed + RDLENGTH) === size;
+    if (count === 0) first = at;
+    if (isAddress && sameName(message, at, message, first)) count++;
+    else if (count > 0) break;
+  }
+  if (count < 2) return;
+  let other = first;
+  for (let skip = turn % count; skip > 0; skip--) other = skipRecord(message, other);
+  const { bytes } = message;
+  for (let a = message.skipName(first) + RDATA, b = message.skipName(other) + RDATA, i = 0; i < size; i++) {
+    const byte = bytes[a + i];
+    bytes[a + i] = bytes[b + i];
+    bytes[b + i] = byte;
   }
 }

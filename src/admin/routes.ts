@@ -1,0 +1,19 @@
+import type { Proxy } from "../proxy.js";
+import { type HttpHandler, sendText } from "./http.js";
+
+const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
+
+export function adminRoutes(proxy: Proxy): HttpHandler {
+  return async (request, response) => {
+    const [path] = (request.url ?? "").split("?", 1);
+    if (request.method !== "GET" && request.method !== "HEAD") {
+      response.setHeader("allow", "GET, HEAD");
+      return sendText(response, 405, "The admin port is read-only.");
+    }
+    // The thread that answers this is the one that serves. Nothing that it could report would be cured by a restart.
+    if (path === "/health") return sendText(response, 200, "OK");
+    if (path === "/ready") return sendText(response, proxy.unready ? 503 : 200, proxy.unready ? `Not ready: ${proxy.unready}` : "OK");
+    if (path === "/metrics") return sendText(response, 200, await proxy.metrics(), METRICS_TYPE);
+    sendText(response, 404, "Not found. There are /metrics, /health and /ready.");
+  };
+}

@@ -1,0 +1,63 @@
+import { type Config, cacheLimits, resolveConfig, usesResolvConf } from "../../config/config.js";
+import { readHosts } from "../../config/hosts-file.js";
+import type { Options } from "../../config/options.js";
+import { SETTINGS, keyOf } from "../../config/schema.js";
+import { SETTING_FLAGS, gatherOptions } from "../../config/sources.js";
+import { SystemResolvers } from "../../config/system-resolvers.js";
+import { DNS_PORT } from "../../config/values.js";
+import { optionsToYaml } from "../../config/yaml.js";
+import { reaches } from "../../net/own-addresses.js";
+import { NEARBY_RANGES } from "../../server/gate.js";
+import { SILENT } from "../../telemetry/logger.js";
+import { readCa } from "../../upstream/links.js";
+import { Name } from "../../wire/name.js";
+import { helpText, parseArguments, refusePositionals } from "../flags.js";
+
+const INTRO = `
+Usage: dnsweir check [FLAGS]
+
+Takes the flags, variables and file of "dnsweir serve", and prints the config that they come to, as a config file.
+Exits 2 if a value is wrong. It sends no query.
+`;
+
+const FLAGS = { json: { help: "Print JSON" }, ...SETTING_FLAGS };
+
+export async function run(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, FLAGS);
+  if (args.isOn("help")) {
+    process.stdout.write(helpText(INTRO, FLAGS));
+    return 0;
+  }
+  refusePositionals(args);
+  const given = gatherOptions(args, process.env);
+  const config = resolveConfig(given);
+  const hosts = readHosts(config.hosts);
+  readCa(config);
+  const system = new SystemResolvers(config.resolvConf, SILENT);
+  system.read((host) => reaches({ host, port: DNS_PORT }, config.listen), false);
+  const effective = effectiveOptions(given, config, system);
+
+  const needed = usesResolvConf(config);
+  if (needed && system.problem) process.stderr.write(`dnsweir: ${system.problem} "serve" would wait for it, not ready.\n`);
+  if (args.isOn("json")) {
+    const keys = Object.fromEntries(Object.entries(effective).map(([name, value]) => [keyOf(name), value]));
+    process.stdout.write(`${JSON.stringify({ ...keys, nameservers: needed ? system.nameservers : undefined }, undefined, 2)}\n`);
+    return 0;
+  }
+  if (needed) process.stdout.write(`# resolv.conf stands for: ${system.nameservers.join(", ") || "nothing yet"}\n`);
+  if (config.hosts) process.stdout.write(`# the hosts file has ${hosts.length} entries\n`);
+  process.stdout.write(optionsToYaml(effective));
+  return 0;
+}
+
+function effectiveOptions(given: Options, config: Config, system: SystemResolvers): Options {
+  const { entries, bytes } = cacheLimits(config);
+  const derived: Options = {
+    search: system.search.filter((suffix) => !Name.of(suffix).endsWith(config.clusterDomain)),
+    clients: [NEARBY_RANGES, given.clusterCidr ?? [], given.relay ?? []].flat(),
+    cacheEntries: entries,
+    cacheBytes: bytes,
+  };
+  const all = SETTINGS.map(([name, { initial }]) => [name, given[name] ?? derived[name] ?? initial]);
+  return { ...(Object.fromEntries(all) as Options), adminToken: given.adminToken && "(hidden)" };
+}

@@ -1,0 +1,21 @@
+import { SETTING_FLAGS, configPath, gatherOptions } from "../../config/sources.js";
+import { helpText, parseArguments, refusePositionals } from "../flags.js";
+import { runService } from "../service.js";
+
+const INTRO = `
+Usage: dnsweir serve [FLAGS]
+
+Serves DNS. Each flag is also a key of the config file and a variable: --cluster-dns is cluster-dns and
+DNSWEIR_CLUSTER_DNS. A flag wins over a variable, and that over the file. … marks a flag that can be repeated.
+`;
+
+export async function run(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, SETTING_FLAGS);
+  if (args.isOn("help")) {
+    process.stdout.write(helpText(INTRO, SETTING_FLAGS));
+    return 0;
+  }
+  refusePositionals(args);
+  const path = configPath(args, process.env);
+  return runService({ load: () => gatherOptions(args, process.env), files: path === undefined ? [] : [path] });
+}

@@ -1,0 +1,30 @@
+import { isIP } from "node:net";
+import { networkInterfaces } from "node:os";
+import { type Endpoint, addressBytes, addressText, isLoopback, isWildcard } from "./address.js";
+
+/** The addresses of this host's interfaces. None where a sandbox forbids listing them. */
+export function localAddresses(): string[] {
+  try {
+    return Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) =>
+      addresses.map(({ address, scopeid }) => (scopeid ? `${address}%${name}` : address)),
+    );
+  } catch {
+    return [];
+  }
+}
+
+/** Whether a query sent to `target` is sure to arrive at one of the `listeners`. The loop tag finds the other cases. */
+export function reaches(target: Endpoint, listeners: readonly Endpoint[]): boolean {
+  if (!isIP(target.host)) return false;
+  const host = plain(target.host);
+  return listeners.some((own) => {
+    if (own.port !== target.port) return false;
+    if (plain(own.host) === host || (isWildcard(host) && isLoopback(own.host))) return true;
+    const hears = isWildcard(own.host) && (isIP(own.host) === 6 || isIP(host) === 4);
+    return hears && localAddresses().some((address) => plain(address) === host);
+  });
+}
+
+function plain(host: string): string {
+  return addressText(addressBytes(host));
+}

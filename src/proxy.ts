@@ -1,0 +1,200 @@
+// The library's entry.
+import { EventEmitter } from "node:events";
+import type { HttpListener } from "./admin/http.js";
+import { type Config, resolveConfig } from "./config/config.js";
+import type { Options } from "./config/options.js";
+import { keyOf } from "./config/schema.js";
+import { Engine } from "./engine.js";
+import { DnsweirError } from "./errors.js";
+import { createIdentity } from "./identity.js";
+import { type Clock, SYSTEM_CLOCK } from "./loop.js";
+import { type Addon, addonFailure, loadAddon } from "./net/addon.js";
+import { type Endpoint, endpointText } from "./net/address.js";
+import { type MetricFamily, counter, gauge } from "./telemetry/families.js";
+import { type Logger, SILENT } from "./telemetry/logger.js";
+import { renderFamilies } from "./telemetry/merge.js";
+import { processMetrics } from "./telemetry/process-metrics.js";
+import type { VerdictEvent } from "./telemetry/verdict-event.js";
+import { VERSION } from "./version.js";
+import type { WorkerPool } from "./workers/pool.js";
+
+export type { FirewallMode, Options } from "./config/options.js";
+export { DnsweirError, type ErrorCode } from "./errors.js";
+export type { Rule } from "./firewall/verdict.js";
+export type { Clock } from "./loop.js";
+export type { Endpoint } from "./net/address.js";
+export type { MetricFamily } from "./telemetry/families.js";
+export type { Logger } from "./telemetry/logger.js";
+export type { Outcome, VerdictEvent } from "./telemetry/verdict-event.js";
+
+/** The command's settings, with the same defaults, except that there is no admin port unless one is given. */
+export interface ProxyOptions extends Options {
+  /** A pino logger fits. Without one, nothing is logged. */
+  logger?: Logger;
+  /** For the first thread; further workers use the system's. */
+  clock?: Clock;
+}
+
+interface ProxyEvents {
+  verdict: [event: VerdictEvent];
+  newListener: [name: string | symbol];
+  removeListener: [name: string | symbol];
+}
+
+/** The longest that a lookup takes, and a little more. */
+const GRACE_MS = 4000;
+/** These shape the process, and a reload leaves them as they are. */
+const FIXED = ["workers", "sockets", "admin", "kubeconfig", "watchApi", "nodeName"] as const;
+
+/** Checks the options, and throws a `DNSWEIR_CONFIG` error if one is wrong. Nothing is opened before `start`. */
+export function createProxy(options: ProxyOptions = {}): Proxy {
+  return new Proxy(options);
+}
+
+export class Proxy extends EventEmitter<ProxyEvents> {
+  private options: Options;
+  private config: Config;
+  private readonly log: Logger;
+  private readonly clock: Clock;
+  private engine: Engine | undefined;
+  private pool: WorkerPool | undefined;
+  private admin: HttpListener | undefined;
+  private state: "new" | "starting" | "serving" | "closed" = "new";
+  private readonly collectors: (() => MetricFamily[])[] = [];
+  /** Start, reloads and close take their turns. */
+  private latest: Promise<unknown> = Promise.resolve();
+
+  constructor({ logger = SILENT, clock = SYSTEM_CLOCK, ...options }: ProxyOptions) {
+    super();
+    this.options = { ...options, admin: options.admin ?? "off" };
+    this.config = resolveConfig(this.options);
+    this.log = logger;
+    this.clock = clock;
+    this.on("newListener", (name) => name === "verdict" && this.emitVerdicts(true));
+    this.on("removeListener", () => this.emitVerdicts(this.listenerCount("verdict") > 0));
+  }
+
+  /** Where it serves, with the ports that it was given. */
+  get addresses(): Endpoint[] {
+    return this.engine?.addresses ?? [];
+  }
+
+  get adminAddress(): Endpoint | undefined {
+    return this.admin?.address;
+  }
+
+  /** Why it should not be sent queries now, or undefined if it is ready. An upstream's outage is no such reason. */
+  get unready(): string | undefined {
+    return this.state === "serving" ? this.engine?.unready : `dnsweir is ${this.state === "closed" ? "stopping" : "starting"}.`;
+  }
+
+  /** Resolves once every address is served. If it fails, nothing is left open. */
+  start(): Promise<void> {
+    return this.inTurn(async () => {
+      if (this.state !== "new") throw new DnsweirError("DNSWEIR_STATE", "A proxy starts once. Create another to serve again.");
+      this.state = "starting";
+      try {
+        await this.open();
+        this.state = "serving";
+      } catch (error) {
+        await this.shutDown(0);
+        throw error;
+      }
+    });
+  }
+
+  /** Changes to these options, without losing a query or the cache. If they are wrong it throws, and nothing changes. */
+  reload(options: Options): Promise<void> {
+    return this.inTurn(async () => {
+      if (this.state !== "serving") throw new DnsweirError("DNSWEIR_STATE", "Only a proxy that is serving can be reloaded.");
+      const wanted = resolveConfig({ ...options, admin: options.admin ?? this.options.admin });
+      const kept = { ...options, ...Object.fromEntries(FIXED.map((name) => [name, this.options[name]])) };
+      const config = resolveConfig(kept);
+      await this.engine?.configure(config);
+      await this.pool?.configure(kept, this.addresses);
+      this.options = kept;
+      this.config = config;
+      const keys = FIXED.filter((name) => JSON.stringify(wanted[name]) !== JSON.stringify(config[name])).map(keyOf);
+      if (keys.length > 0) this.log.warn({ keys }, "these settings change only with a restart");
+    });
+  }
+
+  /** Stops taking queries, answers those in flight for `graceMs` at most, and closes everything. */
+  close(graceMs: number = GRACE_MS): Promise<void> {
+    return this.inTurn(() => this.shutDown(graceMs));
+  }
+
+  /** Adds metrics of your own to those of `metrics` and `/metrics`. */
+  addMetrics(collect: () => MetricFamily[]): void {
+    this.collectors.push(collect);
+  }
+
+  /** All threads' metrics, in Prometheus's text format. */
+  async metrics(): Promise<string> {
+    const { pool, engine } = this;
+    const own = [
+      gauge("dnsweir_build_info", "The versions in use.", [{ labels: { version: VERSION, node: process.versions.node }, value: 1 }]),
+      gauge("dnsweir_ready", "Whether /ready succeeds.", Number(this.unready === undefined)),
+      gauge("dnsweir_workers", "Threads that serve.", 1 + (pool?.size ?? 0)),
+      counter("dnsweir_worker_restarts_total", "Workers that died and were replaced.", pool?.restarts ?? 0),
+      ...this.collectors.flatMap((collect) => collect()),
+      ...processMetrics(),
+    ];
+    return renderFamilies([this.state === "serving" && engine ? engine.metrics() : [], ...((await pool?.metrics()) ?? []), own]);
+  }
+
+  private async open(): Promise<void> {
+    const { config, log, clock } = this;
+    const addon = this.chooseSockets();
+    const identity = createIdentity(config.workers);
+    this.engine = new Engine({ identity, clock, log, addon, first: true });
+    const wanted = this.listenerCount("verdict") > 0;
+    this.emitVerdicts(wanted);
+    await this.engine.configure(config);
+    if (config.workers > 1 && addon) {
+      const { WorkerPool } = await import("./workers/pool.js");
+      this.pool = new WorkerPool(identity, log, (event) => this.emit("verdict", event));
+      this.pool.emitVerdicts(wanted);
+      await this.pool.start(config.workers - 1, this.options, this.addresses);
+    } else if (config.workers > 1) {
+      log.warn({ workers: config.workers }, "workers need the socket addon: one thread serves");
+    }
+    if (config.admin) {
+      const [{ serveHttp }, { adminRoutes }] = await Promise.all([import("./admin/http.js"), import("./admin/routes.js")]);
+      this.admin = await serveHttp(config.admin, config.freebind, adminRoutes(this));
+    }
+    const admin = this.admin && endpointText(this.admin.address);
+    const fields = { listen: this.addresses.map(endpointText), admin, firewall: config.firewall, sockets: addon ? "native" : "dgram" };
+    log.info({ ...fields, version: VERSION }, "serving");
+  }
+
+  private chooseSockets(): Addon | undefined {
+    const { sockets } = this.config;
+    const addon = sockets === "dgram" ? undefined : loadAddon();
+    if (addon || sockets === "dgram") return addon;
+    const cure = "Install a C compiler and run `npm rebuild dnsweir`";
+    if (sockets === "native") {
+      throw new DnsweirError("DNSWEIR_ENVIRONMENT", `sockets is native, but the addon did not load: ${addonFailure()}. ${cure}.`);
+    }
+    this.log.warn({ reason: addonFailure() }, `the socket addon did not load, so node:dgram serves, at more CPU a query. ${cure}`);
+    return undefined;
+  }
+
+  private async shutDown(graceMs: number): Promise<void> {
+    if (this.state === "closed") return;
+    this.state = "closed";
+    await Promise.all([this.admin?.close(), this.pool?.close(graceMs), this.engine?.close(graceMs)]);
+  }
+
+  private emitVerdicts(wanted: boolean): void {
+    // After the turn, so that a listener cannot disturb a query that is being served.
+    this.engine?.onVerdict(wanted ? (event) => queueMicrotask(() => this.emit("verdict", event)) : undefined);
+    this.pool?.emitVerdicts(wanted);
+  }
+
+  private inTurn(work: () => Promise<void>): Promise<void> {
+    const result = this.latest.then(work);
+    this.latest = result.catch(() => {});
+    return result;
+  }
+}

@@ -1,0 +1,79 @@
+// Metrics as plain data, in the form that prom-client renders and merges. Serving counts in typed arrays, and builds
+// these only when it is scraped.
+
+export type Labels = Record<string, string>;
+
+export interface Sample {
+  labels: Labels;
+  value: number;
+  /** For the series of a histogram. */
+  metricName?: string;
+}
+
+export interface MetricFamily {
+  name: string;
+  help: string;
+  type: "counter" | "gauge" | "histogram";
+  values: Sample[];
+  /** How the workers' values become one. */
+  aggregator: "sum" | "min" | "first";
+}
+
+type Values = number | Sample[];
+
+function family(type: MetricFamily["type"], name: string, help: string, values: Values): MetricFamily {
+  return { name, help, type, values: typeof values === "number" ? [{ labels: {}, value: values }] : values, aggregator: "sum" };
+}
+
+export function counter(name: string, help: string, values: Values): MetricFamily {
+  return family("counter", name, help, values);
+}
+
+export function gauge(name: string, help: string, values: Values, aggregator: MetricFamily["aggregator"] = "sum"): MetricFamily {
+  return { ...family("gauge", name, help, values), aggregator };
+}
+
+export function histogram(name: string, help: string, series: [Labels, Histogram][]): MetricFamily {
+  return family("histogram", name, help, series.flatMap(([labels, counts]) => counts.samples(name, labels)));
+}
+
+/** One sample for each key of `counts`, under the label `label`. */
+export function byLabel(label: string, counts: Readonly<Record<string, number>>, more: Labels = {}): Sample[] {
+  return Object.entries(counts).map(([key, value]) => ({ labels: { ...more, [label]: key }, value }));
+}
+
+/** CoreDNS's bounds, in seconds: sixteen, doubling from a quarter of a millisecond. */
+export const SECONDS_BOUNDS: readonly number[] = Array.from({ length: 16 }, (_, i) => 0.00025 * 2 ** i);
+
+/** Observes whole numbers, so that no caller boxes a double. `unit` is what 1 stands for, such as 1e-6 s. */
+export class Histogram {
+  private readonly limits: Int32Array;
+  /** One for each bound, one for what is above them all, and the sum. */
+  private readonly counts: Float64Array;
+
+  constructor(
+    private readonly bounds: readonly number[] = SECONDS_BOUNDS,
+    private readonly unit = 1e-6,
+  ) {
+    this.limits = Int32Array.from(bounds, (bound) => Math.round(bound / unit));
+    this.counts = new Float64Array(bounds.length + 2);
+  }
+
+  observe(value: number): void {
+    const { limits, counts } = this;
+    let bucket = 0;
+    while (bucket < limits.length && value > limits[bucket]) bucket++;
+    counts[bucket]++;
+    counts[limits.length + 1] += value;
+  }
+
+  samples(name: string, labels: Labels): Sample[] {
+    let total = 0;
+    const buckets = [...this.bounds, "+Inf"].map((bound, i) => {
+      total += this.counts[i];
+      return { metricName: `${name}_bucket`, labels: { ...labels, le: String(bound) }, value: total };
+    });
+    const sum = this.counts[this.bounds.length + 1] * this.unit;
+    return [...buckets, { metricName: `${name}_sum`, labels, value: sum }, { metricName: `${name}_count`, labels, value: total }];
+  }
+}

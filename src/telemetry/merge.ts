@@ -1,0 +1,21 @@
+import { createRequire } from "node:module";
+import type * as Prom from "prom-client";
+import type { MetricFamily } from "./families.js";
+
+/** Loaded at the first scrape: a proxy that nobody scrapes never pays its memory. */
+function aggregate(threads: MetricFamily[][]): Prom.Registry {
+  const { AggregatorRegistry } = createRequire(import.meta.url)("prom-client") as typeof Prom;
+  return AggregatorRegistry.aggregate(threads);
+}
+
+/** Makes one set of metrics from several. Series with the same name and labels become one. */
+export function mergeFamilies(threads: MetricFamily[][]): MetricFamily[] {
+  return aggregate(threads)
+    .getMetricsAsArray()
+    .map((metric) => (metric as unknown as { get(): MetricFamily }).get());
+}
+
+/** The same, in Prometheus's text format. */
+export function renderFamilies(threads: MetricFamily[][]): Promise<string> {
+  return aggregate(threads).metrics();
+}

@@ -1,0 +1,349 @@
+// Takes each flight from its first send to its end: resends, the next server, TCP after truncation, health checks.
+// There are no promises or closures on the UDP path, and one shared timer. No flight ends within the call that
+// starts it, so a caller can always add its waiter first.
+import { KEY_QUESTION, Key } from "../cache/key.js";
+import { codeOf, messageOf } from "../errors.js";
+import type { Loop } from "../loop.js";
+import type { Datagrams } from "../net/datagrams.js";
+import {
+  BADVERS, CLASSIC_UDP, FLAGS, FORMERR, HEADER, ID, IN, MAX_MESSAGE, NOERROR, NOTIMP, NS, NXDOMAIN, OPCODE, QDCOUNT, QR,
+  RCODE, REFUSED, SERVFAIL, TC,
+} from "../wire/constants.js";
+import type { Hasher } from "../wire/hash.js";
+import { Name } from "../wire/name.js";
+import { Packet } from "../wire/packet.js";
+import { Reply } from "../wire/reply.js";
+import { type Flight, Flights, type Waiter } from "./flights.js";
+import { Port, type PortHandler } from "./ports.js";
+import { type QueryWriter, hasQuestion } from "./queries.js";
+import type { Route } from "./route.js";
+import type { Router } from "./router.js";
+import type { Failure, Server } from "./server.js";
+import {
+  CHECK_MS, GIVE_UP_MS, LOOP_CHECK_MS, PATIENT_MS, PLAIN_MS, RESEND_MS, RETRY_MS, SECOND_OPINION_MS, SILENT_MS,
+  STREAM_SILENT_MS, UNREACHABLE_MS,
+} from "./timeouts.js";
+
+export interface Outcomes {
+  /** The flight has ended: with a reply that says whether the name exists, or with none. */
+  learn(flight: Flight, reply: Reply | undefined): void;
+  /** The wait is over. Without a reply, the flight has failed or the waiter's own time is up. */
+  wake(waiter: Waiter, reply: Reply | undefined): void;
+}
+
+export interface ForwarderParts {
+  loop: Loop;
+  datagrams: Datagrams;
+  router: Router;
+  hasher: Hasher;
+  writer: QueryWriter;
+  /** The label of names that cannot exist. */
+  madeUp: Name;
+  outcomes: Outcomes;
+}
+
+export class Forwarder implements PortHandler {
+  private readonly flights = new Flights();
+  private readonly query = new Packet(CLASSIC_UDP);
+  private readonly streamed = new Packet(MAX_MESSAGE);
+  private readonly reply = new Reply();
+  private readonly name = new Name();
+  private readonly checkKey = new Key();
+  private readonly loop: Loop;
+
+  constructor(private readonly parts: ForwarderParts) {
+    this.loop = parts.loop;
+    this.loop.addTask(() => Math.min(this.tickServers(), this.tickFlights()));
+  }
+
+  /** The flight for this key: one under way, or else a new one. Undefined if the client is over its budget. */
+  join(key: Key, route: Route, client: number): Flight | undefined {
+    const running = this.flights.withKey(key);
+    if (running !== undefined || this.flights.full || !route.flights.take(client)) return running;
+    const flight = this.flights.add(key, route);
+    flight.client = client;
+    flight.startedAt = this.loop.now;
+    this.advance(flight);
+    return flight;
+  }
+
+  /** False if the client is over its budget. */
+  wait(flight: Flight, waiter: Waiter): boolean {
+    if (!flight.route.waiting.take(waiter.clientHash)) return false;
+    flight.addWaiter(waiter);
+    this.loop.wakeAt(waiter.wakeAt);
+    return true;
+  }
+
+  markDown(server: Server, cause: Failure, reason?: string): void {
+    server.failures[cause]++;
+    if (cause === "loop") server.checkAt = this.loop.now + LOOP_CHECK_MS;
+    server.markDown(cause, this.loop.now, reason);
+    if (!server.checking) this.loop.wakeAt(server.checkAt);
+  }
+
+  onDatagram(port: Port, packet: Packet, cut: boolean): void {
+    const flight = packet.length < HEADER ? undefined : this.flights.withId(packet.get16(ID));
+    // A reply to a resend may come after the flight has ended.
+    if (flight === undefined || !flight.leftFrom(port)) return;
+    if (cut) packet.set16(FLAGS, packet.get16(FLAGS) | TC);
+    this.onMessage(flight, port.server, packet, false);
+  }
+
+  onUnreachable(port: Port, code: string): void {
+    this.markDown(port.server, "unreachable", code);
+    for (let i = 0; i < this.flights.size; i++) {
+      const flight = this.flights.all[i];
+      if (flight.server !== port.server || !flight.leftFrom(port)) continue;
+      flight.unreachable = true;
+      this.advance(flight);
+    }
+  }
+
+  /** Gives up on the present server, and asks the next. */
+  private advance(flight: Flight): void {
+    const { spent, checks } = flight;
+    if (flight.server) spent.push(flight.server);
+    const server = checks ? (spent.length === 0 ? checks : undefined) : flight.route.pick(spent);
+    if (server !== undefined) return this.begin(flight, server);
+    flight.server = undefined;
+    this.lookAgain(flight, this.mayRetry(flight) ? RETRY_MS : 0);
+  }
+
+  private begin(flight: Flight, server: Server): void {
+    flight.server = server;
+    flight.serverSince = this.loop.now;
+    flight.sends = 0;
+    flight.doubt = undefined;
+    flight.plain = server.plainUntil > this.loop.now;
+    flight.stream = server.spec.protocol !== "udp";
+    this.send(flight, server);
+  }
+
+  private send(flight: Flight, server: Server): void {
+    const { query } = this;
+    this.parts.writer.write(query, flight, server);
+    server.queries++;
+    const sends = ++flight.sends;
+    if (flight.stream) {
+      this.lookAgain(flight, STREAM_SILENT_MS);
+      return this.sendOverLink(flight, server);
+    }
+    this.lookAgain(flight, sends === 1 ? RESEND_MS : sends === 2 ? SILENT_MS - RESEND_MS : PATIENT_MS);
+    try {
+      const port = Port.take(server, this.parts.datagrams, this);
+      flight.ports[flight.portCount++] = port;
+      port.socket.send(query, undefined);
+    } catch (error) {
+      this.markDown(server, "unreachable", codeOf(error) ?? messageOf(error));
+      flight.unreachable = true;
+      this.advance(flight);
+    }
+  }
+
+  private sendOverLink(flight: Flight, server: Server): void {
+    const { generation } = flight;
+    server.link.send(this.query.bytes.slice(0, this.query.length), (result) =>
+      this.loop.turn(() => {
+        if (flight.generation !== generation) return;
+        if (result instanceof Error) this.onLinkFailure(flight, server, result);
+        else if (result.length >= HEADER) this.onMessage(flight, server, this.streamed.load(result), true);
+      }),
+    );
+  }
+
+  private onLinkFailure(flight: Flight, server: Server, error: Error): void {
+    if (flight.server !== server) return;
+    if (flight.doubt !== "closed") {
+      flight.doubt = "closed";
+      return this.send(flight, server);
+    }
+    // A server whose TCP is broken still answers all that fits a datagram.
+    if (server.spec.protocol === "udp") server.failures.connection++;
+    else this.markDown(server, "connection", error.message);
+    flight.unreachable ||= server.spec.protocol !== "udp";
+    this.advance(flight);
+  }
+
+  private onMessage(flight: Flight, server: Server, message: Packet, overStream: boolean): void {
+    const { reply } = this;
+    const flags = message.get16(FLAGS);
+    const matches = hasQuestion(message, flight.key);
+    // A server that cannot read EDNS often leaves the question out of its complaint.
+    const complains = (flags & RCODE) === FORMERR || (flags & RCODE) === NOTIMP;
+    if ((flags & (QR | OPCODE)) !== QR || !(matches || (complains && message.get16(QDCOUNT) === 0))) {
+      server.failures.mismatch++;
+      return;
+    }
+    const truncated = (flags & TC) !== 0 && !overStream;
+    const readable = matches && !truncated && reply.read(message);
+    if (!readable && !truncated && !complains) {
+      server.failures.malformed++;
+      if (flight.server === server) flight.doubt = "garbage";
+      return;
+    }
+
+    server.heardAt = this.loop.now;
+    const rcode = readable ? reply.rcode : flags & RCODE;
+    if (flight.server === server) server.timed(rcode, ((this.loop.now - flight.serverSince) * 1000) | 0);
+    if (readable && (rcode === NOERROR || rcode === NXDOMAIN)) return this.succeed(flight, server);
+    // What a server that was given up on says now counts only if it is an answer.
+    if (flight.server !== server) return;
+    if (truncated) {
+      if (flight.stream) return;
+      flight.stream = true;
+      this.send(flight, server);
+    } else if ((complains || rcode >= BADVERS) && !flight.plain) {
+      server.failures["no-edns"]++;
+      flight.plain = true;
+      this.send(flight, server);
+    } else {
+      this.onError(flight, server, rcode, readable);
+    }
+  }
+
+  private succeed(flight: Flight, server: Server): void {
+    const { reply, name, loop } = this;
+    if (flight.plain && flight.server === server && server.plainUntil <= loop.now) server.plainUntil = loop.now + PLAIN_MS;
+    if (server.down !== "loop" || (flight.checks && server.downAt < flight.startedAt)) server.markUp(!flight.checks);
+    name.read(flight.key.bytes, KEY_QUESTION, flight.key.questionEnd);
+    this.parts.router.limitTtls(reply, name, flight.route);
+    if (reply.get16(FLAGS) & TC) reply.ttl = 0;
+    this.finish(flight, reply, true);
+  }
+
+  private onError(flight: Flight, server: Server, rcode: number, readable: boolean): void {
+    if (flight.checks) {
+      // Some servers refuse the root and serve the rest. That is a sign of life, unless refusing is why it is down.
+      if (rcode !== REFUSED) this.markDown(server, "servfail");
+      else if (server.down === "refused" || server.down === "loop") this.markDown(server, server.down);
+      else server.markUp(false);
+      this.finish(flight, undefined, false);
+    } else if (rcode === REFUSED) {
+      this.markDown(server, "refused");
+      this.check(server, flight.route);
+      this.advance(flight);
+    } else if (rcode !== SERVFAIL && rcode !== FORMERR && rcode < BADVERS && readable) {
+      // Such as NOTIMP for ANY: the server's own answer, to pass on and not to keep.
+      this.finish(flight, this.reply, false);
+    } else {
+      server.failures.servfail++;
+      if (!flight.route.hasOther(server, flight.spent)) return this.finish(flight, undefined, false);
+      flight.doubt = "servfail";
+      this.check(server, flight.route);
+      this.lookAgain(flight, SECOND_OPINION_MS);
+    }
+  }
+
+  private onDue(flight: Flight): void {
+    const { server, route, spent } = flight;
+    if (this.loop.now >= flight.startedAt + GIVE_UP_MS) return this.finish(flight, undefined, false);
+    if (server === undefined) {
+      if (!this.mayRetry(flight)) return this.finish(flight, undefined, false);
+      spent.length = 0;
+      return this.advance(flight);
+    }
+    if (flight.doubt === "servfail") return server.down ? this.advance(flight) : this.finish(flight, undefined, false);
+
+    const silent = server.heardAt < flight.serverSince;
+    if (silent && (flight.sends > 1 || server.spec.protocol !== "udp")) this.markDown(server, "timeout");
+    else server.failures.timeout++;
+    // A dead connection gives no sign. Once one flight has found it silent, the others need not drop the new one.
+    if (flight.stream && silent && server.resetAt <= flight.serverSince) {
+      server.resetAt = this.loop.now;
+      server.link.reset();
+    }
+    const hopeless = server.down !== undefined || flight.doubt === "garbage" || (flight.stream && server.spec.protocol === "udp");
+    if (!flight.checks && (!route.servers.includes(server) || (hopeless && route.hasOther(server, spent)))) {
+      return this.advance(flight);
+    }
+    // Its answer tells a slow name from a silent server.
+    if (silent) this.check(server, route);
+    this.send(flight, server);
+  }
+
+  private mayRetry(flight: Flight): boolean {
+    const waitingHelps = !flight.checks && (flight.unreachable || flight.route.servers.length === 0);
+    return waitingHelps && this.loop.now < flight.startedAt + UNREACHABLE_MS;
+  }
+
+  private lookAgain(flight: Flight, ms: number): void {
+    flight.dueAt = Math.min(this.loop.now + ms, flight.startedAt + GIVE_UP_MS);
+    this.loop.wakeAt(flight.dueAt);
+  }
+
+  private finish(flight: Flight, reply: Reply | undefined, conclusive: boolean): void {
+    const { route, checks } = flight;
+    const { outcomes } = this.parts;
+    if (checks) {
+      if (checks.down) checks.failedChecks++;
+      checks.checking = false;
+      checks.checkAt = Math.max(checks.checkAt, this.loop.now + CHECK_MS);
+      if (checks.down) this.loop.wakeAt(checks.checkAt);
+    } else {
+      route.flights.release(flight.client);
+      outcomes.learn(flight, conclusive ? reply : undefined);
+    }
+    let waiter = flight.takeWaiters();
+    this.flights.remove(flight);
+    while (waiter !== undefined) {
+      const { next } = waiter;
+      route.waiting.release(waiter.clientHash);
+      outcomes.wake(waiter, reply);
+      waiter = next;
+    }
+  }
+
+  /**
+   * Outside, a check asks for the root. Cluster DNS would pass that on and seem down with its own upstream, so a
+   * zone's server is asked for a made-up name in the zone. So is one that loops, as it may have the root cached.
+   */
+  private check(server: Server, route: Route): void {
+    if (server.checking || this.flights.full || (server.down === "loop" && server.checkAt > this.loop.now)) return;
+    const name = this.name.clear();
+    if (route.zone.labels > 0 || server.down === "loop") name.append(this.parts.madeUp);
+    name.append(route.zone);
+    const flight = this.flights.add(this.checkKey.set(this.parts.hasher, route.id, name, NS, IN, 0, undefined), route);
+    server.checking = true;
+    flight.checks = server;
+    flight.startedAt = this.loop.now;
+    this.advance(flight);
+  }
+
+  private tickServers(): number {
+    let next = Infinity;
+    for (const route of this.parts.router.routes) {
+      for (const server of route.servers) {
+        if (server.down === undefined || server.checking) continue;
+        if (server.checkAt <= this.loop.now) this.check(server, route);
+        else next = Math.min(next, server.checkAt);
+      }
+    }
+    return next;
+  }
+
+  /** From the back, since a flight that ends is replaced by the last. */
+  private tickFlights(): number {
+    const { flights, loop } = this;
+    let next = Infinity;
+    for (let i = flights.size - 1; i >= 0; i--) {
+      const flight = flights.all[i];
+      const { generation } = flight;
+      if (flight.dueAt <= loop.now) this.onDue(flight);
+      if (flight.generation !== generation) continue;
+      next = Math.min(next, flight.dueAt);
+      for (let waiter = flight.takeWaiters(); waiter !== undefined; ) {
+        const following = waiter.next;
+        if (waiter.wakeAt > loop.now) {
+          flight.addWaiter(waiter);
+          next = Math.min(next, waiter.wakeAt);
+        } else {
+          flight.route.waiting.release(waiter.clientHash);
+          this.parts.outcomes.wake(waiter, undefined);
+        }
+        waiter = following;
+      }
+    }
+    return next;
+  }
+}

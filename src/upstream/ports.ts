@@ -1,0 +1,55 @@
+// Source ports. The queries that leave for a server together share a new socket, which closes when the last of them
+// is done. So on a quiet node each query has a random port of its own, and under load each batch has.
+import type { Datagrams, Receiver, UdpSocket } from "../net/datagrams.js";
+import type { Packet } from "../wire/packet.js";
+import type { Server } from "./server.js";
+
+/** Past this many open ports to one server, its newest is used again until an older one closes. */
+const MAX_PORTS = 256;
+
+export interface PortHandler {
+  onDatagram(port: Port, packet: Packet, cut: boolean): void;
+  onUnreachable(port: Port, code: string): void;
+}
+
+export class Port implements Receiver {
+  readonly socket: UdpSocket;
+  private readonly batch: number;
+  private users = 0;
+
+  private constructor(
+    readonly server: Server,
+    datagrams: Datagrams,
+    private readonly handler: PortHandler,
+  ) {
+    this.socket = datagrams.connect(server.spec, this);
+    this.batch = datagrams.flushes;
+    server.ports++;
+  }
+
+  /** The port for a query that leaves now, to be released once. Throws a system error if none can be opened. */
+  static take(server: Server, datagrams: Datagrams, handler: PortHandler): Port {
+    let { port } = server;
+    if (port === undefined || (port.batch !== datagrams.flushes && server.ports < MAX_PORTS)) {
+      port = server.port = new Port(server, datagrams, handler);
+    }
+    port.users++;
+    return port;
+  }
+
+  release(): void {
+    if (--this.users > 0) return;
+    this.socket.close();
+    this.server.ports--;
+    if (this.server.port === this) this.server.port = undefined;
+  }
+
+  receive(packet: Packet, _peer: Int32Array, _socket: UdpSocket, cut: boolean): void {
+    this.handler.onDatagram(this, packet, cut);
+  }
+
+  fail(code: string): void {
+    // A full buffer of our own is a lost packet, and says nothing of the server.
+    if (code !== "EAGAIN" && code !== "ENOBUFS") this.handler.onUnreachable(this, code);
+  }
+}

@@ -1,0 +1,34 @@
+// The entry of each serving thread but the first.
+import { parentPort, workerData } from "node:worker_threads";
+import { Engine } from "../engine.js";
+import { messageOf } from "../errors.js";
+import { SYSTEM_CLOCK } from "../loop.js";
+import { loadAddon } from "../net/addon.js";
+import type { Logger } from "../telemetry/logger.js";
+import { type Call, type Message, type WorkerData, callsOf } from "./protocol.js";
+
+/** Past this many, log lines and events are dropped until the first thread has caught up. */
+const MAX_BACKLOG = 10_000;
+
+const { identity, backlog } = workerData as WorkerData;
+
+function tell(message: Message): void {
+  if (Atomics.load(backlog, 0) >= MAX_BACKLOG) return;
+  Atomics.add(backlog, 0, 1);
+  parentPort?.postMessage(message);
+}
+
+const at = (level: keyof Logger) => (fields: object, message: string) => tell({ kind: "log", level, fields, message });
+const log: Logger = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
+const engine = new Engine({ identity, clock: SYSTEM_CLOCK, log, addon: loadAddon(), first: false });
+const calls = callsOf(engine, (event) => tell({ kind: "verdict", event }));
+
+async function answer({ id, method, args }: Call): Promise<Message> {
+  try {
+    return { kind: "result", id, value: await (calls[method] as (...given: unknown[]) => unknown)(...args) };
+  } catch (error) {
+    return { kind: "result", id, error: messageOf(error) };
+  }
+}
+
+parentPort?.on("message", (call: Call) => void answer(call).then((result) => parentPort?.postMessage(result)));
