@@ -87,7 +87,11 @@ export class Engine {
     const sameCache = before?.cache.limits.entries === limits.entries && before.cache.limits.bytes === limits.bytes;
     const prepared: Prepared = {
       config,
-      policy: { allow: new Patterns(config.allow), deny: new Patterns(config.deny), strict: config.firewall === "strict" },
+      policy: {
+        allow: new Patterns(config.allow),
+        deny: new Patterns(config.deny),
+        strict: config.firewall === "strict",
+      },
       gate: new Gate(config, this.parts.loop.time),
       cache: sameCache ? before.cache : new Cache(limits, this.parts.loop),
       local: new Local(config, readHosts(config.hosts)),
@@ -120,9 +124,19 @@ export class Engine {
       gauge("dnsweir_cache_bytes", "Memory that those replies take.", cache.bytes),
       gauge("dnsweir_tcp_connections", "Open client connections.", tcp.size),
       counter("dnsweir_tcp_evictions_total", "Connections closed to keep within a limit.", tcp.evicted),
-      counter("dnsweir_udp_drops_total", "Queries that the kernel dropped because the socket's queue was full.", listeners.drops),
-      counter("dnsweir_internal_errors_total", "Faults in dnsweir's own code. Each costs one query at most.", this.faults),
-      ...(this.watcher ? [gauge("dnsweir_api_current", "Whether facts come from the API.", Number(this.watcher.current), "min")] : []),
+      counter(
+        "dnsweir_udp_drops_total",
+        "Queries that the kernel dropped because the socket's queue was full.",
+        listeners.drops,
+      ),
+      counter(
+        "dnsweir_internal_errors_total",
+        "Faults in dnsweir's own code. Each costs one query at most.",
+        this.faults,
+      ),
+      ...(this.watcher
+        ? [gauge("dnsweir_api_current", "Whether facts come from the API.", Number(this.watcher.current), "min")]
+        : []),
     ];
   }
 
@@ -155,8 +169,22 @@ export class Engine {
     const hosts = config.hosts === undefined ? [] : [config.hosts];
     // Watching starts before reading, so that no change falls between the two.
     this.unwatch = [
-      ...(files.length > 0 ? [watchFiles(() => files, () => this.replan(own))] : []),
-      ...(hosts.length > 0 ? [watchFiles(() => hosts, () => this.rereadHosts(own))] : []),
+      ...(files.length > 0
+        ? [
+            watchFiles(
+              () => files,
+              () => this.replan(own),
+            ),
+          ]
+        : []),
+      ...(hosts.length > 0
+        ? [
+            watchFiles(
+              () => hosts,
+              () => this.rereadHosts(own),
+            ),
+          ]
+        : []),
     ];
     this.replan(own);
   }
@@ -199,7 +227,10 @@ export class Engine {
     const { router, pipeline } = this.parts;
     if (router.routes.length === 0) return {};
     const routes = router.routes.map(({ name, servers }) => [name, servers.map(({ label }) => label)] as const);
-    return { ...Object.fromEntries(routes), search: pipeline.plan.topology.suffixes.map((suffix) => suffix.toString()) };
+    return {
+      ...Object.fromEntries(routes),
+      search: pipeline.plan.topology.suffixes.map((suffix) => suffix.toString()),
+    };
   }
 
   private async watchApi({ kubeconfig, watchApi, nodeName }: Config): Promise<void> {

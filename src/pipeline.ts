@@ -23,7 +23,17 @@ import type { Route } from "./upstream/route.js";
 import { CLUSTER_MS, GIVE_UP_MS, STALE_MS } from "./upstream/timeouts.js";
 import { addSoa, address, beginReply, composeAlias, composeRenamed } from "./wire/compose.js";
 import {
-  ANCOUNT, CLASSIC_UDP, FLAGS, MAX_MESSAGE, MAX_UDP, NOERROR, NXDOMAIN, OPT_BYTES, RCODE, REFUSED, SERVFAIL,
+  ANCOUNT,
+  CLASSIC_UDP,
+  FLAGS,
+  MAX_MESSAGE,
+  MAX_UDP,
+  NOERROR,
+  NXDOMAIN,
+  OPT_BYTES,
+  RCODE,
+  REFUSED,
+  SERVFAIL,
 } from "./wire/constants.js";
 import { Packet } from "./wire/packet.js";
 import { REPLY_CAPACITY, type Reply, ageTtls, rotateAddresses } from "./wire/reply.js";
@@ -101,7 +111,8 @@ export class Pipeline {
 
   learn(flight: Flight, reply: Reply | undefined): void {
     if (reply) this.plan.cache.store(flight.key, reply);
-    if (flight.factMs > 0) this.parts.facts.learn(flight.key, reply, reply ? Math.max(1000 * reply.ttl, flight.factMs) : 1000);
+    if (flight.factMs > 0)
+      this.parts.facts.learn(flight.key, reply, reply ? Math.max(1000 * reply.ttl, flight.factMs) : 1000);
   }
 
   private admit(query: Query, rcode: number): boolean {
@@ -186,7 +197,9 @@ export class Pipeline {
     const { subject } = query;
     const route = router.routeFor(subject);
     // A name that is only tried at cluster DNS must not go down with it.
-    const tried = route === router.cluster && (query.verdict === ALLOW || !(topology.isUnderCluster(subject) || topology.isClusterReverse(subject)));
+    const tried =
+      route === router.cluster &&
+      (query.verdict === ALLOW || !(topology.isUnderCluster(subject) || topology.isClusterReverse(subject)));
     if (tried) query.fallback = router.routeOutside(subject);
     this.fetch(query, route);
   }
@@ -205,7 +218,8 @@ export class Pipeline {
     if (entry && age < entry.ttl) {
       query.cache = "hit";
       if (age > 0) ageTtls(this.out, age, 0);
-      if (config.prefetch && cache.wantsRefresh(entry) && forwarder.join(this.key, route, query.clientHash)) counters.events[PREFETCH]++;
+      if (config.prefetch && cache.wantsRefresh(entry) && forwarder.join(this.key, route, query.clientHash))
+        counters.events[PREFETCH]++;
       return this.deliver(query);
     }
 
@@ -225,7 +239,15 @@ export class Pipeline {
     const { hasher, router, changes } = this.parts;
     const { cache, topology } = this.plan;
     const { subject } = query;
-    this.key.set(hasher, route.id, subject, query.type, query.class, flavourOf(query), route.perClient ? query.client : undefined);
+    this.key.set(
+      hasher,
+      route.id,
+      subject,
+      query.type,
+      query.class,
+      flavourOf(query),
+      route.perClient ? query.client : undefined,
+    );
     const entry = cache.find(this.key, this.out);
     return entry && route === router.cluster && changes.outdates(entry, subject, topology.services) ? undefined : entry;
   }
@@ -261,7 +283,9 @@ export class Pipeline {
     if (this.plan.config.rotate) rotateAddresses(out, (Math.random() * 0x10000) | 0);
     if (query.subject === query.name) return this.send(query, out, rcode);
     if (query.verdict !== SHORTCUT) {
-      return composeRenamed(composed, query, out) ? this.send(query, composed, rcode) : this.replyEmpty(query, SERVFAIL);
+      return composeRenamed(composed, query, out)
+        ? this.send(query, composed, rcode)
+        : this.replyEmpty(query, SERVFAIL);
     }
     const whole = rcode === NOERROR && composeAlias(composed, query, query.subject, out);
     if (whole && composed.length + OPT_BYTES <= sizeLimit(query)) this.send(query, composed, rcode);

@@ -99,7 +99,8 @@ export class Probes implements Evidence {
     const fact = this.known(name);
     if (fact === undefined) {
       const flight = this.probe(name, route);
-      if (flight && !route.down) this.waitFor(flight, Math.min(flight.startedAt + CLUSTER_MS, this.query.arrivedAt + A_WHILE));
+      if (flight && !route.down)
+        this.waitFor(flight, Math.min(flight.startedAt + CLUSTER_MS, this.query.arrivedAt + A_WHILE));
       return "unknown";
     }
     if (!fact.refreshing && fact.expiresAt - loop.time[0] < REFRESH_MS) {
@@ -133,7 +134,15 @@ export class Probes implements Evidence {
   private findOutside(name: Name, type: number, patience: number, mayAsk: boolean): Fact {
     const { query } = this;
     const route = this.parts.router.routeFor(name);
-    this.key.set(this.parts.hasher, route.id, name, type, IN, flavourOf(query), route.perClient ? query.client : undefined);
+    this.key.set(
+      this.parts.hasher,
+      route.id,
+      name,
+      type,
+      IN,
+      flavourOf(query),
+      route.perClient ? query.client : undefined,
+    );
     const fact = this.known(name);
     if (fact !== undefined) return fact.finding === "unknown" ? this.staleFact() : fact;
     if (!mayAsk) return UNKNOWN;

@@ -85,13 +85,16 @@ export class Proxy extends EventEmitter<ProxyEvents> {
 
   /** Why it should not be sent queries now, or undefined if it is ready. An upstream's outage is no such reason. */
   get unready(): string | undefined {
-    return this.state === "serving" ? this.engine?.unready : `dnsweir is ${this.state === "closed" ? "stopping" : "starting"}.`;
+    return this.state === "serving"
+      ? this.engine?.unready
+      : `dnsweir is ${this.state === "closed" ? "stopping" : "starting"}.`;
   }
 
   /** Resolves once every address is served. If it fails, nothing is left open. */
   start(): Promise<void> {
     return this.inTurn(async () => {
-      if (this.state !== "new") throw new DnsweirError("DNSWEIR_STATE", "A proxy starts once. Create another to serve again.");
+      if (this.state !== "new")
+        throw new DnsweirError("DNSWEIR_STATE", "A proxy starts once. Create another to serve again.");
       this.state = "starting";
       try {
         await this.open();
@@ -106,7 +109,8 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   /** Changes to these options, without losing a query or the cache. If they are wrong it throws, and nothing changes. */
   reload(options: Options): Promise<void> {
     return this.inTurn(async () => {
-      if (this.state !== "serving") throw new DnsweirError("DNSWEIR_STATE", "Only a proxy that is serving can be reloaded.");
+      if (this.state !== "serving")
+        throw new DnsweirError("DNSWEIR_STATE", "Only a proxy that is serving can be reloaded.");
       const wanted = resolveConfig({ ...options, admin: options.admin ?? this.options.admin });
       const kept = { ...options, ...Object.fromEntries(FIXED.map((name) => [name, this.options[name]])) };
       const config = resolveConfig(kept);
@@ -133,14 +137,20 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   async metrics(): Promise<string> {
     const { pool, engine } = this;
     const own = [
-      gauge("dnsweir_build_info", "The versions in use.", [{ labels: { version: VERSION, node: process.versions.node }, value: 1 }]),
+      gauge("dnsweir_build_info", "The versions in use.", [
+        { labels: { version: VERSION, node: process.versions.node }, value: 1 },
+      ]),
       gauge("dnsweir_ready", "Whether /ready succeeds.", Number(this.unready === undefined)),
       gauge("dnsweir_workers", "Threads that serve.", 1 + (pool?.size ?? 0)),
       counter("dnsweir_worker_restarts_total", "Workers that died and were replaced.", pool?.restarts ?? 0),
       ...this.collectors.flatMap((collect) => collect()),
       ...processMetrics(),
     ];
-    return renderFamilies([this.state === "serving" && engine ? engine.metrics() : [], ...((await pool?.metrics()) ?? []), own]);
+    return renderFamilies([
+      this.state === "serving" && engine ? engine.metrics() : [],
+      ...((await pool?.metrics()) ?? []),
+      own,
+    ]);
   }
 
   private async open(): Promise<void> {
@@ -160,11 +170,19 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       log.warn({ workers: config.workers }, "workers need the socket addon: one thread serves");
     }
     if (config.admin) {
-      const [{ serveHttp }, { adminRoutes }] = await Promise.all([import("./admin/http.js"), import("./admin/routes.js")]);
+      const [{ serveHttp }, { adminRoutes }] = await Promise.all([
+        import("./admin/http.js"),
+        import("./admin/routes.js"),
+      ]);
       this.admin = await serveHttp(config.admin, config.freebind, adminRoutes(this));
     }
     const admin = this.admin && endpointText(this.admin.address);
-    const fields = { listen: this.addresses.map(endpointText), admin, firewall: config.firewall, sockets: addon ? "native" : "dgram" };
+    const fields = {
+      listen: this.addresses.map(endpointText),
+      admin,
+      firewall: config.firewall,
+      sockets: addon ? "native" : "dgram",
+    };
     log.info({ ...fields, version: VERSION }, "serving");
   }
 
@@ -174,9 +192,15 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     if (addon || sockets === "dgram") return addon;
     const cure = "Install a C compiler and run `npm rebuild dnsweir`";
     if (sockets === "native") {
-      throw new DnsweirError("DNSWEIR_ENVIRONMENT", `sockets is native, but the addon did not load: ${addonFailure()}. ${cure}.`);
+      throw new DnsweirError(
+        "DNSWEIR_ENVIRONMENT",
+        `sockets is native, but the addon did not load: ${addonFailure()}. ${cure}.`,
+      );
     }
-    this.log.warn({ reason: addonFailure() }, `the socket addon did not load, so node:dgram serves, at more CPU a query. ${cure}`);
+    this.log.warn(
+      { reason: addonFailure() },
+      `the socket addon did not load, so node:dgram serves, at more CPU a query. ${cure}`,
+    );
     return undefined;
   }
 

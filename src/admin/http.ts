@@ -34,20 +34,32 @@ export async function serveHttp(endpoint: Endpoint, freebind: boolean, handler: 
     sockets.add(socket);
     socket.on("close", () => sockets.delete(socket));
   });
-  const listener = await listenTcp(server, endpoint, { freebind, v6only: false }, loadAddon()).catch(async (error: unknown) => {
-    throw await bindFailure(error, endpoint, "tcp");
-  });
+  const listener = await listenTcp(server, endpoint, { freebind, v6only: false }, loadAddon()).catch(
+    async (error: unknown) => {
+      throw await bindFailure(error, endpoint, "tcp");
+    },
+  );
   return {
     address: { host: endpoint.host, port: listener.port },
     async close() {
       listener.stop();
-      for (let waited = 0; sockets.size > 0 && waited < CLOSING_MS; waited += 10) await new Promise((go) => setTimeout(go, 10));
+      for (let waited = 0; sockets.size > 0 && waited < CLOSING_MS; waited += 10)
+        await new Promise((go) => setTimeout(go, 10));
       for (const socket of sockets) socket.destroy();
     },
   };
 }
 
-export function sendText(response: ServerResponse, status: number, text: string, type = "text/plain; charset=utf-8"): void {
-  response.writeHead(status, { "content-type": type, "cache-control": "no-store", "x-content-type-options": "nosniff" });
+export function sendText(
+  response: ServerResponse,
+  status: number,
+  text: string,
+  type = "text/plain; charset=utf-8",
+): void {
+  response.writeHead(status, {
+    "content-type": type,
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+  });
   response.end(text.endsWith("\n") ? text : `${text}\n`);
 }

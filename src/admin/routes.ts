@@ -12,7 +12,8 @@ export function adminRoutes(proxy: Proxy): HttpHandler {
     }
     // The thread that answers this is the one that serves. Nothing that it could report would be cured by a restart.
     if (path === "/health") return sendText(response, 200, "OK");
-    if (path === "/ready") return sendText(response, proxy.unready ? 503 : 200, proxy.unready ? `Not ready: ${proxy.unready}` : "OK");
+    if (path === "/ready")
+      return sendText(response, proxy.unready ? 503 : 200, proxy.unready ? `Not ready: ${proxy.unready}` : "OK");
     if (path === "/metrics") return sendText(response, 200, await proxy.metrics(), METRICS_TYPE);
     sendText(response, 404, "Not found. There are /metrics, /health and /ready.");
   };

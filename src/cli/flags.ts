@@ -94,5 +94,7 @@ function distance(a: string, b: string): number {
 /** For a command that takes flags alone. */
 export function refusePositionals({ positionals }: Arguments): void {
   if (positionals.length === 0) return;
-  throw configError(`${JSON.stringify(positionals[0])} belongs to no flag. Repeat a flag for each value, and name a file with --config.`);
+  throw configError(
+    `${JSON.stringify(positionals[0])} belongs to no flag. Repeat a flag for each value, and name a file with --config.`,
+  );
 }

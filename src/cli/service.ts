@@ -40,7 +40,11 @@ export async function runService(service: Service): Promise<number> {
   const reloads = { ok: 0, failed: 0 };
   proxy.addMetrics(() => [
     counter("dnsweir_reloads_total", "Reloads of the config.", byLabel("result", reloads)),
-    counter("dnsweir_log_dropped_total", "Log lines dropped because standard output was blocked or closed.", output.dropped),
+    counter(
+      "dnsweir_log_dropped_total",
+      "Log lines dropped because standard output was blocked or closed.",
+      output.dropped,
+    ),
   ]);
 
   const reload = async (): Promise<void> => {
@@ -67,7 +71,8 @@ export async function runService(service: Service): Promise<number> {
   const stopped = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
   process.on("SIGHUP", reloadSoon);
   process.stderr.on("error", () => {});
-  const files = (): readonly string[] => (typeof service.files === "function" ? service.files() : (service.files ?? []));
+  const files = (): readonly string[] =>
+    typeof service.files === "function" ? service.files() : (service.files ?? []);
   const unwatch = files().length > 0 ? watchFiles(files, reloadSoon) : undefined;
   try {
     await service.beforeListen?.(log);

@@ -74,7 +74,11 @@ export const SCHEMA = {
   hostTtl: one(SECONDS, 30, "The TTL of static answers"),
   hostReverse: one(SWITCH, true, "Answer the reverse names of static hosts"),
   rewrite: many(REWRITE, [], "Answer a name with another's records: NAME=NAME, *.SUFFIX=*.SUFFIX or /REGEX/=NAME"),
-  noAaaa: many(ZONE_OR_EXCEPTION, [], "Give AAAA queries under this zone an empty answer; . for all, !ZONE to exempt one"),
+  noAaaa: many(
+    ZONE_OR_EXCEPTION,
+    [],
+    "Give AAAA queries under this zone an empty answer; . for all, !ZONE to exempt one",
+  ),
 
   firewall: one(
     choice("enforce", "audit", "strict", "off"),

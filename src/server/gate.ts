@@ -5,8 +5,15 @@ import type { Query } from "./query.js";
 
 /** Loopback, private, link-local and shared address space. */
 export const NEARBY_RANGES: readonly string[] = [
-  "10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "100.64.0.0/10",
-  "::1/128", "fc00::/7", "fe80::/10",
+  "10.0.0.0/8",
+  "127.0.0.0/8",
+  "172.16.0.0/12",
+  "192.168.0.0/16",
+  "169.254.0.0/16",
+  "100.64.0.0/10",
+  "::1/128",
+  "fc00::/7",
+  "fe80::/10",
 ];
 
 /** Clients are limited by their hash. One that takes over another's slot starts with a full allowance. */

@@ -83,7 +83,8 @@ export class Listeners {
       return { bound, tcp, udp: await this.datagrams.listen(bound, options, this.receiver) };
     } catch (error) {
       tcp.stop();
-      if (endpoint.port === 0 && codeOf(error) === "EADDRINUSE" && tries > 1) return this.open(endpoint, options, tries - 1);
+      if (endpoint.port === 0 && codeOf(error) === "EADDRINUSE" && tries > 1)
+        return this.open(endpoint, options, tries - 1);
       throw await bindFailure(error, bound, "udp");
     }
   }

@@ -42,7 +42,8 @@ export class Local {
       if (!entry) known.set(address, (entry = describeAddress(address)));
       this.add(name, entry.record);
       // An address's first name is its own, as in libc.
-      if (config.hostReverse && entry.reverse && !this.hosts.get(entry.reverse)) this.add(entry.reverse, { type: PTR, data: name.bytes });
+      if (config.hostReverse && entry.reverse && !this.hosts.get(entry.reverse))
+        this.add(entry.reverse, { type: PTR, data: name.bytes });
     }
     for (const rewrite of config.rewrite) {
       if (!("suffix" in rewrite)) this.expressions.push(rewrite);
@@ -78,7 +79,8 @@ export class Local {
     const exact = this.exact.get(name);
     if (exact) return exact;
     const suffix = this.suffixes.closest(this.target.assign(name, 1));
-    if (suffix) return this.target.assign(name, 0, name.labels - suffix.from.labels).append(suffix.to) ? this.target : undefined;
+    if (suffix)
+      return this.target.assign(name, 0, name.labels - suffix.from.labels).append(suffix.to) ? this.target : undefined;
     return this.expressions.length === 0 ? undefined : this.rewriteText(name.toString());
   }
 

@@ -20,6 +20,9 @@ export class AuditLog implements Observer {
     if (!query.wouldChange || this.reported.get(query.name.toString())) return;
     const { name, type, client, pod, rule } = this.describe(query);
     this.reported.set(name, true);
-    this.log.warn({ name, type, client, pod, rule }, "audit: this name has a real answer, and enforce would deny it; --allow lifts that");
+    this.log.warn(
+      { name, type, client, pod, rule },
+      "audit: this name has a real answer, and enforce would deny it; --allow lifts that",
+    );
   }
 }

@@ -48,16 +48,28 @@ export class Counters implements Observer {
     const rcodes = [...this.rcodes.entries()].filter(([rcode, count]) => count > 0 || USUAL_RCODES.includes(rcode));
     const stopping = VERDICTS.filter(({ action }) => action === "deny" || action === "fail");
     return [
-      counter("dnsweir_queries_total", "Queries answered.", byLabel("transport", { udp: events[UDP], tcp: events[TCP] })),
+      counter(
+        "dnsweir_queries_total",
+        "Queries answered.",
+        byLabel("transport", { udp: events[UDP], tcp: events[TCP] }),
+      ),
       counter(
         "dnsweir_responses_total",
         "Replies sent.",
         rcodes.map(([rcode, value]) => ({ labels: { rcode: rcodeName(rcode) }, value })),
       ),
-      histogram("dnsweir_request_duration_seconds", "From reading a query to its reply. A cache hit counts as 0.", [[{}, this.durations]]),
+      histogram("dnsweir_request_duration_seconds", "From reading a query to its reply. A cache hit counts as 0.", [
+        [{}, this.durations],
+      ]),
       counter("dnsweir_verdicts_total", "Queries by the rule that decided them, and what was done.", [
-        ...VERDICTS.map((verdict) => ({ labels: { rule: verdict.rule, action: outcomeOf(verdict) }, value: this.verdicts[verdict.index] })),
-        ...stopping.map(({ rule, index }) => ({ labels: { rule, action: "would-deny" }, value: this.wouldDeny[index] })),
+        ...VERDICTS.map((verdict) => ({
+          labels: { rule: verdict.rule, action: outcomeOf(verdict) },
+          value: this.verdicts[verdict.index],
+        })),
+        ...stopping.map(({ rule, index }) => ({
+          labels: { rule, action: "would-deny" },
+          value: this.wouldDeny[index],
+        })),
       ]),
       counter(
         "dnsweir_audit_changes_total",
@@ -73,7 +85,12 @@ export class Counters implements Observer {
       counter(
         "dnsweir_turned_away_total",
         "Messages that were not served: no query, a client outside --clients, over its rate, or over its budget.",
-        byLabel("reason", { ignored: events[IGNORED], clients: events[NOT_ALLOWED], rate: events[OVER_RATE], budget: events[OVER_BUDGET] }),
+        byLabel("reason", {
+          ignored: events[IGNORED],
+          clients: events[NOT_ALLOWED],
+          rate: events[OVER_RATE],
+          budget: events[OVER_BUDGET],
+        }),
       ),
     ];
   }

@@ -22,19 +22,35 @@ export interface MetricFamily {
 type Values = number | Sample[];
 
 function family(type: MetricFamily["type"], name: string, help: string, values: Values): MetricFamily {
-  return { name, help, type, values: typeof values === "number" ? [{ labels: {}, value: values }] : values, aggregator: "sum" };
+  return {
+    name,
+    help,
+    type,
+    values: typeof values === "number" ? [{ labels: {}, value: values }] : values,
+    aggregator: "sum",
+  };
 }
 
 export function counter(name: string, help: string, values: Values): MetricFamily {
   return family("counter", name, help, values);
 }
 
-export function gauge(name: string, help: string, values: Values, aggregator: MetricFamily["aggregator"] = "sum"): MetricFamily {
+export function gauge(
+  name: string,
+  help: string,
+  values: Values,
+  aggregator: MetricFamily["aggregator"] = "sum",
+): MetricFamily {
   return { ...family("gauge", name, help, values), aggregator };
 }
 
 export function histogram(name: string, help: string, series: [Labels, Histogram][]): MetricFamily {
-  return family("histogram", name, help, series.flatMap(([labels, counts]) => counts.samples(name, labels)));
+  return family(
+    "histogram",
+    name,
+    help,
+    series.flatMap(([labels, counts]) => counts.samples(name, labels)),
+  );
 }
 
 /** One sample for each key of `counts`, under the label `label`. */
@@ -74,6 +90,10 @@ export class Histogram {
       return { metricName: `${name}_bucket`, labels: { ...labels, le: String(bound) }, value: total };
     });
     const sum = this.counts[this.bounds.length + 1] * this.unit;
-    return [...buckets, { metricName: `${name}_sum`, labels, value: sum }, { metricName: `${name}_count`, labels, value: total }];
+    return [
+      ...buckets,
+      { metricName: `${name}_sum`, labels, value: sum },
+      { metricName: `${name}_count`, labels, value: total },
+    ];
   }
 }

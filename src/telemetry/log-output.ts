@@ -24,7 +24,11 @@ export class LogOutput {
     private readonly out: NodeJS.WriteStream = process.stdout,
   ) {
     const { pino, stdTimeFunctions } = createRequire(import.meta.url)("pino") as typeof Pino;
-    const options = { base: null, timestamp: stdTimeFunctions.isoTime, formatters: { level: (level: string) => ({ level }) } };
+    const options = {
+      base: null,
+      timestamp: stdTimeFunctions.isoTime,
+      formatters: { level: (level: string) => ({ level }) },
+    };
     this.logger = this.pino = pino(options, { write: (line) => this.write(line) });
     this.configure(settings);
     out.on("error", () => (this.closed = true));

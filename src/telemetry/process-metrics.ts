@@ -7,14 +7,19 @@ export function processMetrics(): MetricFamily[] {
   return [
     counter("process_cpu_seconds_total", "User and system CPU time.", (user + system) / 1e6),
     gauge("process_resident_memory_bytes", "Resident memory.", process.memoryUsage.rss()),
-    gauge("process_start_time_seconds", "When the process started, in seconds since 1970.", Math.round(performance.timeOrigin / 1000)),
+    gauge(
+      "process_start_time_seconds",
+      "When the process started, in seconds since 1970.",
+      Math.round(performance.timeOrigin / 1000),
+    ),
     ...linuxMetrics(),
   ];
 }
 
 function linuxMetrics(): MetricFamily[] {
   try {
-    const numberAfter = (file: string, label: RegExp): number => Number(label.exec(readFileSync(`/proc/self/${file}`, "utf8"))?.[1]);
+    const numberAfter = (file: string, label: RegExp): number =>
+      Number(label.exec(readFileSync(`/proc/self/${file}`, "utf8"))?.[1]);
     return [
       gauge("process_virtual_memory_bytes", "Virtual memory.", 1024 * numberAfter("status", /VmSize:\s+(\d+)/)),
       gauge("process_open_fds", "Open file descriptors.", readdirSync("/proc/self/fd").length - 1),

@@ -1,7 +1,16 @@
 import type { Router } from "../upstream/router.js";
 import type { Server } from "../upstream/server.js";
 import { rcodeName } from "../wire/mnemonics.js";
-import { type Histogram, type Labels, type MetricFamily, type Sample, byLabel, counter, gauge, histogram } from "./families.js";
+import {
+  type Histogram,
+  type Labels,
+  type MetricFamily,
+  type Sample,
+  byLabel,
+  counter,
+  gauge,
+  histogram,
+} from "./families.js";
 
 export function upstreamMetrics({ servers, routes }: Router): MetricFamily[] {
   const labelsOf = ({ route, label }: Server): Labels => ({ route, upstream: label });
@@ -13,8 +22,17 @@ export function upstreamMetrics({ servers, routes }: Router): MetricFamily[] {
     ),
   );
   return [
-    gauge("dnsweir_upstream_up", "Whether the upstream is in use.", each(({ down }) => (down ? 0 : 1)), "min"),
-    counter("dnsweir_upstream_queries_total", "Queries sent, with resends, probes and health checks.", each(({ queries }) => queries)),
+    gauge(
+      "dnsweir_upstream_up",
+      "Whether the upstream is in use.",
+      each(({ down }) => (down ? 0 : 1)),
+      "min",
+    ),
+    counter(
+      "dnsweir_upstream_queries_total",
+      "Queries sent, with resends, probes and health checks.",
+      each(({ queries }) => queries),
+    ),
     counter(
       "dnsweir_upstream_failures_total",
       "Attempts that came to nothing, by cause.",

@@ -6,8 +6,25 @@ import { codeOf, messageOf } from "../errors.js";
 import type { Loop } from "../loop.js";
 import type { Datagrams } from "../net/datagrams.js";
 import {
-  BADVERS, CLASSIC_UDP, FLAGS, FORMERR, HEADER, ID, IN, MAX_MESSAGE, NOERROR, NOTIMP, NS, NXDOMAIN, OPCODE, QDCOUNT, QR,
-  RCODE, REFUSED, SERVFAIL, TC,
+  BADVERS,
+  CLASSIC_UDP,
+  FLAGS,
+  FORMERR,
+  HEADER,
+  ID,
+  IN,
+  MAX_MESSAGE,
+  NOERROR,
+  NOTIMP,
+  NS,
+  NXDOMAIN,
+  OPCODE,
+  QDCOUNT,
+  QR,
+  RCODE,
+  REFUSED,
+  SERVFAIL,
+  TC,
 } from "../wire/constants.js";
 import type { Hasher } from "../wire/hash.js";
 import { Name } from "../wire/name.js";
@@ -20,8 +37,17 @@ import type { Route } from "./route.js";
 import type { Router } from "./router.js";
 import type { Failure, Server } from "./server.js";
 import {
-  CHECK_MS, GIVE_UP_MS, LOOP_CHECK_MS, PATIENT_MS, PLAIN_MS, RESEND_MS, RETRY_MS, SECOND_OPINION_MS, SILENT_MS,
-  STREAM_SILENT_MS, UNREACHABLE_MS,
+  CHECK_MS,
+  GIVE_UP_MS,
+  LOOP_CHECK_MS,
+  PATIENT_MS,
+  PLAIN_MS,
+  RESEND_MS,
+  RETRY_MS,
+  SECOND_OPINION_MS,
+  SILENT_MS,
+  STREAM_SILENT_MS,
+  UNREACHABLE_MS,
 } from "./timeouts.js";
 
 export interface Outcomes {
@@ -204,7 +230,8 @@ export class Forwarder implements PortHandler {
 
   private succeed(flight: Flight, server: Server): void {
     const { reply, name, loop } = this;
-    if (flight.plain && flight.server === server && server.plainUntil <= loop.now) server.plainUntil = loop.now + PLAIN_MS;
+    if (flight.plain && flight.server === server && server.plainUntil <= loop.now)
+      server.plainUntil = loop.now + PLAIN_MS;
     if (server.down !== "loop" || (flight.checks && server.downAt < flight.startedAt)) server.markUp(!flight.checks);
     name.read(flight.key.bytes, KEY_QUESTION, flight.key.questionEnd);
     this.parts.router.limitTtls(reply, name, flight.route);
@@ -253,7 +280,8 @@ export class Forwarder implements PortHandler {
       server.resetAt = this.loop.now;
       server.link.reset();
     }
-    const hopeless = server.down !== undefined || flight.doubt === "garbage" || (flight.stream && server.spec.protocol === "udp");
+    const hopeless =
+      server.down !== undefined || flight.doubt === "garbage" || (flight.stream && server.spec.protocol === "udp");
     if (!flight.checks && (!route.servers.includes(server) || (hopeless && route.hasOther(server, spent)))) {
       return this.advance(flight);
     }
@@ -332,7 +360,7 @@ export class Forwarder implements PortHandler {
       if (flight.dueAt <= loop.now) this.onDue(flight);
       if (flight.generation !== generation) continue;
       next = Math.min(next, flight.dueAt);
-      for (let waiter = flight.takeWaiters(); waiter !== undefined; ) {
+      for (let waiter = flight.takeWaiters(); waiter !== undefined;) {
         const following = waiter.next;
         if (waiter.wakeAt > loop.now) {
           flight.addWaiter(waiter);

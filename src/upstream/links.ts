@@ -20,5 +20,6 @@ export async function loadLinks(config: Config, log: Logger): Promise<MakeLink> 
   const ca = readCa(config);
   const tls = uses("tls") ? (await import("./tls.js")).tlsLink : undefined;
   const https = uses("https") ? (await import("./https.js")).httpsLink : undefined;
-  return (spec) => (spec.protocol === "tls" ? tls : spec.protocol === "https" ? https : undefined)?.({ ...spec, ca, log });
+  return (spec) =>
+    (spec.protocol === "tls" ? tls : spec.protocol === "https" ? https : undefined)?.({ ...spec, ca, log });
 }

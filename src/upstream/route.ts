@@ -31,7 +31,8 @@ export class Route {
   /** The next server to ask, of those not `spent`: one that is well, or else one that might be back. */
   pick(spent: readonly Server[]): Server | undefined {
     const { servers, policy } = this;
-    const first = policy === "sequential" ? 0 : policy === "random" ? (Math.random() * servers.length) | 0 : this.nextTurn();
+    const first =
+      policy === "sequential" ? 0 : policy === "random" ? (Math.random() * servers.length) | 0 : this.nextTurn();
     let doubtful: Server | undefined;
     for (let i = 0; i < servers.length; i++) {
       const server = servers[(first + i) % servers.length];

@@ -54,7 +54,9 @@ export class Router {
   routeFor(name: Name): Route {
     const { cluster, topology } = this;
     if (cluster && (topology.isUnderCluster(name) || topology.isClusterReverse(name))) return cluster;
-    return this.zones.closest(name) ?? (cluster && this.triesReverse && topology.isReverse(name) ? cluster : this.outside);
+    return (
+      this.zones.closest(name) ?? (cluster && this.triesReverse && topology.isReverse(name) ? cluster : this.outside)
+    );
   }
 
   /** Where a name goes that cluster DNS does not have. */
@@ -65,7 +67,10 @@ export class Router {
   limitTtls(reply: Reply, name: Name, route: Route): void {
     const negative = this.maxNegativeTtl.closest(name) ?? MAX_NEGATIVE_TTL;
     const inCluster = route === this.cluster || name.endsWith(this.topology.domain);
-    reply.limitTtls(this.maxTtl.closest(name) ?? MAX_TTL, inCluster ? Math.min(negative, MAX_CLUSTER_NEGATIVE_TTL) : negative);
+    reply.limitTtls(
+      this.maxTtl.closest(name) ?? MAX_TTL,
+      inCluster ? Math.min(negative, MAX_CLUSTER_NEGATIVE_TTL) : negative,
+    );
   }
 
   /** Routes and servers that stay keep their state, and queries under way see the new servers. */
@@ -73,7 +78,8 @@ export class Router {
     const before = this.servers;
     const selves = new Set<string>();
     const expand = (spec: ServerSpec): ServerSpec[] => {
-      const over = (other: ServerSpec): ServerSpec => (other.protocol === "udp" ? { ...other, protocol: spec.protocol } : other);
+      const over = (other: ServerSpec): ServerSpec =>
+        other.protocol === "udp" ? { ...other, protocol: spec.protocol } : other;
       if (spec.host === "cluster") return config.clusterDns.flatMap(expand).map(over);
       if (spec.host !== "resolv.conf") return [spec];
       return surroundings.nameservers.map((host) => ({ protocol: spec.protocol, host, port: DNS_PORT }));
@@ -112,7 +118,10 @@ export class Router {
     for (const server of before) if (!servers.includes(server)) server.link.reset();
     for (const upstream of selves) {
       if (this.selves.has(upstream)) continue;
-      this.log.warn({ upstream }, "forwarding loop: this upstream is dnsweir itself, and is set aside. Name a real resolver");
+      this.log.warn(
+        { upstream },
+        "forwarding loop: this upstream is dnsweir itself, and is set aside. Name a real resolver",
+      );
     }
     this.selves = selves;
   }

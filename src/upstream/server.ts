@@ -46,7 +46,15 @@ export class Server {
   queries = 0;
   failedChecks = 0;
   readonly failures: Record<Failure, number> = {
-    timeout: 0, unreachable: 0, refused: 0, servfail: 0, malformed: 0, mismatch: 0, "no-edns": 0, connection: 0, loop: 0,
+    timeout: 0,
+    unreachable: 0,
+    refused: 0,
+    servfail: 0,
+    malformed: 0,
+    mismatch: 0,
+    "no-edns": 0,
+    connection: 0,
+    loop: 0,
   };
   /** Microseconds to the reply, by rcode. */
   readonly durations: (Histogram | undefined)[] = [];
@@ -84,7 +92,11 @@ export class Server {
     this.down = cause;
     this.downAt = now;
     if (cause === "refused" && ++this.refusals !== RUN_OF_REFUSALS) return;
-    if (now - (this.reportedAt.get(cause) ?? -Infinity) < REPORT_MS || (this.reportedDown && this.reportedAt.has(cause))) return;
+    if (
+      now - (this.reportedAt.get(cause) ?? -Infinity) < REPORT_MS ||
+      (this.reportedDown && this.reportedAt.has(cause))
+    )
+      return;
     this.reportedAt.set(cause, now);
     this.reportedDown = true;
     this.log.warn({ upstream: this.label, route: this.route, cause, reason }, downMessage(cause));

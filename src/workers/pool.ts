@@ -58,7 +58,9 @@ export class WorkerPool {
   async configure(options: Options, listen: Endpoint[]): Promise<void> {
     this.setup = [options, listen];
     const threads = [...this.threads];
-    await Promise.all(threads.map((thread) => this.call(thread, "configure", options, listen).catch(() => thread.worker.terminate())));
+    await Promise.all(
+      threads.map((thread) => this.call(thread, "configure", options, listen).catch(() => thread.worker.terminate())),
+    );
   }
 
   emitVerdicts(wanted: boolean): void {

@@ -38,10 +38,13 @@ export async function run(argv: string[]): Promise<number> {
   const effective = effectiveOptions(given, config, system);
 
   const needed = usesResolvConf(config);
-  if (needed && system.problem) process.stderr.write(`dnsweir: ${system.problem} "serve" would wait for it, not ready.\n`);
+  if (needed && system.problem)
+    process.stderr.write(`dnsweir: ${system.problem} "serve" would wait for it, not ready.\n`);
   if (args.isOn("json")) {
     const keys = Object.fromEntries(Object.entries(effective).map(([name, value]) => [keyOf(name), value]));
-    process.stdout.write(`${JSON.stringify({ ...keys, nameservers: needed ? system.nameservers : undefined }, undefined, 2)}\n`);
+    process.stdout.write(
+      `${JSON.stringify({ ...keys, nameservers: needed ? system.nameservers : undefined }, undefined, 2)}\n`,
+    );
     return 0;
   }
   if (needed) process.stdout.write(`# resolv.conf stands for: ${system.nameservers.join(", ") || "nothing yet"}\n`);
