@@ -60,14 +60,14 @@ export class Classifier {
     const { cluster, world } = this;
     const stem = shapes.withoutServiceLabels(whole);
     const set = cluster.setOf(stem);
-    if (!set && !this.namesService(stem)) return undefined;
+    if (!set && !this.namesService(stem, whole)) return undefined;
     // A host on the LAN may share a member's name, but hardly that of its headless service as well.
     const isUnmistakable = set && stem.includes(".") && shapes.looksHeadless(set.service);
     if (!isUnmistakable && world.leadsOutside(whole)) return undefined;
     return set ? "member" : "service";
   }
 
-  private namesService(stem: string): boolean {
+  private namesService(stem: string, whole: string): boolean {
     const { namespaces, services } = this.cluster;
     const { facts, search } = this.world;
     const last = shapes.lastLabel(stem);
@@ -76,8 +76,8 @@ export class Classifier {
       return services.has(stem) && !search.some(({ suffix }) => facts.has(Fact.Answered, `${stem}.${suffix}`));
     }
     // `files.svc.home.net` and `grafana.monitoring.home.net` may be typed in full. A walk ends in the bare name.
-    if (last === "svc") return stem.indexOf(".") < stem.length - ".svc".length || facts.has(Fact.Asked, stem);
-    if (!namespaces.has(last) || !facts.has(Fact.Asked, stem)) return false;
+    if (last === "svc") return stem.indexOf(".") < stem.length - ".svc".length || facts.has(Fact.Asked, whole);
+    if (!namespaces.has(last) || !facts.has(Fact.Asked, whole)) return false;
     return !shapes.isTld(last) || (services.has(stem) && !shapes.looksPublic(stem));
   }
 

@@ -94,8 +94,7 @@ function parseCoreDns(line: string): Entry | undefined {
   const [, client, type, name, asked, rcode, replied] = match;
   const entry = query("coredns", name, client.replace(/^.*\[|\]$/g, ""));
   if (!entry) return undefined;
-  const hasNoRecords = rcode === SUCCESS && Number(replied) <= Number(asked) + OPT_BYTES;
-  entry.outcome = hasNoRecords ? (type === "A" ? EMPTY : undefined) : outcomeOf(rcode);
+  entry.outcome = outcomeOf(rcode, type, Number(replied) <= Number(asked) + OPT_BYTES);
   return entry;
 }
 
@@ -126,14 +125,15 @@ function parseJson(line: string): Entry | undefined {
   return fields.msg === "query" ? ownQuery(fields) : { format: "dnsweir", message: fields.msg };
 }
 
-function ownQuery({ name, client, pod, rule, action, rcode }: Record<string, unknown>): Entry | undefined {
+function ownQuery(fields: Record<string, unknown>): Entry | undefined {
+  const { name, type, client, pod, rule, action, rcode, answers } = fields;
   if (typeof name !== "string" || typeof client !== "string") return undefined;
   const entry = query("dnsweir", name, typeof pod === "string" && pod ? `${client} (${pod})` : client);
   if (!entry) return undefined;
   entry.denied = action === "denied";
   entry.rule = typeof rule === "string" ? rule : undefined;
   // A denial says nothing about what the upstream holds.
-  entry.outcome = entry.denied ? undefined : outcomeOf(rcode);
+  entry.outcome = entry.denied ? undefined : outcomeOf(rcode, type, answers === 0 || answers === "0");
   return entry;
 }
 
@@ -142,7 +142,9 @@ function query(format: Format, name: string, client: string): Entry | undefined 
   return { format, name: cleanName(name), client: printable(client), outcome: undefined };
 }
 
-function outcomeOf(rcode: unknown): string | undefined {
+function outcomeOf(rcode: unknown, type: unknown, hasNoRecords: boolean): string | undefined {
+  // A host with no AAAA is everyday, and says nothing.
+  if (rcode === SUCCESS && hasNoRecords) return type === "A" ? EMPTY : undefined;
   return rcode === ABSENT || rcode === SUCCESS ? rcode : undefined;
 }
 

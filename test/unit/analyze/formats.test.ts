@@ -56,6 +56,12 @@ test.each([
   expect([entry?.format, entry?.client, entry?.outcome]).toEqual(["dnsmasq", undefined, outcome]);
 });
 
+test("a success with no records is told from an answer", () => {
+  const own = (type: string, answers: number) => JSON.stringify({ ...OWN, type, rcode: "NOERROR", answers });
+  const lines = [own("A", 1), own("A", 0), own("AAAA", 0), coredns("a", "NOERROR").replace(" 141 ", " 41 ")];
+  expect(lines.map((line) => parseLine(line)?.outcome)).toEqual(["NOERROR", "NODATA", undefined, "NODATA"]);
+});
+
 test("syslog's repeats are counted", () => {
   expect(parseLine(`${PREFIX}message repeated 3 times: [ ${QUERY}]`)).toMatchObject({ name: "db-7.db", times: 3 });
 });
