@@ -81,7 +81,7 @@ export class Flights {
   /** The first `size` are under way, and the rest are the pool. */
   readonly all: Flight[] = [];
   size = 0;
-  private readonly buckets = new Array<Flight | undefined>(BUCKETS).fill(undefined);
+  private readonly buckets = Array.from<Flight | undefined>({ length: BUCKETS });
   /** For each ID in use, its flight's index plus one. */
   private readonly indexes = new Uint16Array(0x10000);
   private readonly random = new Uint16Array(4096);

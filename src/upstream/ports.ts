@@ -14,7 +14,7 @@ export interface PortHandler {
 
 export class Port implements Receiver {
   readonly socket: UdpSocket;
-  private readonly batch: number;
+  readonly batch: number;
   private users = 0;
 
   private constructor(
