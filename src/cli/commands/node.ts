@@ -1,0 +1,63 @@
+import type { Options } from "../../config/options.js";
+import { SETTING_FLAGS, configPath, gatherOptions } from "../../config/sources.js";
+import { configError } from "../../errors.js";
+import { endpointText } from "../../net/address.js";
+import { cleanUp } from "../../node/network.js";
+import { distinct } from "../../node/rules.js";
+import { noSetupErrors, runOnNode } from "../../node/service.js";
+import { DEFAULT_ADDRESS, NODE_FLAGS, nodeEndpoints, nodeSettings, withNodeDefaults } from "../../node/settings.js";
+import { type Arguments, type FlagTable, helpText, parseArguments } from "../flags.js";
+
+const INTRO = `
+Usage: dnsweir node [FLAGS]
+       dnsweir node cleanup [--interface NAME] [--listen ADDR …]
+
+Serves as this node's DNS cache: puts the addresses on an interface, listens, and adds the packet rules that bring
+pods' queries here. The last instance to stop removes them again. "cleanup" removes what a killed instance, or a
+killed NodeLocal DNSCache, has left.
+`;
+
+const FLAGS: FlagTable = {
+  ...NODE_FLAGS,
+  ...SETTING_FLAGS,
+  listen: {
+    ...SETTING_FLAGS.listen,
+    help: `The addresses to put on the node and serve on (default: ${DEFAULT_ADDRESS})`,
+  },
+  clients: { ...SETTING_FLAGS.clients, help: "Who may ask (default: everyone)" },
+};
+
+async function cleanup(args: Arguments): Promise<number> {
+  const endpoints = nodeEndpoints(gatherOptions(args, process.env).listen ?? DEFAULT_ADDRESS);
+  const { changes, kept } = await cleanUp({ ...nodeSettings(args, process.env), endpoints });
+  for (const change of changes) process.stdout.write(`${change}\n`);
+  if (kept.length > 0) {
+    const places = distinct(kept).map(endpointText).join(", ");
+    process.stderr.write(`dnsweir: still in use by a running instance: ${places}. Stop it, and it cleans up itself.\n`);
+    return 1;
+  }
+  if (changes.length === 0) process.stdout.write("nothing to remove\n");
+  return 0;
+}
+
+export async function run(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, FLAGS);
+  if (args.isOn("help")) {
+    process.stdout.write(helpText(INTRO, FLAGS));
+    return 0;
+  }
+  const words = args.positionals.join(" ");
+  if (words === "cleanup") return cleanup(args);
+  if (words !== "") throw configError(`"${words}" is not understood. The only word that may follow node is cleanup.`);
+
+  const settings = nodeSettings(args, process.env);
+  const load = (): Options => withNodeDefaults(gatherOptions(args, process.env), settings, process.env);
+  const path = configPath(args, process.env);
+  return runOnNode({
+    load,
+    files: path === undefined ? [] : [path],
+    network: { ...settings, endpoints: nodeEndpoints(load().listen) },
+    readyFile: settings.readyFile,
+    errors: noSetupErrors(),
+  });
+}
