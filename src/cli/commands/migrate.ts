@@ -1,0 +1,58 @@
+import { buffer } from "node:stream/consumers";
+import { resolveConfig } from "../../config/config.js";
+import { decodeText, readTextFile } from "../../config/text-file.js";
+import { optionsToYaml } from "../../config/yaml.js";
+import { CLUSTER_DNS_VARIABLE } from "../../dropin/block.js";
+import { NODE_CACHE_FLAGS, parseGoArguments } from "../../dropin/flags.js";
+import { translateInput } from "../../dropin/load.js";
+import { corefileIn } from "../../dropin/manifest.js";
+import { configError } from "../../errors.js";
+import { endpointText } from "../../net/address.js";
+import { type FlagTable, helpText } from "../flags.js";
+
+const INTRO = `
+Usage: dnsweir migrate COREFILE [FLAGS]
+
+Prints the config for "dnsweir node --config" that equals a NodeLocal DNSCache Corefile. COREFILE may also be the
+ConfigMap as YAML or JSON, or - for standard input. The DaemonSet's own arguments can be passed as they are.
+`;
+
+const SHOWN_FLAGS: FlagTable = {
+  localip: { value: "ADDR,…", help: "What __PILLAR__LOCAL__DNS__ stands for (default: 169.254.20.10)" },
+  "cluster-dns": { value: "ADDR", help: `What ${CLUSTER_DNS_VARIABLE} stands for (default: from --upstreamsvc)` },
+  upstreamsvc: NODE_CACHE_FLAGS.upstreamsvc,
+  "cluster-domain": { value: "NAME", help: "The cluster's domain (default: found in the Corefile)" },
+  kubednscm: { value: "FOLDER", help: "The kube-dns ConfigMap's files, stubDomains and upstreamNameservers" },
+};
+
+export async function run(argv: string[]): Promise<number> {
+  const args = parseGoArguments(argv);
+  if (args.isOn("help")) {
+    process.stdout.write(helpText(INTRO, SHOWN_FLAGS));
+    return 0;
+  }
+  if (args.positionals.length !== 1) throw configError("Give one Corefile: dnsweir migrate COREFILE.");
+  const [path] = args.positionals;
+  const source =
+    path === "-"
+      ? corefileIn(decodeText(await buffer(process.stdin)), "standard input")
+      : corefileIn(readTextFile(path, "the Corefile"), path);
+  const input = { ...source, kubeDnsFolder: args.get("kubednscm"), onNode: false, files: new Set<string>() };
+  const { options, notes, health } = translateInput(input, args, process.env);
+
+  const yaml = optionsToYaml(options);
+  if (yaml.includes(CLUSTER_DNS_VARIABLE)) {
+    const todo =
+      `Replace ${CLUSTER_DNS_VARIABLE} with the ClusterIP of the Service that -upstreamsvc names, ` +
+      "or run migrate again with --cluster-dns ADDR.";
+    process.stderr.write(`dnsweir: ${todo}\n`);
+    notes.unshift(todo);
+  } else resolveConfig(options);
+  if (health.length > 0) {
+    const place =
+      options.admin === "off" ? "the admin address, which is off here" : `the admin address, ${options.admin}`;
+    notes.push(`Probes of ${health.map(endpointText).join(", ")} move to /health on ${place}.`);
+  }
+  process.stdout.write(notes.map((note) => `# ${note.replaceAll(/[\r\n]/g, " ")}\n`).join("") + yaml);
+  return 0;
+}

@@ -1,0 +1,114 @@
+// The Corefile's `rewrite` of names. dnsweir always gives the answer under the name that was asked.
+import { type Block, type Reading, unsupported } from "./block.js";
+import { type Directive, errorAt } from "./corefile.js";
+import { type Layout, forwardIn, sameServers } from "./layout.js";
+import { ROOT, domain, isWithin } from "./values.js";
+
+const MATCH_KINDS = ["exact", "prefix", "suffix", "substring", "regex"];
+const MOVE_IT = "Move it to CoreDNS and forward this zone there.";
+
+const escaped = (text: string): string => text.replaceAll(".", "\\.");
+const under = (zones: string[]): string => `(?:.*\\.)?(?:${zones.map(escaped).join("|")})\\.$`;
+
+/** A rewrite's words after `stop` or `continue`, whether they stand on its line or between braces. */
+export function rewriteWords(at: Directive): string[] {
+  const words = [...at.args, ...(at.body ?? []).flatMap(({ name, args }) => [name, ...args])];
+  return /^(stop|continue)$/i.test(words[0] ?? "") ? words.slice(1) : words;
+}
+
+/** Lookaheads that keep a pattern to the names that its block serves, with their closing dot as CoreDNS has them. */
+function guard(block: Block, layout: Layout): string {
+  const parts = block.zones.map((zone) => {
+    const holes = layout.holesIn(block, zone);
+    return `(?=${zone === ROOT ? ".*\\.$" : under([zone])})` + (holes.length > 0 ? `(?!${under(holes)})` : "");
+  });
+  return parts.length === 1 ? parts[0] : `(?:${parts.join("|")})`;
+}
+
+function fromGo(at: Directive, pattern: string): string {
+  // Names are matched in lower case.
+  const source = pattern.replace(/^\(\?i\)/, "").replaceAll("(?P<", "(?<");
+  if (/\[\[:|\\[pPAzQ]|\s/.test(source))
+    throw unsupported(at, "Write the pattern without Go's own classes and anchors.");
+  try {
+    RegExp(source);
+  } catch {
+    throw errorAt(at, `${pattern} is no regular expression.`);
+  }
+  return source;
+}
+
+interface Translated {
+  rule: string | undefined;
+  /** A zone that every result lies in, if one is known. */
+  target?: string;
+}
+
+function translate(at: Directive, [kind, from, to]: string[], block: Block, layout: Layout): Translated {
+  const regex = (source: string, result: string): string => `/^${guard(block, layout)}${source}/=${result}`;
+  if (kind === "regex") {
+    const source = fromGo(at, from);
+    const result = to.toLowerCase().replace(/\.$/, "");
+    if (!/^(?:[\w.-]|\{[1-9]\})+$/.test(result)) throw errorAt(at, `"${to}" is no name with {1} to {9} for groups.`);
+    const target = result.includes("}") ? /\}[^.{]*\.([^{]+)$/.exec(result)?.[1] : result;
+    return { rule: regex(`.*?(?:${source})`, result.replaceAll(/\{(\d)\}/g, "$$$1")), target };
+  }
+  // A suffix may begin with a dot, and so keep to whole labels.
+  const [old, fresh] = [from, to].map((text) =>
+    text.startsWith(".") ? `.${domain(at, text.slice(1))}` : domain(at, text),
+  );
+  const target = fresh.replace(/^\./, "");
+  // dnsweir tries names, then suffixes, then expressions. Only expressions keep the order of the lines.
+  const mayGoFirst = block.local
+    .slice(0, block.local.indexOf(at))
+    .every((line) => line.name !== "rewrite" || !MATCH_KINDS.slice(1).includes(rewriteWords(line)[1]));
+  switch (kind) {
+    case "exact":
+      if (layout.blockOf(old) !== block) return { rule: undefined };
+      return { rule: mayGoFirst ? `${old}=${fresh}` : regex(`${escaped(old)}\\.$`, fresh), target };
+    case "prefix":
+      return { rule: regex(`${escaped(old)}(\\..*)`, `${fresh}$1`) };
+    case "substring":
+      return { rule: regex(`(.*?)${escaped(old)}(\\..*)`, `$1${fresh}$2`) };
+    default: {
+      const zone = old.slice(1);
+      const whole = old.startsWith(".") && fresh.startsWith(".");
+      const plain = mayGoFirst && whole && layout.blockOf(zone) === block && layout.holesIn(block, zone).length === 0;
+      return { rule: plain ? `*${old}=*${fresh}` : regex(`(.*)${escaped(old)}\\.$`, `$1${fresh}`), target };
+    }
+  }
+}
+
+export function readRewrite(
+  at: Directive,
+  block: Block,
+  layout: Layout,
+  reading: Reading & { clusterDomain: string },
+): string[] {
+  const [field = "", ...rest] = rewriteWords(at);
+  if (field.toLowerCase() !== "name") throw unsupported(at, `It rewrites names only. ${MOVE_IT}`);
+  const words = rest.length > 2 && MATCH_KINDS.includes(rest[0]) ? rest : ["exact", ...rest];
+  if (words.length < 3) throw errorAt(at, "rewrite name needs the name to match and the name to ask for.");
+  if (!/^(answer (auto|name \S+ \S+) ?)*$/.test(words.slice(3).join(" "))) {
+    throw unsupported(at, `Of the answer it restores only the name. ${MOVE_IT}`);
+  }
+  const isLast = block.local.findLast(({ name }) => name === "rewrite") === at;
+  if (at.args[0] === "continue" && !isLast) throw unsupported(at, "It stops at the first rewrite that fits: use stop.");
+
+  const { rule, target } = translate(at, words, block, layout);
+  if (rule === undefined) {
+    reading.note(at, "rewrite: no name that reaches this block can match, here as in CoreDNS.");
+    return [];
+  }
+  // CoreDNS sends the new name to this block's servers, and dnsweir to the new name's own.
+  if (target !== undefined && !sameServers(forwardIn(block, target)?.servers, layout.forwardOf(target)?.servers)) {
+    if (!isWithin(target, reading.clusterDomain)) {
+      throw unsupported(
+        at,
+        `It would ask other servers for ${target} than this block does. Add that zone to the block.`,
+      );
+    }
+    reading.note(at, "rewrite: the new name is in the cluster, so cluster DNS is asked for it.");
+  }
+  return [rule];
+}
