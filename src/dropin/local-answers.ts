@@ -4,11 +4,12 @@ import { existsSync } from "node:fs";
 import { isIP } from "node:net";
 import { readHosts } from "../config/hosts-file.js";
 import type { Options } from "../config/options.js";
+import { messageOf } from "../errors.js";
 import { type Block, type Reading, unsupported } from "./block.js";
 import { type Directive, type Source, errorAt } from "./corefile.js";
 import { type Layout, cacheIn, changesAt, parentsFirst } from "./layout.js";
 import { readRewrite, rewriteWords } from "./rewrites.js";
-import { ROOT, count, domain, isWithin, zones } from "./values.js";
+import { REVERSE_ZONES, ROOT, count, domain, isReverse, isWithin, zones } from "./values.js";
 
 /** CoreDNS's defaults. */
 const HOSTS_FILE = "/etc/hosts";
@@ -27,7 +28,7 @@ export class LocalAnswers {
   /** Each hosts file's entries, and those of them that some block serves. */
   private readonly files = new Map<string, { at: Directive; all?: Entry[]; served: Set<string> }>();
   private readonly hostTtls: number[] = [];
-  private reverse = true;
+  private reverse = false;
   private readonly rewrites = new Set<string>();
   private readonly noAaaa: [Block, string][] = [];
   /** Zones in which nothing exists but the static hosts. */
@@ -89,6 +90,7 @@ export class LocalAnswers {
     const serves = (name: string): boolean =>
       this.layout.blockOf(name) === block && scope.some((zone) => isWithin(name, zone));
     let ttl = HOSTS_TTL;
+    let reverse = scope.some((zone) => isReverse(zone)) || REVERSE_ZONES.some(serves);
     let open: string[] = [];
     for (const line of at.body ?? []) {
       if (isIP(line.name)) {
@@ -100,10 +102,11 @@ export class LocalAnswers {
       } else if (line.name === "fallthrough")
         open = line.args.length > 0 ? line.args.flatMap((z) => zones(line, z)) : [ROOT];
       else if (line.name === "ttl") ttl = count(line, line.args[0]);
-      else if (line.name === "no_reverse") this.reverse = false;
+      else if (line.name === "no_reverse") reverse = false;
       else if (line.name !== "reload")
         throw errorAt(line, `"${line.name}" is neither an IP address nor an option of hosts.`);
     }
+    this.reverse ||= reverse;
     this.hostTtls.push(Math.min(ttl, cacheIn(block, scope[0] ?? ROOT)?.successTtl ?? ttl));
 
     for (const zone of scope.filter((candidate) => !open.some((parent) => isWithin(candidate, parent)))) {
@@ -113,8 +116,19 @@ export class LocalAnswers {
       this.context.note(at, `hosts: other names under ${zone} are NXDOMAIN, where CoreDNS says SERVFAIL.`);
     }
 
-    // Inline entries alone: CoreDNS would add the container's /etc/hosts, which nobody means.
-    if (at.args.length === 0 && at.body?.some(({ name }) => isIP(name))) return;
+    if (at.args.length > 0) return this.readFile(at, path, serves);
+    // CoreDNS then adds /etc/hosts, which in the host's network is the node's. Nobody wrote it for this Corefile, so
+    // a fault in it must not stop the start.
+    if (!this.context.onNode)
+      return this.context.note(at, `hosts: CoreDNS also serves ${path}. To keep that, set hosts.`);
+    try {
+      this.readFile(at, path, serves);
+    } catch (error) {
+      this.context.note(at, `hosts: ${path} is left out. ${messageOf(error)}`);
+    }
+  }
+
+  private readFile(at: Directive, path: string, serves: (name: string) => boolean): void {
     this.context.files.add(path);
     const present = existsSync(path);
     if (!present && this.context.onNode) return this.context.note(at, `hosts: ${path} is missing; it is watched for.`);

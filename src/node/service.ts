@@ -2,8 +2,10 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { type Service, runService } from "../cli/service.js";
+import { resolveConfig } from "../config/config.js";
 import type { Options } from "../config/options.js";
 import { configError, messageOf } from "../errors.js";
+import { type Endpoint, endpointText } from "../net/address.js";
 import { type MetricFamily, byLabel, counter, gauge } from "../telemetry/families.js";
 import { type NetworkSettings, NodeNetwork, type SetupError } from "./network.js";
 
@@ -31,6 +33,17 @@ function resetReadyFile(path: string): void {
   }
 }
 
+/** Capturing an address and then asking it would fail every cluster name on the node. */
+function refuseOwnClusterDns(options: Options, endpoints: readonly Endpoint[]): void {
+  const own = new Set(endpoints.map(endpointText));
+  const looping = resolveConfig(options).clusterDns.find((server) => own.has(endpointText(server)));
+  if (!looping) return;
+  throw configError(
+    `Cluster DNS is ${endpointText(looping)}, where dnsweir itself is to listen. Give the address of a second Service ` +
+      "in front of CoreDNS, such as kube-dns-upstream.",
+  );
+}
+
 export function runOnNode(service: NodeService): Promise<number> {
   const { readyFile, errors } = service;
   let network: NodeNetwork | undefined;
@@ -41,6 +54,7 @@ export function runOnNode(service: NodeService): Promise<number> {
 
   const load = (): Options => {
     const options = service.load();
+    refuseOwnClusterDns(options, service.network.endpoints);
     listen ??= String(options.listen);
     if (listen !== String(options.listen)) {
       throw configError("The addresses to listen on have changed. On a node that takes a restart, or a rollout.");

@@ -101,3 +101,16 @@ test("the host's resolv.conf may name dnsweir first", async () => {
   expect(node.sh("getent ahostsv4 minio.minio.svc.cluster.local")).toContain(BY_COREDNS);
   expect(node.sh("getent ahostsv4 example.com")).toContain(BY_OUTSIDE);
 });
+
+test.each([
+  [["--cluster-dns", KUBE_DNS], 2, "where dnsweir itself is to listen"],
+  [["--cluster-dns-service", "not-yet"], 1, "NOT_YET_SERVICE_HOST"],
+  [["--rules", "ipfw"], 2, "--rules"],
+  [["--interface", "a-name-that-is-too-long"], 2, "--interface"],
+])("%j ends the start before the node is touched", async (flags, code, reason) => {
+  const { launch, traces } = await createWorld();
+  const instance = launch(["node", "--listen", KUBE_DNS, ...flags]);
+  expect(await instance.exited).toBe(code);
+  expect(instance.output).toContain(reason);
+  expect(traces()).toEqual([]);
+});

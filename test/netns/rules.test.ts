@@ -46,7 +46,8 @@ describe.each(["iptables-nft", "iptables-legacy", "nft"])("through %s", (backend
     const flags = ["--rules", backend, "--sync-interval", "1"];
     const instances = await Promise.all([start(flags), start(flags)]);
     const installed = rules();
-    expect(new Set(installed.filter((line) => /dnsweir/i.test(line) && !line.startsWith(":"))).size).toBeGreaterThan(8);
+    // One for each address and protocol.
+    expect(installed.filter((line) => line.includes(' reply"'))).toHaveLength(4);
     const damages =
       backend === "nft"
         ? ["nft delete table inet dnsweir", "nft flush chain inet dnsweir prerouting"]
@@ -61,7 +62,7 @@ describe.each(["iptables-nft", "iptables-legacy", "nft"])("through %s", (backend
       expect(rules()).not.toEqual(installed);
       for (const instance of instances) instance.signal("SIGCONT");
       await expect.poll(rules).toEqual(installed);
-      expect(await pod.ask(LINK_LOCAL)).toBe(BY_DNSWEIR);
+      await expect.poll(() => pod.ask(LINK_LOCAL)).toBe(BY_DNSWEIR);
     }
     const jumps = installed.filter((line) => line.includes("-j DNSWEIR-"));
     expect(jumps).toHaveLength(backend === "nft" ? 0 : 4);

@@ -52,12 +52,16 @@ export async function run(argv: string[]): Promise<number> {
 
   const settings = nodeSettings(args, process.env);
   const load = (): Options => withNodeDefaults(gatherOptions(args, process.env), settings, process.env);
+  const first = load();
   const path = configPath(args, process.env);
   return runOnNode({
     load,
     files: path === undefined ? [] : [path],
-    network: { ...settings, endpoints: nodeEndpoints(load().listen) },
+    network: { ...settings, endpoints: nodeEndpoints(first.listen) },
     readyFile: settings.readyFile,
     errors: noSetupErrors(),
+    beforeListen(log) {
+      if (first.clusterDns === undefined) log.warn({}, "--cluster-dns is not set, so every cluster name is NXDOMAIN");
+    },
   });
 }

@@ -122,10 +122,17 @@ describe("the kube-dns ConfigMap", () => {
 
 test.each([
   [
-    inRoot("hosts {\n 192.0.2.1 NAS.example. nas\n 192.0.2.2 x.cluster.local\n ttl 10\n fallthrough\n }"),
-    { host: ["nas.example=192.0.2.1", "nas=192.0.2.1"], hostTtl: 10 },
+    ". {\n hosts { 192.0.2.1 nas; fallthrough }\n forward . 10.0.0.1\n}",
+    expect.not.objectContaining({ hostReverse: false }),
   ],
-  [inRoot("hosts {\n 192.0.2.1 nas\n no_reverse\n fallthrough\n }"), { hostReverse: false, hostTtl: 30 }],
+  [
+    inRoot("hosts {\n 192.0.2.1 NAS.example. nas\n 192.0.2.2 x.cluster.local\n ttl 10\n fallthrough\n }"),
+    { host: ["nas.example=192.0.2.1", "nas=192.0.2.1"], hostTtl: 10, hostReverse: false },
+  ],
+  [
+    ". {\n hosts { 192.0.2.1 nas; no_reverse; fallthrough }\n forward . 10.0.0.1\n}",
+    { hostReverse: false, hostTtl: 3600 },
+  ],
   [`${STOCK}lab {\n hosts {\n 192.0.2.1 a.lab\n }\n}`, { host: ["a.lab=192.0.2.1"], deny: ["lab", "*.lab"] }],
   [
     inRoot("template ANY AAAA {\n rcode NOERROR\n }"),
