@@ -1,9 +1,19 @@
+import type { Engine } from "../engine.js";
+import type { Identity } from "../identity.js";
 import type { Proxy } from "../proxy.js";
+import type { WorkerPool } from "../workers/pool.js";
 import { type HttpHandler, sendText } from "./http.js";
 
 const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 
-export function adminRoutes(proxy: Proxy): HttpHandler {
+/** What the page needs of a proxy, beyond what the library offers. */
+export interface Internals {
+  engine: Engine;
+  pool: WorkerPool | undefined;
+  identity: Identity;
+}
+
+export function adminRoutes(proxy: Proxy, _internals: Internals): HttpHandler {
   return async (request, response) => {
     const [path] = (request.url ?? "").split("?", 1);
     if (request.method !== "GET" && request.method !== "HEAD") {

@@ -3,6 +3,7 @@ import type { Engine } from "../engine.js";
 import type { Identity } from "../identity.js";
 import type { Endpoint } from "../net/address.js";
 import { resolveConfig } from "../config/config.js";
+import type { Findings } from "../report/report.js";
 import type { MetricFamily } from "../telemetry/families.js";
 import type { Logger } from "../telemetry/logger.js";
 import type { VerdictEvent } from "../telemetry/verdict-event.js";
@@ -13,6 +14,7 @@ export interface Calls {
   configure(options: Options, listen: Endpoint[]): Promise<void>;
   emitVerdicts(wanted: boolean): void;
   metrics(): MetricFamily[];
+  findings(): Promise<Findings | undefined>;
   close(graceMs: number): Promise<void>;
 }
 
@@ -21,6 +23,7 @@ export function callsOf(engine: Engine, onVerdict: (event: VerdictEvent) => void
     configure: (options, listen) => engine.configure(resolveConfig(options), listen),
     emitVerdicts: (wanted) => engine.onVerdict(wanted ? onVerdict : undefined),
     metrics: () => engine.metrics(),
+    findings: () => engine.observers.findings(),
     close: (graceMs) => engine.close(graceMs),
   };
 }

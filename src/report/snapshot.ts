@@ -1,0 +1,88 @@
+// Reads one thread's tallies as text and plain data.
+import { hostname } from "node:os";
+import type { Assembly } from "../assembly.js";
+import { VERDICTS } from "../firewall/verdict.js";
+import { nameGroup } from "../telemetry/name-groups.js";
+import type { Tallies } from "../telemetry/tallies.js";
+import type { TableRow } from "../telemetry/tally-table.js";
+import { KINDS, type Timeline } from "../telemetry/tally-timeline.js";
+import { describeQuery } from "../telemetry/verdict-event.js";
+import type { Server } from "../upstream/server.js";
+import { VERSION } from "../version.js";
+import type { Client, Counts, Findings, NameRow, Series, Upstream } from "./report.js";
+
+type PodName = (address: string) => string | undefined;
+
+export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly, podName: PodName): Findings {
+  const { config } = pipeline.plan;
+  const { audit, leaks, leakers, missing } = tallies;
+  const now = loop.clock.now();
+  // Taken afresh each time: a host without a clock battery learns the date after it has begun to serve.
+  const offset = Date.now() - now;
+  const dateOf = (at: number, step = 1): string => new Date(Math.round((at + offset) / step) * step).toISOString();
+
+  const clientOf = ({ client, queries }: TableRow): Client => ({ client, pod: podName(client), queries });
+  const exactRow = (row: TableRow): NameRow => ({
+    name: row.name,
+    example: row.name,
+    rule: row.verdict.rule,
+    queries: row.queries,
+    lastSeen: dateOf(row.lastAt),
+    clients: [clientOf(row)],
+  });
+  const groupRow = (row: TableRow): NameRow => ({ ...exactRow(row), name: nameGroup(row.name) });
+  const seriesOf = (timeline: Timeline): Series => ({
+    stepSeconds: timeline.stepMs / 1000,
+    points: timeline
+      .read(now)
+      .map(([start, counts]) => ({ time: dateOf(start, timeline.stepMs), ...countsOf(counts) })),
+  });
+  const rules: Record<string, number> = {};
+  for (const { rule, index } of VERDICTS) {
+    if (tallies.ended[index] > 0) rules[rule] = (rules[rule] ?? 0) + tallies.ended[index];
+  }
+
+  return {
+    time: dateOf(now),
+    nodes: [
+      { name: config.nodeName ?? hostname(), version: VERSION, mode: config.firewall, since: dateOf(tallies.since) },
+    ],
+    outcomes: countsOf(tallies.totals),
+    rules,
+    hour: seriesOf(tallies.hour),
+    day: seriesOf(tallies.day),
+    leaks: leaks.rows().map(groupRow),
+    clients: leakers.rows().map(clientOf),
+    missing: missing.rows().map(groupRow),
+    exact: leaks.overflows + leakers.overflows + missing.overflows === 0,
+    upstreams: router.servers.map(upstreamOf),
+    recent: [...new Set(tallies.recent)].flatMap((ring) =>
+      ring.read((query, at) => ({ time: dateOf(at), ...describeQuery(query, podName) })),
+    ),
+    audit: audit && {
+      since: dateOf(audit.since),
+      queries: audit.queries[0],
+      complete: audit.changes.overflows === 0,
+      changes: audit.changes.rows().map(exactRow),
+    },
+  };
+}
+
+function countsOf(counts: ArrayLike<number>): Counts {
+  return Object.fromEntries(KINDS.map((kind, index) => [kind, counts[index]])) as Counts;
+}
+
+function upstreamOf({ route, label, down, queries, durations, failures }: Server): Upstream {
+  const samples = durations.flatMap((histogram) => histogram?.samples("", {}) ?? []);
+  const total = (series: string): number =>
+    samples.reduce((sum, { metricName, value }) => (metricName === series ? sum + value : sum), 0);
+  return {
+    route,
+    address: label,
+    down,
+    queries,
+    replies: total("_count"),
+    replySeconds: total("_sum"),
+    failures: Object.fromEntries(Object.entries(failures).filter(([, times]) => times > 0)),
+  };
+}

@@ -1,0 +1,50 @@
+// Counts by outcome over time, in rings of a fixed size. Counting allocates nothing and needs no timer.
+
+/** What became of a query, as the page draws it. `saved` is a walk step that was ended early. */
+export const KINDS = ["cached", "forwarded", "local", "saved", "denied", "wouldDeny", "failed", "rejected"] as const;
+export type Kind = (typeof KINDS)[number];
+
+export class Timeline {
+  private readonly counts: Float64Array;
+  /** The number of the step that each row holds, counted from the clock's zero. */
+  private readonly held: Float64Array;
+  private readonly endsAt = Float64Array.of(-Infinity);
+  private row = 0;
+
+  /** `time[0]` is the present. */
+  constructor(
+    readonly stepMs: number,
+    readonly steps: number,
+    private readonly time: Float64Array,
+  ) {
+    this.counts = new Float64Array(steps * KINDS.length);
+    this.held = new Float64Array(steps).fill(-Infinity);
+  }
+
+  /** `kind` is an index of KINDS. Returns whether this began a new step. */
+  count(kind: number): boolean {
+    const isNew = this.time[0] >= this.endsAt[0];
+    if (isNew) this.advance();
+    this.counts[this.row + kind]++;
+    return isNew;
+  }
+
+  /** The steps that had queries and are still in the ring at `now`: when each began, and its counts. */
+  read(now: number): [start: number, counts: number[]][] {
+    const oldest = Math.floor(now / this.stepMs) - this.steps;
+    return [...this.held].flatMap((step, row) =>
+      step > oldest
+        ? [[step * this.stepMs, [...this.counts.subarray(row * KINDS.length, (row + 1) * KINDS.length)]]]
+        : [],
+    );
+  }
+
+  private advance(): void {
+    const step = Math.floor(this.time[0] / this.stepMs);
+    const row = (((step % this.steps) + this.steps) % this.steps) | 0;
+    this.held[row] = step;
+    this.row = row * KINDS.length;
+    this.counts.fill(0, this.row, this.row + KINDS.length);
+    this.endsAt[0] = (step + 1) * this.stepMs;
+  }
+}
