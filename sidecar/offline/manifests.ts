@@ -46,7 +46,9 @@ const DIALECT = {
 
 /** `file` names the source in errors. Throws a config error rather than return a text that is not exactly right. */
 export function injectManifests(source: string, file: string, template: Template): InjectedManifests {
-  const text = /[^\n]$/.test(source) ? source + (source.includes("\r\n") ? "\r\n" : "\n") : source;
+  // As for kubectl, a lone CR ends a line, and so does the end of the file.
+  const newline = source.includes("\r\n") ? "\r\n" : "\n";
+  const text = source.replaceAll(/\r(?!\n)|(?<=[^\r\n])$/g, newline);
   const lineCounter = new LineCounter();
   const walk = new Walk(template);
   const splices: Splice[] = [];

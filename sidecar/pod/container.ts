@@ -1,5 +1,5 @@
 // The injected container.
-import { ADMIN_PORT, PROBE_WAIT_SECONDS, SHARED_FOLDER } from "../contract.js";
+import { ADMIN_PORT, PROBE_FLAG, PROBE_WAIT_SECONDS, SHARED_FOLDER } from "../contract.js";
 import { type Container, type PodSpec, allContainers } from "./pod.js";
 import { sidecarResources } from "./resources.js";
 import type { Template } from "./template.js";
@@ -34,7 +34,7 @@ export function sidecarContainer(spec: PodSpec, template: Template, own: Tuning)
     ports: [{ name: "dnsweir-admin", containerPort: adminPort }],
     // A mesh sends HTTP and TCP probes through its own proxy, which may be waiting for this probe in order to start.
     startupProbe: {
-      exec: { command: ["dnsweir", "sidecar", "--probe"] },
+      exec: { command: ["dnsweir", "sidecar", PROBE_FLAG] },
       periodSeconds: 1,
       timeoutSeconds: 2 * PROBE_WAIT_SECONDS,
       failureThreshold: PROBE_FAILURES,

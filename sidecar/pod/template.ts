@@ -1,6 +1,7 @@
 // The cluster-wide part of every sidecar, from the flags that `dnsweir injector` and `dnsweir inject` share.
-import type { Arguments, FlagTable } from "../../src/cli/flags.js";
-import { configError } from "../../src/errors.js";
+import { type Arguments, type FlagTable, parseArguments } from "../../src/cli/flags.js";
+import { SETTING_FLAGS, gatherOptions } from "../../src/config/sources.js";
+import { configError, messageOf } from "../../src/errors.js";
 import { TUNABLES, type Tuning, readTuning } from "./tuning.js";
 
 export interface Template {
@@ -42,6 +43,19 @@ export function readTemplate(args: Arguments): Template {
       throw configError(`${problem}.`);
     },
   );
-  const extraArgs = args.all("sidecar-arg");
+  const extraArgs = checkedArgs(args.all("sidecar-arg"));
   return { image, imagePullPolicy, imagePullSecrets: args.all("image-pull-secret"), tuning, extraArgs };
+}
+
+/** Better that this command stops now than every injected pod later. */
+function checkedArgs(argv: string[]): string[] {
+  try {
+    const args = parseArguments(argv, SETTING_FLAGS);
+    const stray = args.positionals.at(0) ?? ["config", "help"].find((name) => args.flags.has(name));
+    if (stray !== undefined) throw configError(`"${stray}" is not a setting that a sidecar can take.`);
+    gatherOptions(args, {});
+    return argv;
+  } catch (error) {
+    throw configError(`--sidecar-arg: ${messageOf(error)}`);
+  }
 }

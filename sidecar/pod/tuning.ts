@@ -1,6 +1,8 @@
 // What can be tuned about a sidecar. One table reads the injector's flags and a pod's annotations, which have the same
 // names. Whatever passes here must start: a value that the sidecar or the API server refused would stop the pod.
 import { suggestion } from "../../src/cli/flags.js";
+import { PATTERN } from "../../src/config/values.js";
+import { MAX_NAME } from "../../src/wire/constants.js";
 import { quantity } from "./quantity.js";
 
 export const PREFIX = "dnsweir/";
@@ -36,7 +38,7 @@ function patterns(help: string): Tunable {
     help,
     repeatable: true,
     expected: "a name, in which * stands for anything",
-    accepts: (value) => value.length <= 253 && /^([\w*-]{1,63}\.)*[\w*-]{1,63}\.?$/.test(value),
+    accepts: (value) => value.length <= MAX_NAME && !value.includes("\0") && PATTERN.parse(value) !== undefined,
   };
 }
 

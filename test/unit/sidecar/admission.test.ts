@@ -227,7 +227,8 @@ describe("annotations", () => {
     expect([requests?.cpu, limits?.cpu, requests?.memory, limits?.memory]).toEqual(expected);
   });
 
-  test("a wrong flag of the same name stops the command", () => {
+  test("a wrong flag stops the command, before any pod gets it", () => {
+    expect(() => templateOf("--sidecar-arg=--cluster-cidr=none")).toThrow("--sidecar-arg: --cluster-cidr");
     expect(() => templateOf("--firewall=on")).toThrow('--firewall: "on" is not enforce, audit, strict or off.');
   });
 });

@@ -33,7 +33,8 @@ test("a second run changes nothing", () => {
   expect(inject(text).text).toBe(text);
 });
 
-test("CRLF stays CRLF", () => {
+test("CRLF stays CRLF, and a lone CR or the file's end is a line break", () => {
+  expect(inject(workloads.trimEnd().replaceAll("\n", "\r")).text).toBe(inject(workloads).text);
   expect(inject(workloads.replaceAll("\n", "\r\n")).text).toBe(inject(workloads).text.replaceAll("\n", "\r\n"));
 });
 

@@ -1,7 +1,10 @@
+import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
+import { awaitListener } from "../../../sidecar/runtime/probe.js";
 import { appResolvConf, clusterDomainOf, shareFile } from "../../../sidecar/runtime/resolv-conf.js";
 
 const folder = mkdtempSync(join(tmpdir(), "dnsweir-"));
@@ -42,4 +45,15 @@ test("a folder that kubelet made in its place gives way", () => {
 
 test("a missing volume is named", () => {
   expect(() => shareFile(join(folder, "none/file"), "")).toThrow("Mount an emptyDir");
+});
+
+test("the probe fails while nothing listens, and waits for what starts late", async () => {
+  const server = createServer((socket) => socket.destroy());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const endpoint = { host: "127.0.0.1", port: server.address().port };
+  await once(server.close(), "close");
+  expect(await awaitListener(endpoint, 50)).toBe(false);
+  setTimeout(() => server.listen(endpoint), 50);
+  expect(await awaitListener(endpoint, 20_000)).toBe(true);
+  server.close();
 });

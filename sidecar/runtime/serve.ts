@@ -1,0 +1,79 @@
+// `dnsweir serve`, with the defaults of a pod, after it has written the app's resolv.conf.
+import { existsSync } from "node:fs";
+import { type FlagTable, helpText, parseArguments } from "../../src/cli/flags.js";
+import { runService } from "../../src/cli/service.js";
+import type { Options } from "../../src/config/options.js";
+import { parseResolvConf } from "../../src/config/resolv-conf.js";
+import { SETTING_FLAGS, configPath, gatherOptions } from "../../src/config/sources.js";
+import { readTextFile } from "../../src/config/text-file.js";
+import { integer } from "../../src/config/values.js";
+import { configError } from "../../src/errors.js";
+import {
+  ADMIN_PORT,
+  DNS_PORT,
+  NAMESERVER,
+  PROBE_FLAG,
+  PROBE_WAIT_SECONDS,
+  RESOLV_CONF,
+  SHARED_FILE,
+  SHARED_FOLDER,
+} from "../contract.js";
+import { appResolvConf, clusterDomainOf, shareFile } from "./resolv-conf.js";
+
+const SHARED_PATH = `${SHARED_FOLDER}/${SHARED_FILE}`;
+const PORT = integer(0, 65_535);
+
+const INTRO = `
+Usage: dnsweir sidecar [FLAGS]
+       dnsweir sidecar ${PROBE_FLAG}
+
+Serves inside a pod, as the injector sets it up. It writes a copy of the pod's resolv.conf that names
+${NAMESERVER} alone, for the app to mount. The flags are those of serve, with these defaults instead:
+  --listen ${NAMESERVER}:${DNS_PORT} --cluster-dns resolv.conf --shortcut answer --cluster-domain as in the search list
+With ${PROBE_FLAG} it only waits up to ${PROBE_WAIT_SECONDS} s for a sidecar to listen, and exits 0 if one does.
+`;
+
+const FLAGS: FlagTable = {
+  write: { value: "FILE", help: `The app's resolv.conf (default: ${SHARED_PATH})` },
+  "admin-port": {
+    value: "PORT",
+    help: `Unless --admin is set: on all of the pod's addresses (default: ${ADMIN_PORT})`,
+  },
+  ...SETTING_FLAGS,
+};
+
+export async function serveSidecar(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, FLAGS);
+  if (args.isOn("help")) {
+    process.stdout.write(helpText(INTRO, FLAGS));
+    return 0;
+  }
+  if (args.positionals.length > 0) throw configError(`"${args.positionals[0]}" is not a flag. See --help.`);
+  const adminPort = PORT.parse(args.get("admin-port") ?? String(ADMIN_PORT));
+  if (adminPort === undefined) throw configError(`--admin-port must be ${PORT.accepts}.`);
+
+  // kubelet writes it once for the pod's life.
+  const path = gatherOptions(args, process.env).resolvConf ?? RESOLV_CONF;
+  const original = readTextFile(path, "the pod's resolv.conf");
+  const { nameservers, search } = parseResolvConf(original);
+  const defaults: Options = {
+    listen: `${NAMESERVER}:${DNS_PORT}`,
+    clusterDns: "resolv.conf",
+    upstream: "resolv.conf",
+    clusterDomain: clusterDomainOf(search),
+    shortcut: "answer",
+    // The IPv6 wildcard takes IPv4 too, but cannot be bound where the kernel has no IPv6.
+    admin: `${existsSync("/proc/net/if_inet6") ? "[::]" : "0.0.0.0"}:${adminPort}`,
+  };
+  const config = configPath(args, process.env);
+  return runService({
+    load: () => ({ ...defaults, ...gatherOptions(args, process.env) }),
+    files: config ? [config] : [],
+    // Before the probe can pass, since the app's containers mount the file as soon as it does.
+    beforeListen(log) {
+      const file = args.get("write") ?? SHARED_PATH;
+      shareFile(file, appResolvConf(original, NAMESERVER));
+      log.info({ file, search, nameservers }, "wrote the app's resolv.conf");
+    },
+  });
+}

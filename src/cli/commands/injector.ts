@@ -1,0 +1,104 @@
+import { once } from "node:events";
+import { TEMPLATE_FLAGS, readTemplate } from "../../../sidecar/pod/template.js";
+import { type CertificateSource, fromFiles, selfIssued } from "../../../sidecar/webhook/certificate-source.js";
+import { type Binding, startInjector } from "../../../sidecar/webhook/injector.js";
+import { resolveConfig } from "../../config/config.js";
+import type { Options } from "../../config/options.js";
+import { SETTING_FLAGS } from "../../config/sources.js";
+import { type Kind, integer } from "../../config/values.js";
+import { configError } from "../../errors.js";
+import { type KubeClient, createKubeClient } from "../../kube/client.js";
+import { parseEndpoint } from "../../net/address.js";
+import { LogOutput } from "../../telemetry/log-output.js";
+import { type Arguments, type FlagTable, helpText, parseArguments } from "../flags.js";
+
+const INTRO = `
+Usage: dnsweir injector (--webhook-config NAME | --tls-cert FILE --tls-key FILE) [FLAGS]
+
+Serves the mutating admission webhook that adds the sidecar to pods: POST /inject for the pods of labelled
+namespaces, and /inject-labelled for all others. The chart runs it with injector.enabled=true.
+A pod's dnsweir/* annotations override the flags of the same names.
+`;
+
+const DEFAULTS = { listen: ":8443", admin: ":9254", "certificate-lifetime": "2592000", drain: "5" };
+
+const FLAGS: FlagTable = {
+  listen: { value: "[ADDR]:PORT", help: `Where to serve the webhook (default: ${DEFAULTS.listen})` },
+  admin: { value: "[ADDR]:PORT", help: `Where to serve /metrics, /health and /ready (default: ${DEFAULTS.admin})` },
+  "webhook-config": {
+    value: "NAME",
+    help: "Make and renew a certificate, and keep it in the caBundle of this MutatingWebhookConfiguration",
+  },
+  "certificate-lifetime": { value: "SECONDS", help: "Of each such certificate; renewed halfway (default: 30 days)" },
+  kubeconfig: { value: "FILE", help: "How to reach the API (default: as the pod's service account)" },
+  "tls-cert": { value: "FILE", help: "Serve this certificate instead; read again when it changes" },
+  "tls-key": { value: "FILE", help: "Its key" },
+  drain: {
+    value: "SECONDS",
+    help: `How long to serve on after SIGTERM, while the Service forgets this pod (default: ${DEFAULTS.drain})`,
+  },
+  "log-level": SETTING_FLAGS["log-level"],
+  "log-format": SETTING_FLAGS["log-format"],
+  ...TEMPLATE_FLAGS,
+};
+
+const BINDING: Kind<Binding> = {
+  accepts: "a port after a colon, with or without an IP address before it, such as :8443",
+  parse(given) {
+    const anywhere = given.startsWith(":");
+    const endpoint = parseEndpoint(anywhere ? `[::]${given}` : given, -1);
+    if (!endpoint || endpoint.port < 0) return undefined;
+    return anywhere ? { port: endpoint.port } : endpoint;
+  },
+};
+
+/** From what leaves a renewal a few tries, to ten years. */
+const LIFETIME = integer(30, 315_360_000);
+const DRAIN = integer(0, 600);
+
+export async function run(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, FLAGS);
+  if (args.isOn("help")) {
+    process.stdout.write(helpText(INTRO, FLAGS));
+    return 0;
+  }
+  if (args.positionals.length > 0) throw configError(`"${args.positionals[0]}" is not a flag. See --help.`);
+  const template = readTemplate(args);
+  const [listen, admin] = [read(args, "listen", BINDING), read(args, "admin", BINDING)];
+  const drainSeconds = read(args, "drain", DRAIN);
+  const logging = { logLevel: args.get("log-level"), logFormat: args.get("log-format") };
+  const log = new LogOutput(resolveConfig(logging as Options)).logger;
+  const { certificates, api } = await certificateSource(args);
+
+  const injector = await startInjector({ listen, admin, template, certificates, log });
+  const stop = Promise.race(["SIGTERM", "SIGINT"].map((signal) => once(process, signal)));
+  log.info({ port: injector.port, adminPort: injector.adminPort, image: template.image }, "injector listening");
+  const [signal] = (await stop) as [string];
+  log.info({ signal }, "stopping");
+  await injector.close(signal === "SIGTERM" ? drainSeconds * 1000 : 0);
+  api?.close();
+  return 0;
+}
+
+async function certificateSource(args: Arguments): Promise<{ certificates: CertificateSource; api?: KubeClient }> {
+  const [configuration, cert, key] = ["webhook-config", "tls-cert", "tls-key"].map((name) => args.get(name));
+  if (configuration && !cert && !key) {
+    const lifetimeMs = read(args, "certificate-lifetime", LIFETIME) * 1000;
+    const api = createKubeClient({ kubeconfig: args.get("kubeconfig") });
+    return { certificates: selfIssued({ api, configuration, lifetimeMs }), api };
+  }
+  if (configuration || !cert || !key) {
+    throw configError("The webhook needs a certificate. Give either --webhook-config, or --tls-cert and --tls-key.");
+  }
+  const certificates = fromFiles(cert, key);
+  // Files that are wrong from the start are a mistake. Later, they are a renewal that is half done.
+  await certificates();
+  return { certificates };
+}
+
+function read<T>(args: Arguments, flag: keyof typeof DEFAULTS, kind: Kind<T>): T {
+  const given = args.get(flag) ?? DEFAULTS[flag];
+  const value = kind.parse(given);
+  if (value === undefined) throw configError(`--${flag}: "${given}" is not accepted. Give ${kind.accepts}.`);
+  return value;
+}
