@@ -14,26 +14,27 @@ export interface TableRules<T> {
 export class Table<T extends KubeObject> implements Store<T> {
   /** Whether a whole list has been in. */
   listed = false;
-  private readonly summaries = new Map<string, string>();
-  /** During a list, the keys that it has not had yet. */
-  private unseen = new Set<string>();
+  private readonly rows = new Map<string, { summary: string; round: number }>();
+  private round = 0;
 
   constructor(private readonly rules: TableRules<T>) {}
 
   get size(): number {
-    return this.summaries.size;
+    return this.rows.size;
   }
 
   put(object: T): void {
     const { name, namespace = "" } = object.metadata;
     const key = keyOf(object);
     const summary = this.rules.summarize(object);
-    const before = this.summaries.get(key);
-    this.unseen.delete(key);
+    const row = this.rows.get(key);
+    const before = row?.summary;
+    if (!row && this.rows.size >= MAX_ROWS) throw new Error(`there are over ${MAX_ROWS} objects of this kind`);
+    // A list that changes nothing must leave nothing behind: V8 collects long-lived garbage late.
+    if (row) row.round = this.round;
     if (summary === before) return;
-    if (before === undefined && this.size >= MAX_ROWS)
-      throw new Error(`there are over ${MAX_ROWS} objects of this kind`);
-    this.summaries.set(key, summary);
+    if (row) row.summary = summary;
+    else this.rows.set(key, { summary, round: this.round });
     this.rules.onChange(name, namespace, before, summary);
   }
 
@@ -42,20 +43,20 @@ export class Table<T extends KubeObject> implements Store<T> {
   }
 
   mark(): void {
-    this.unseen = new Set(this.summaries.keys());
+    this.round++;
   }
 
   sweep(): void {
-    for (const key of this.unseen) this.drop(key);
-    this.unseen.clear();
+    for (const [key, { round }] of this.rows) if (round !== this.round) this.drop(key);
     this.listed = true;
   }
 
   private drop(key: string): void {
-    const before = this.summaries.get(key);
-    if (!this.summaries.delete(key)) return;
+    const row = this.rows.get(key);
+    if (!row) return;
+    this.rows.delete(key);
     const [namespace, name] = key.split("/");
-    this.rules.onChange(name, namespace, before, undefined);
+    this.rules.onChange(name, namespace, row.summary, undefined);
   }
 }
 

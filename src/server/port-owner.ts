@@ -4,6 +4,7 @@ import { endianness, networkInterfaces } from "node:os";
 import { codeOf, messageOf } from "../errors.js";
 import { type Endpoint, addressBytes, addressText, endpointText, isWildcard } from "../net/address.js";
 
+const DNS_PORT = 53;
 const TCP_LISTEN = "0A";
 const RESOLVED_STUBS = ["127.0.0.53", "127.0.0.54"];
 const MAX_ADDRESSES_SHOWN = 6;
@@ -25,7 +26,7 @@ const CURES = new Map([
   ["docker-proxy", "Publish that container's port on one address only (`docker ps` shows which it is)"],
 ]);
 
-export interface SocketEntry extends Endpoint {
+interface SocketEntry extends Endpoint {
   uid: number;
   inode: string;
 }
@@ -62,17 +63,14 @@ function explainTaken(endpoint: Endpoint, protocol: "udp" | "tcp", root: string)
   const processes = listProcesses(root);
   const user = userName(socket.uid, root);
   const owner = processes.find(({ pid }) => holds(pid, socket.inode, root));
-  // Only root sees other users' sockets. Failing that, the address, the user or that user's DNS server tells.
-  const isResolved = RESOLVED_STUBS.includes(socket.host) || user === "systemd-resolve";
-  const likely = processes.find(({ pid, name }) => CURES.has(name) && uidOf(pid, root) === socket.uid);
-  const name = owner?.name ?? (isResolved ? "systemd-resolve" : likely?.name);
+  const name = owner?.name ?? guessOwner(socket, user, processes, root);
   const shown = name === "systemd-resolve" ? "systemd-resolved" : name;
   const who = owner
     ? `${shown} (pid ${owner.pid}, user ${user})`
     : name
       ? `${shown}, it seems (user ${user})`
       : `a process of the user ${user} (${find} names it)`;
-  const cure = CURES.get(isResolved ? "systemd-resolve" : (name ?? "")) ?? "Stop it";
+  const cure = CURES.get(name ?? "") ?? "Stop it";
   const other =
     isWildcard(endpoint.host) && !isWildcard(socket.host)
       ? "listen on this host's own address, not on all of them"
@@ -80,6 +78,17 @@ function explainTaken(endpoint: Endpoint, protocol: "udp" | "tcp", root: string)
         ? "choose another port"
         : "choose another address or port";
   return `${endpointText(socket)} is in use by ${who}. ${cure}; or ${other}.`;
+}
+
+/** Only root sees other users' sockets. Failing that, the address or the user tells, or the one DNS server that runs. */
+function guessOwner(socket: SocketEntry, user: string, processes: Process[], root: string): string | undefined {
+  if (RESOLVED_STUBS.includes(socket.host) || user === "systemd-resolve") return "systemd-resolve";
+  if (user === "pihole") return "pihole-FTL";
+  // A server may bind as root and then become another user. systemd-resolved never does.
+  const fits = ({ pid, name }: Process): boolean =>
+    CURES.has(name) && name !== "systemd-resolve" && (socket.uid === 0 || uidOf(pid, root) === socket.uid);
+  const names = new Set(processes.filter(fits).map(({ name }) => name));
+  return socket.port === DNS_PORT && names.size === 1 ? [...names][0] : undefined;
 }
 
 /** An IPv6 wildcard takes IPv4 too, but not the other way round. */

@@ -53,8 +53,12 @@ test("knows a DNS server by its user, on an IPv6 wildcard too", () => {
   );
 });
 
+test("suspects the one DNS server that runs, if the socket was bound as root", () => {
+  expect(explainAsUser("127.0.0.1", "udp", "00000000:0035", 0)).toContain("pihole-FTL, it seems");
+});
+
 test("otherwise names the user and a command that tells more", () => {
-  expect(explainAsUser("127.0.0.1", "udp", "0100007F:0035", 0)).toMatch(/user root.*ss -lnp --udp sport = :53/);
+  expect(explainAsUser("127.0.0.1", "udp", "0100007F:0035", 1000)).toMatch(/user 1000.*ss -lnp --udp sport = :53/);
 });
 
 test("does not blame a socket on another address", () => {
