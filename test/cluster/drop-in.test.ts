@@ -166,8 +166,8 @@ test("the health port answers, and the metrics have CoreDNS's names", async () =
   expect(metrics).toMatch(/^coredns_dns_requests_total\{.*zone="cluster\.local\.".*\} [1-9]/m);
 });
 
-test("deleting the DaemonSet leaves nothing of dnsweir's or NodeLocal's", async () => {
-  await remove();
+test("deleting the DaemonSet loses no lookup, and leaves nothing of dnsweir's or NodeLocal's", async () => {
+  expect(await client.lostDuring({ "delete-#.example.com.": PUBLIC_ADDRESS }, remove)).toEqual([]);
   expect(await footprint()).toEqual([]);
   expect(await client.lookUp("glibc", "kubernetes.default")).toEqual([cluster.apiIp]);
 });

@@ -49,7 +49,7 @@ async function expectProtected(client: Client) {
   expect(leaked).toEqual([`${client.pod}.example.com`]);
 }
 
-test("the plain YAML, through kustomize, finds both ClusterIPs with no help", async () => {
+test("the plain YAML, through kustomize, finds both ClusterIPs, and starts while cluster DNS is away", async () => {
   const overlay = mkdtempSync(join(tmpdir(), "dnsweir-overlay-"));
   onTestFinished(() => rmSync(overlay, { recursive: true }));
   cpSync(join(CHART, ".."), join(overlay, "base"), { recursive: true });
@@ -74,11 +74,14 @@ test("the plain YAML, through kustomize, finds both ClusterIPs with no help", as
     ]);
     await expectProtected(client);
 
-    // With its Service gone, cluster DNS is as far away as it is before the CNI and kube-proxy have started.
-    await kubectl("delete", "-n", "kube-system", "service/kube-dns-dnsweir");
-    let serial = 0;
-    await expect.poll(() => client.lookUp("musl", `${serial++}.default.svc.cluster.local.`)).toEqual(["error"]);
-    expect(await client.lookUp("glibc", "alone.example.com.")).toEqual([PUBLIC_ADDRESS]);
+    // With no pod behind its Service, cluster DNS is as far away as it is before the CNI and kube-proxy have started.
+    await kubectl("set", "selector", "-n", "kube-system", "service/kube-dns-dnsweir", "k8s-app=nothing");
+    await kubectl("delete", "-n", "kube-system", "pods", "-l", PODS);
+    await expect.poll(async () => (await podOnNode("kube-system", PODS)).status.containerStatuses[0].ready).toBe(true);
+    expect(await client.lookUp("glibc", "alone.example.com.", "kubernetes.default.svc.cluster.local.")).toEqual([
+      PUBLIC_ADDRESS,
+      "error",
+    ]);
   } finally {
     await kubectlWith(manifests, "delete", "--ignore-not-found", "-f", "-");
     await podsGone("kube-system", PODS);
