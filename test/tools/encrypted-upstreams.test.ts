@@ -1,8 +1,9 @@
+import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import net from "node:net";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { tlsPath } from "../fixtures/tls/index.js";
-import { freePort, launch, recorder, scratchFile, serve, until } from "./peers.js";
+import { freePort, launch, scratchFile, serve, until } from "./peers.js";
 
 const [CERT, KEY] = [tlsPath("server.crt"), tlsPath("server.key")];
 
@@ -97,11 +98,13 @@ describe.each(
     const port = await freePort();
     await PEERS[peer](protocol, port);
     const wire = await tap(port);
-    const plain = await recorder(wire.port);
+    const datagrams = [];
+    const plain = createSocket("udp4", (message) => datagrams.push(message)).bind(wire.port, "127.0.0.1");
+    onTestFinished(() => void plain.close());
     const proxy = await serve(["--upstream", url(`127.0.0.1:${wire.port}`), "--tls-ca", tlsPath("other-ca.crt")]);
     expect((await proxy.ask("secret.example.com")).rcode).toBe("SERVFAIL");
     await until(() => /certificate/.test(proxy.output));
-    expect(plain.asked("secret.example.com")).toEqual([]);
+    expect(datagrams).toEqual([]);
     expect(wire.sent.join("")).not.toContain("secret");
   });
 });

@@ -48,8 +48,8 @@ export async function serve(flags: string[], env = {}) {
   });
 }
 
-/** A resolver that gives every name 192.0.2.1, and writes down what it is asked. */
-export async function recorder(port = 0) {
+/** A resolver that gives the tests' names 192.0.2.1, and writes down what it is asked. */
+export async function recorder() {
   const upstream = await startUpstream(
     { "*.example.com": ["A 192.0.2.1"], "*.test": ["A 192.0.2.1"] },
     "127.0.0.1",
