@@ -11,7 +11,7 @@ test("rollouts lose no lookup", async () => {
   await pod.call("startLoad", { servers: [KUBE_DNS, LINK_LOCAL], name: WHO });
   await node.call("startLoad", { servers: [KUBE_DNS], name: WHO });
   for (let round = 0; round < 3; round++) {
-    const next = await start();
+    const next = await start(["--workers", round === 1 ? "2" : "1"]);
     expect(await old.stop()).toBe(0);
     expect(rules()).toEqual(installed);
     old = next;
