@@ -174,7 +174,11 @@ export class Proxy extends EventEmitter<ProxyEvents> {
         import("./admin/http.js"),
         import("./admin/routes.js"),
       ]);
-      this.admin = await serveHttp(config.admin, config.freebind, adminRoutes(this, { engine: this.engine, pool: this.pool, identity }));
+      this.admin = await serveHttp(
+        config.admin,
+        config.freebind,
+        adminRoutes(this, { engine: this.engine, pool: this.pool, identity }),
+      );
     }
     const admin = this.admin && endpointText(this.admin.address);
     const fields = {

@@ -16,11 +16,22 @@ const hex = (text) => Buffer.from(text, "hex");
 const queriesFor = (suffixes) =>
   Array.from({ length: 100 }, (_, i) => {
     const name = Name.of(`db${i}.${suffixes[i % suffixes.length]}`);
-    return new Packet(512).load(Buffer.concat([hex("000101000001000000000001"), name.bytes, hex("0001000100002904d0000000000000")]));
+    return new Packet(512).load(
+      Buffer.concat([hex("000101000001000000000001"), name.bytes, hex("0001000100002904d0000000000000")]),
+    );
   });
 const LOADS = {
   hits: { rcode: 0, queries: queriesFor(["example.com", "home.net"]) },
-  denials: { rcode: 3, queries: queriesFor(["shop.svc.cluster.local.home.net", "home.net.home.net", "shop.svc", "ads.example", "shop.svc.cluster.local"]) },
+  denials: {
+    rcode: 3,
+    queries: queriesFor([
+      "shop.svc.cluster.local.home.net",
+      "home.net.home.net",
+      "shop.svc",
+      "ads.example",
+      "shop.svc.cluster.local",
+    ]),
+  },
 };
 
 const upstream = createSocket("udp4").bind(0, "127.0.0.1");
@@ -31,8 +42,21 @@ upstream.on("message", (query, from) => {
 });
 await once(upstream, "listening");
 
-const engine = new Engine({ identity: createIdentity(1), clock: SYSTEM_CLOCK, log: SILENT, addon: loadAddon(), first: true });
-await engine.configure(resolveConfig({ listen: "127.0.0.1:0", upstream: `127.0.0.1:${upstream.address().port}`, search: "home.net", deny: "*.ads.example" }));
+const engine = new Engine({
+  identity: createIdentity(1),
+  clock: SYSTEM_CLOCK,
+  log: SILENT,
+  addon: loadAddon(),
+  first: true,
+});
+await engine.configure(
+  resolveConfig({
+    listen: "127.0.0.1:0",
+    upstream: `127.0.0.1:${upstream.address().port}`,
+    search: "home.net",
+    deny: "*.ads.example",
+  }),
+);
 const { pipeline, datagrams, loop } = engine.parts;
 
 let [load, right, sent, received, wanted, done] = [];
@@ -79,7 +103,11 @@ for (const name of Object.keys(LOADS)) {
   for (let round = 0; round < 4; round++) await measure(throughSockets, 30_000);
   const sockets = await measure(throughSockets, 50_000);
   for (let round = 0; round < 5; round++) await measure(throughPipeline, 50_000);
-  results[name] = { none: await measure(throughPipeline, 0), million: await measure(throughPipeline, 1_000_000), sockets };
+  results[name] = {
+    none: await measure(throughPipeline, 0),
+    million: await measure(throughPipeline, 1_000_000),
+    sockets,
+  };
 }
 console.log(JSON.stringify(results));
 upstream.close();

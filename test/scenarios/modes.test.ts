@@ -29,18 +29,27 @@ scenario("strict also stops what ends in nothing known", {
 });
 
 test("audit changes no answer, counts what enforce would deny, and reports each name that had a real one", async () => {
-  const { dns, play } = await startWorld({ config: { firewall: "audit", shortcut: "answer" }, outside: { "grafana.monitoring.home.net": PUBLIC } });
+  const { dns, play } = await startWorld({
+    config: { firewall: "audit", shortcut: "answer" },
+    outside: { "grafana.monitoring.home.net": PUBLIC },
+  });
   await play({ lookup: "redis.billing", want: NX, upstream: ["redis.billing", "redis.billing.home.net"] });
   await play({ lookup: "grafana.monitoring", want: "198.51.100.1", upstream: ["grafana.monitoring.home.net"] });
   await play({ lookup: "grafana.monitoring", want: "198.51.100.1" });
   expect(await dns.metric("dnsweir_verdicts_total", { rule: "cluster-name", action: "would-deny" })).toBe(4);
   expect(await dns.metric("dnsweir_verdicts_total", { action: "denied" })).toBe(0);
   expect(await dns.metric("dnsweir_audit_changes_total")).toBe(2);
-  expect(dns.logs.filter(({ msg }) => msg.startsWith("audit"))).toMatchObject([{ name: "grafana.monitoring.home.net", rule: "cluster-name" }]);
+  expect(dns.logs.filter(({ msg }) => msg.startsWith("audit"))).toMatchObject([
+    { name: "grafana.monitoring.home.net", rule: "cluster-name" },
+  ]);
 });
 
 test("audit answers without waiting for its probes", async () => {
-  const { dns } = await startWorld({ config: { firewall: "audit" }, cluster: { [`*.${C}`]: "SILENT" }, outside: { "a.b.nowhere": PUBLIC } });
+  const { dns } = await startWorld({
+    config: { firewall: "audit" },
+    cluster: { [`*.${C}`]: "SILENT" },
+    outside: { "a.b.nowhere": PUBLIC },
+  });
   expect((await dns.ask("a.b.nowhere")).data).toEqual(["198.51.100.1"]);
 });
 
@@ -65,7 +74,13 @@ test("a new service under a dead branch resolves within 5 s", async () => {
 
 describe("--shortcut answer", () => {
   const config = { shortcut: "answer" };
-  const outside = { "quay.io": PUBLIC, "disk-0.io": PUBLIC, "api.github.com": ["CNAME lb.github.com"], "lb.github.com": PUBLIC, "heise.de": PUBLIC };
+  const outside = {
+    "quay.io": PUBLIC,
+    "disk-0.io": PUBLIC,
+    "api.github.com": ["CNAME lb.github.com"],
+    "lb.github.com": PUBLIC,
+    "heise.de": PUBLIC,
+  };
 
   scenario("a public name takes one round trip", {
     config,
@@ -74,7 +89,12 @@ describe("--shortcut answer", () => {
       { lookup: "quay.io", queries: 1, want: "quay.io 198.51.100.1", rule: "shortcut", upstream: ["quay.io"] },
       { lookup: "quay.io AAAA", queries: 1, want: "quay.io", upstream: ["quay.io"] },
       { lookup: "quay.io", from: "billing", queries: 1, want: "quay.io 198.51.100.1" },
-      { lookup: "api.github.com", queries: 1, want: "api.github.com lb.github.com 198.51.100.1", upstream: ["api.github.com"] },
+      {
+        lookup: "api.github.com",
+        queries: 1,
+        want: "api.github.com lb.github.com 198.51.100.1",
+        upstream: ["api.github.com"],
+      },
     ],
   });
 
@@ -109,8 +129,13 @@ describe("--shortcut answer", () => {
 
 describe("routes", () => {
   test("a stub zone gets its names, the longest zone winning, even within the cluster domain", async () => {
-    const [outer, inner] = [await startUpstream({ "*.corp": ["A 10.1.0.1"] }), await startUpstream({ "*.corp": ["A 10.2.0.1"], "*.local": ["A 10.2.0.2"] })];
-    const { play } = await startWorld({ config: { zone: [`corp=${outer.address}`, `eu.corp=${inner.address}`, `com.${C}=${inner.address}`] } });
+    const [outer, inner] = [
+      await startUpstream({ "*.corp": ["A 10.1.0.1"] }),
+      await startUpstream({ "*.corp": ["A 10.2.0.1"], "*.local": ["A 10.2.0.2"] }),
+    ];
+    const { play } = await startWorld({
+      config: { zone: [`corp=${outer.address}`, `eu.corp=${inner.address}`, `com.${C}=${inner.address}`] },
+    });
     await play({ ask: "a.corp", want: "10.1.0.1" });
     await play({ ask: "a.eu.corp", want: "10.2.0.1" });
     await play({ ask: `a.com.${C}`, want: "10.2.0.2", cluster: [] });
@@ -123,7 +148,13 @@ describe("routes", () => {
   });
 
   scenario("a rewritten name gets the other's records under its own name", {
-    config: { rewrite: [`db.example=db.prod.svc.${C}`, `*.apps.example=*.billing.svc.${C}`, `/^(.+)-(.+)\\.k8s$/=$1.$2.svc.${C}`] },
+    config: {
+      rewrite: [
+        `db.example=db.prod.svc.${C}`,
+        `*.apps.example=*.billing.svc.${C}`,
+        `/^(.+)-(.+)\\.k8s$/=$1.$2.svc.${C}`,
+      ],
+    },
     steps: [
       { ask: "db.example", want: "10.96.5.1" },
       { ask: "ledger.apps.example", want: "10.96.4.1" },

@@ -95,7 +95,12 @@ describe("cluster", () => {
       { ask: `1.${"0.".repeat(23)}0.1.0.0.0.0.d.f.ip6.arpa PTR`, rule: "cluster" },
       { ask: "10.in-addr.arpa NS", rule: "none", upstream: ["10.in-addr.arpa"] },
       { ask: "1.0.112.10.in-addr.arpa PTR", rule: "none", upstream: ["1.0.112.10.in-addr.arpa"] },
-      { ask: "20.1.168.192.in-addr.arpa PTR", want: "nas.home.net", upstream: ["20.1.168.192.in-addr.arpa"], cluster: [] },
+      {
+        ask: "20.1.168.192.in-addr.arpa PTR",
+        want: "nas.home.net",
+        upstream: ["20.1.168.192.in-addr.arpa"],
+        cluster: [],
+      },
     ],
   });
 
@@ -227,7 +232,13 @@ describe("cluster-name", () => {
 
   scenario("not where real names end the same way", {
     config: { zone: "monitoring=127.0.0.1:1" },
-    outside: { "web.dev": PUBLIC, "ldap.corp": LAN, "billing.home.net": LAN, "node-1.home.net": LAN, "x.monitoring.home.net": LAN },
+    outside: {
+      "web.dev": PUBLIC,
+      "ldap.corp": LAN,
+      "billing.home.net": LAN,
+      "node-1.home.net": LAN,
+      "x.monitoring.home.net": LAN,
+    },
     steps: [
       { lookup: "web.dev", want: "198.51.100.1", upstream: ["web.dev", "web.dev.home.net"] },
       { lookup: "ldap.corp", want: "192.168.1.20", upstream: ["ldap.corp", "ldap.corp.home.net"] },
@@ -239,7 +250,10 @@ describe("cluster-name", () => {
 
   scenario("not for zone lookups and certificate checks", {
     steps: [
-      ...["SOA", "NS", "DS", "DNSKEY", "CAA"].map((type) => ({ ask: `x.ledger.billing ${type}`, upstream: ["x.ledger.billing"] })),
+      ...["SOA", "NS", "DS", "DNSKEY", "CAA"].map((type) => ({
+        ask: `x.ledger.billing ${type}`,
+        upstream: ["x.ledger.billing"],
+      })),
       { ask: "_acme-challenge.a.home.net.home.net TXT", upstream: ["_acme-challenge.a.home.net.home.net"] },
     ],
   });
@@ -247,7 +261,13 @@ describe("cluster-name", () => {
 
 describe("public-name", () => {
   scenario("a public name beats the wildcard, and its suffixed form goes nowhere", {
-    outside: { ...WILDCARD, "quay.io": PUBLIC, "php.net": PUBLIC, "bbc.co.uk": PUBLIC, "v6.example.com": ["AAAA 2001:db8::1"] },
+    outside: {
+      ...WILDCARD,
+      "quay.io": PUBLIC,
+      "php.net": PUBLIC,
+      "bbc.co.uk": PUBLIC,
+      "v6.example.com": ["AAAA 2001:db8::1"],
+    },
     steps: [
       ...["quay.io", "php.net", "bbc.co.uk"].map((name) => ({ lookup: name, want: "198.51.100.1", upstream: [name] })),
       { lookup: "v6.example.com", want: "NODATA", upstream: ["v6.example.com"] },
@@ -260,22 +280,45 @@ describe("public-name", () => {
   for (const bare of [undefined, "SERVFAIL", "SILENT"]) {
     scenario(`a LAN name keeps working while its stem is ${bare ?? "absent"}`, {
       outside: { "mirror.org": bare, "mirror.org.home.net": LAN, ...WILDCARD },
-      steps: [{ lookup: "mirror.org", want: "192.168.1.20", rule: "public-name", upstream: ["mirror.org", "mirror.org.home.net"] }],
+      steps: [
+        {
+          lookup: "mirror.org",
+          want: "192.168.1.20",
+          rule: "public-name",
+          upstream: ["mirror.org", "mirror.org.home.net"],
+        },
+      ],
     });
   }
 
   scenario("a failure is neither an absence nor the wildcard's address", {
     outside: { "down.com": "SERVFAIL", ...WILDCARD },
     steps: [
-      { ask: "down.com.home.net", from: "relay", want: "SERVFAIL", rule: "public-name", upstream: ["down.com", "down.com.home.net"] },
+      {
+        ask: "down.com.home.net",
+        from: "relay",
+        want: "SERVFAIL",
+        rule: "public-name",
+        upstream: ["down.com", "down.com.home.net"],
+      },
     ],
   });
 });
 
 describe("catch-all", () => {
-  for (const [kind, caught] of Object.entries({ wildcard: ["A 203.0.113.66"], alias: ["CNAME ingress.test"], NODATA: [] })) {
+  for (const [kind, caught] of Object.entries({
+    wildcard: ["A 203.0.113.66"],
+    alias: ["CNAME ingress.test"],
+    NODATA: [],
+  })) {
     scenario(`a ${kind} suffix captures no name that exists, and keeps its own`, {
-      outside: { "*.home.net": caught, "ingress.test": LAN, "heise.de": PUBLIC, "api.dev": PUBLIC, "api.dev.home.net": ["AAAA fd00::1"] },
+      outside: {
+        "*.home.net": caught,
+        "ingress.test": LAN,
+        "heise.de": PUBLIC,
+        "api.dev": PUBLIC,
+        "api.dev.home.net": ["AAAA fd00::1"],
+      },
       steps: [
         { ask: `heise.de.${C}` },
         { ask: "heise.de.home.net MX", want: NX, rule: "catch-all", upstream: ["heise.de", "heise.de.home.net"] },

@@ -7,7 +7,13 @@ import { startProxy } from "./proxy.js";
 
 const C = "cluster.local";
 /** Each client is an address on loopback. `host` has the node's search list, and `relay` is a resolver. */
-const CLIENTS = { default: "127.0.1.1", billing: "127.0.1.2", vcluster: "127.0.1.3", host: "127.0.2.1", relay: "127.0.3.1" };
+const CLIENTS = {
+  default: "127.0.1.1",
+  billing: "127.0.1.2",
+  vcluster: "127.0.1.3",
+  host: "127.0.2.1",
+  relay: "127.0.3.1",
+};
 
 const SERVICES = {
   "kubernetes.default": ["A 10.96.0.1"],
@@ -62,7 +68,12 @@ export interface Scenario {
 export async function startWorld({ config = {}, outside = {}, cluster = clusterRecords() }: Omit<Scenario, "steps">) {
   const upstream = await startUpstream(zone(outside));
   const clusterDns = await startUpstream(zone(cluster, 30));
-  const base = { upstream: upstream.address, clusterDns: clusterDns.address, search: ["home.net"], relay: CLIENTS.relay };
+  const base = {
+    upstream: upstream.address,
+    clusterDns: clusterDns.address,
+    search: ["home.net"],
+    relay: CLIENTS.relay,
+  };
   const dns = await startProxy({ ...base, clusterCidr: ["10.96.0.0/12", "10.244.0.0/16", "fd00:10::/32"], ...config });
 
   async function play(step: Step) {
@@ -81,7 +92,13 @@ export async function startWorld({ config = {}, outside = {}, cluster = clusterR
     }
     await settle();
     const distinct = (names) => [...new Set<string>(names)].sort();
-    const seen = { want: got, rule: dns.verdicts.at(-1).rule, queries, upstream: distinct(upstream.names), cluster: distinct(clusterDns.names) };
+    const seen = {
+      want: got,
+      rule: dns.verdicts.at(-1).rule,
+      queries,
+      upstream: distinct(upstream.names),
+      cluster: distinct(clusterDns.names),
+    };
     const { ask: _ask, lookup: _lookup, from: _from, tcp: _tcp, after: _after, ...wanted } = step;
     expect(seen, JSON.stringify(step)).toMatchObject({ ...wanted, upstream: distinct(step.upstream ?? []) });
   }

@@ -15,11 +15,16 @@ import { ManualClock } from "../support/clock.js";
 const hasher = new Hasher(1, 2);
 const keyOf = (name) => new Key().set(hasher, 0, Name.of(name), 1, 1, 0, undefined);
 const cacheOf = (entries, bytes) => new Cache({ entries, bytes }, new Loop(new ManualClock(), () => {}));
-const replyOf = (size, fill) => Object.assign(new Reply().load(new Uint8Array(size).fill(fill).fill(0, 0, 4)), { ttl: 60 });
+const replyOf = (size, fill) =>
+  Object.assign(new Reply().load(new Uint8Array(size).fill(fill).fill(0, 0, 4)), { ttl: 60 });
 const out = new Packet(65_536);
 
 test("whatever is stored and pushed out, an entry holds its latest bytes and the bounds hold", () => {
-  const step = fc.record({ name: fc.nat(40), size: fc.oneof(fc.integer({ min: 12, max: 300 }), fc.integer({ min: 12, max: 65_535 })), fill: fc.nat(255) });
+  const step = fc.record({
+    name: fc.nat(40),
+    size: fc.oneof(fc.integer({ min: 12, max: 300 }), fc.integer({ min: 12, max: 65_535 })),
+    fill: fc.nat(255),
+  });
   const holds = (steps) => {
     const cache = cacheOf(16, 128 << 10);
     const latest = new Map();

@@ -21,9 +21,12 @@ test.each([
 });
 
 test("a set of patterns matches as its regular expressions would", () => {
-  const nameOf = (letters) => fc.array(fc.stringMatching(letters), { minLength: 1, maxLength: 3 }).map((labels) => labels.join("."));
+  const nameOf = (letters) =>
+    fc.array(fc.stringMatching(letters), { minLength: 1, maxLength: 3 }).map((labels) => labels.join("."));
   const holds = (patterns, name) => {
-    const want = patterns.some((pattern) => new RegExp(`^${pattern.replaceAll(".", "\\.").replaceAll("*", ".*")}$`).test(name));
+    const want = patterns.some((pattern) =>
+      new RegExp(`^${pattern.replaceAll(".", "\\.").replaceAll("*", ".*")}$`).test(name),
+    );
     expect(matches(patterns, name)).toBe(want);
   };
   fc.assert(fc.property(fc.array(nameOf(/^[ab*]{1,4}$/)), nameOf(/^[ab]{1,4}$/), holds), { seed: 53, numRuns: 2000 });

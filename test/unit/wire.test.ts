@@ -15,7 +15,8 @@ import { DATA, HAS_DATA, NO_DATA } from "../support/data.js";
 import { decode, encodeQuery } from "../support/dns.js";
 
 const SEEDED = { seed: 53, numRuns: 300 };
-const packetOf = (bytes) => new Packet(REPLY_CAPACITY).load(typeof bytes === "string" ? Buffer.from(bytes.replaceAll(" ", ""), "hex") : bytes);
+const packetOf = (bytes) =>
+  new Packet(REPLY_CAPACITY).load(typeof bytes === "string" ? Buffer.from(bytes.replaceAll(" ", ""), "hex") : bytes);
 const bytesOf = (packet) => Buffer.from(packet.bytes.subarray(0, packet.length));
 
 function requestOf(bytes) {
@@ -32,7 +33,8 @@ function replyOf(bytes) {
 
 function ttlsOf(reply) {
   const ttls: number[] = [];
-  for (let at = firstRecord(reply); at < reply.length; at = skipRecord(reply, at)) ttls.push(reply.get32(reply.skipName(at) + 4) >>> 0);
+  for (let at = firstRecord(reply); at < reply.length; at = skipRecord(reply, at))
+    ttls.push(reply.get32(reply.skipName(at) + 4) >>> 0);
   return ttls;
 }
 
@@ -50,9 +52,12 @@ describe("names", () => {
     expect(Name.of("\\192Z[").toString()).toBe("\\192z[");
   });
 
-  test.each(["a..b", ".a", `${"a".repeat(64)}.b`, `${"abcdefghi.".repeat(25)}abcd`, "é", "\\256"])("%s is no name", (text) => {
-    expect(Name.parse(text)).toBeUndefined();
-  });
+  test.each(["a..b", ".a", `${"a".repeat(64)}.b`, `${"abcdefghi.".repeat(25)}abcd`, "é", "\\256"])(
+    "%s is no name",
+    (text) => {
+      expect(Name.parse(text)).toBeUndefined();
+    },
+  );
 
   test("the longest name is one, and nothing can be added to it", () => {
     const name = new Name().assign(Name.of(`${"abcdefghi.".repeat(25)}abc`));
@@ -73,14 +78,22 @@ describe("names", () => {
 
   test("a table finds the closest zone", () => {
     const table = new NameTable(["corp", "eu.corp", "."].map((zone) => [Name.of(zone), zone] as const));
-    expect(["a.eu.corp", "eu.corp", "xeu.corp", "com"].map((name) => table.closest(Name.of(name)))).toEqual(["eu.corp", "eu.corp", "corp", "."]);
+    expect(["a.eu.corp", "eu.corp", "xeu.corp", "com"].map((name) => table.closest(Name.of(name)))).toEqual([
+      "eu.corp",
+      "eu.corp",
+      "corp",
+      ".",
+    ]);
   });
 });
 
 describe("captured messages", () => {
   test("read as dnspython reads them", ({ skip }) => {
     skip(!HAS_DATA, NO_DATA);
-    const messages = readFileSync(join(DATA, "messages.jsonl"), "utf8").trim().split("\n").map((line) => JSON.parse(line));
+    const messages = readFileSync(join(DATA, "messages.jsonl"), "utf8")
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
     expect(messages.length).toBeGreaterThan(0);
     for (const { hex, qr, qname, qtype, rcode, counts, ttls } of messages) {
       const request = new Request();
@@ -92,7 +105,12 @@ describe("captured messages", () => {
       }
       expect(verdict).toBe(IGNORE);
       const reply = replyOf(hex);
-      expect([reply.rcode, reply.get16(6), reply.get16(8), ttlsOf(reply)], hex).toEqual([rcode, counts[0], counts[1], ttls]);
+      expect([reply.rcode, reply.get16(6), reply.get16(8), ttlsOf(reply)], hex).toEqual([
+        rcode,
+        counts[0],
+        counts[1],
+        ttls,
+      ]);
     }
   });
 });
@@ -105,10 +123,23 @@ describe("against dns2", () => {
     fc.record({ ...base, type: fc.constant(1), address: fc.ipV4() }),
     fc.record({ ...base, type: fc.constant(5), domain: name }),
     fc.record({ ...base, type: fc.constant(15), priority: fc.nat(65_535), exchange: name }),
-    fc.record({ ...base, type: fc.constant(33), priority: fc.nat(9), weight: fc.nat(9), port: fc.nat(65_535), target: name }),
+    fc.record({
+      ...base,
+      type: fc.constant(33),
+      priority: fc.nat(9),
+      weight: fc.nat(9),
+      port: fc.nat(65_535),
+      target: name,
+    }),
   );
   const records = fc.array(record, { maxLength: 4 });
-  const message = fc.record({ id: fc.integer({ min: 1, max: 65_535 }), name, type: fc.integer({ min: 1, max: 250 }), answers: records, additionals: records });
+  const message = fc.record({
+    id: fc.integer({ min: 1, max: 65_535 }),
+    name,
+    type: fc.integer({ min: 1, max: 250 }),
+    answers: records,
+    additionals: records,
+  });
 
   function encode({ id, name: qname, type, answers = [], additionals = [] }, qr) {
     const packet: any = new (dns2 as any).Packet();
@@ -124,7 +155,12 @@ describe("against dns2", () => {
   test("a query parses to what was encoded", () => {
     const holds = ({ id, name: qname, type }) => {
       const request = requestOf(encode({ id, name: qname, type }, 0));
-      expect([request.id, request.name.toString(), request.type, request.class]).toEqual([id, qname.toLowerCase(), type, 1]);
+      expect([request.id, request.name.toString(), request.type, request.class]).toEqual([
+        id,
+        qname.toLowerCase(),
+        type,
+        1,
+      ]);
     };
     fc.assert(fc.property(message, holds), SEEDED);
   });
@@ -174,7 +210,9 @@ describe("replies", () => {
 
   test("compressed names after an OPT survive its removal", () => {
     const after = "026e73 c00e 0001 0001 0000003c 0004 01020304 c020 0005 0001 0000003c 0004 0178c020";
-    const { additionals } = decode(bytesOf(replyOf(`0001 8180 0001 0000 0000 0003 ${QUESTION} 00 0029 04d0 00000000 0000 ${after}`)));
+    const { additionals } = decode(
+      bytesOf(replyOf(`0001 8180 0001 0000 0000 0003 ${QUESTION} 00 0029 04d0 00000000 0000 ${after}`)),
+    );
     expect(additionals.map(({ name, data }) => `${name} ${data}`)).toEqual(["ns.b 1.2.3.4", "ns.b x.ns.b"]);
   });
 
@@ -190,13 +228,20 @@ test("a stream gives the same messages however it is split", () => {
     const stream = Buffer.concat(messages.map(frame));
     const framer = new Framer();
     const got: number[][] = [];
-    for (let at = 0, i = 0; at < stream.length; ) {
+    for (let at = 0, i = 0; at < stream.length;) {
       framer.push(stream.subarray(at, (at += sizes[i++ % sizes.length])));
       for (let next = framer.next(); next; next = framer.next()) got.push([...next]);
     }
     expect([got, framer.held]).toEqual([messages.map((message) => [...message]), 0]);
   };
-  fc.assert(fc.property(fc.array(fc.uint8Array({ maxLength: 300, size: "max" })), fc.array(fc.integer({ min: 1, max: 400 }), { minLength: 1 }), holds), SEEDED);
+  fc.assert(
+    fc.property(
+      fc.array(fc.uint8Array({ maxLength: 300, size: "max" })),
+      fc.array(fc.integer({ min: 1, max: 400 }), { minLength: 1 }),
+      holds,
+    ),
+    SEEDED,
+  );
 });
 
 test("names that collide under one key do not under another", () => {
