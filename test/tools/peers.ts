@@ -50,10 +50,6 @@ export async function serve(flags: string[], env = {}) {
 
 /** A resolver that gives the tests' names 192.0.2.1, and writes down what it is asked. */
 export async function recorder() {
-  const upstream = await startUpstream(
-    { "*.example.com": ["A 192.0.2.1"], "*.test": ["A 192.0.2.1"] },
-    "127.0.0.1",
-    port,
-  );
+  const upstream = await startUpstream({ "*.example.com": ["A 192.0.2.1"], "*.test": ["A 192.0.2.1"] });
   return { port: upstream.port, asked: (name: string) => upstream.queries.filter((query) => query.name === name) };
 }
