@@ -6,7 +6,11 @@
 #include <stddef.h>
 #include <sys/un.h>
 
-enum { TCP_BACKLOG = 1024 };
+enum {
+  TCP_BACKLOG = 1024,
+  // Accepted sockets inherit this. Left to itself, the kernel holds megabytes for each client that never reads.
+  TCP_SEND_BUFFER = 64 << 10,
+};
 
 void map_v4(struct in_addr v4, struct in6_addr *out) {
   *out = (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), v4.s_addr}};
@@ -46,6 +50,7 @@ int bind_socket(const peer_t *at, int type, int options) {
   int fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) return -errno;
   if (type == SOCK_STREAM) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (type == SOCK_STREAM) set_option(fd, SOL_SOCKET, SO_SNDBUF, TCP_SEND_BUFFER);
   if (options & FREEBIND) set_option(fd, IPPROTO_IP, IP_FREEBIND, 1);
   if (family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, (options & V6ONLY) != 0);
   // Asked for any free port, a socket that may share one could be given another instance's.

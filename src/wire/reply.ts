@@ -14,6 +14,7 @@ import {
   OPT,
   OPT_BYTES,
   OPT_RCODE,
+  POINTER,
   QDCOUNT,
   QUESTION_FIXED,
   RCODE,
@@ -54,6 +55,8 @@ export class Reply extends Packet {
   negative = false;
   /** For how many seconds it may be kept, once `limitTtls` has run. */
   ttl = 0;
+  /** While reading: 1 for each byte that is patched or dropped later. */
+  private readonly unstable = new Uint8Array(REPLY_CAPACITY);
 
   constructor() {
     super(REPLY_CAPACITY);
@@ -75,10 +78,16 @@ export class Reply extends Packet {
     let optAt = 0;
     let afterOpt = 0;
     this.rcode = source.get16(FLAGS) & RCODE;
+    this.unstable.fill(0, 0, length);
     for (let index = 0; index < total; index++) {
       const fixed = source.checkName(at, length - RDATA);
       if (fixed < 0) return false;
       const type = source.get16(fixed + TYPE);
+      const end = fixed + RDATA + source.get16(fixed + RDLENGTH);
+      if (end > length) return false;
+      const dataChanges = type === A || type === AAAA || type === OPT;
+      for (let i = fixed, stop = dataChanges ? end : fixed + RDATA; i < stop; i++) this.unstable[i] = 1;
+      if (!this.isStable(source, at)) return false;
       if (type === OPT) {
         if (optAt !== 0 || index < total - additional) return false;
         optAt = at;
@@ -86,8 +95,7 @@ export class Reply extends Packet {
         this.rcode |= source.bytes[fixed + OPT_RCODE] << 4;
       }
       if (index < answers && (type === asked || asked === ANY)) answered = true;
-      at = fixed + RDATA + source.get16(fixed + RDLENGTH);
-      if (at > length) return false;
+      at = end;
     }
     this.negative = this.rcode === NXDOMAIN || !answered;
     this.copy(source, optAt || at);
@@ -119,6 +127,18 @@ export class Reply extends Packet {
     }
     // An absence without an SOA says nothing of how long it holds. An alias with no target has its own TTL.
     this.ttl = hasSoa || (this.rcode === NOERROR && answers > 0) ? least : 0;
+  }
+
+  /** A checked name that led through a TTL could later turn into another, or into an endless loop. */
+  private isStable(source: Packet, at: number): boolean {
+    const { bytes } = source;
+    while (at !== HEADER) {
+      const label = bytes[at];
+      for (let i = label >= POINTER ? 1 : label; i >= 0; i--) if (this.unstable[at + i] !== 0) return false;
+      if (label === 0) break;
+      at = label >= POINTER ? source.pointerTarget(at) : at + label + 1;
+    }
+    return true;
   }
 }
 
