@@ -5,6 +5,7 @@ import type { WorkerPool } from "../workers/pool.js";
 import { type HttpHandler, sendText } from "./http.js";
 
 const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
+const PAGE_PATHS = ["/", "/api/report", "/api/explain"];
 
 /** What the page needs of a proxy, beyond what the library offers. */
 export interface Internals {
@@ -13,7 +14,8 @@ export interface Internals {
   identity: Identity;
 }
 
-export function adminRoutes(proxy: Proxy, _internals: Internals): HttpHandler {
+export function adminRoutes(proxy: Proxy, internals: Internals): HttpHandler {
+  let page: Promise<HttpHandler> | undefined;
   return async (request, response) => {
     const [path] = (request.url ?? "").split("?", 1);
     if (request.method !== "GET" && request.method !== "HEAD") {
@@ -25,6 +27,10 @@ export function adminRoutes(proxy: Proxy, _internals: Internals): HttpHandler {
     if (path === "/ready")
       return sendText(response, proxy.unready ? 503 : 200, proxy.unready ? `Not ready: ${proxy.unready}` : "OK");
     if (path === "/metrics") return sendText(response, 200, await proxy.metrics(), METRICS_TYPE);
-    sendText(response, 404, "Not found. There are /metrics, /health and /ready.");
+    if (!PAGE_PATHS.includes(path))
+      return sendText(response, 404, `Not found. There are ${PAGE_PATHS.join(", ")}, /metrics, /health and /ready.`);
+    // A proxy whose page nobody opens never pays its memory.
+    page ??= import("./page-routes.js").then(({ pageRoutes }) => pageRoutes(proxy, internals));
+    return (await page)(request, response);
   };
 }

@@ -48,6 +48,8 @@ export interface Node {
   name: string;
   version: string;
   mode: string;
+  /** The outer search suffixes, the longest first. */
+  search: string[];
   since: string;
   /** Why it is not ready, if it is not. */
   problem?: string;

@@ -14,7 +14,7 @@ import type { Client, Counts, Findings, NameRow, Series, Upstream } from "./repo
 type PodName = (address: string) => string | undefined;
 
 export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly, podName: PodName): Findings {
-  const { config } = pipeline.plan;
+  const { config, topology } = pipeline.plan;
   const { audit, leaks, leakers, missing } = tallies;
   const now = loop.clock.now();
   // Taken afresh each time: a host without a clock battery learns the date after it has begun to serve.
@@ -45,7 +45,13 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
   return {
     time: dateOf(now),
     nodes: [
-      { name: config.nodeName ?? hostname(), version: VERSION, mode: config.firewall, since: dateOf(tallies.since) },
+      {
+        name: config.nodeName ?? hostname(),
+        version: VERSION,
+        mode: config.firewall,
+        search: topology.suffixes.map(String),
+        since: dateOf(tallies.since),
+      },
     ],
     outcomes: countsOf(tallies.totals),
     rules,

@@ -24,6 +24,7 @@ const REJECTED = KINDS.indexOf("rejected");
 const DASH = 0x2d;
 const ZERO = 0x30;
 const NINE = 0x39;
+const MULTIPLIER = 0x9e3779b1 | 0;
 /** In steps of the day's timeline: two busy hours. */
 const HALF_LIFE = 8;
 
@@ -83,31 +84,11 @@ export class Tallies implements Observer {
       this.ended[query.verdict.index]++;
     } else if (kind === DENIED || kind === WOULD_DENY) {
       this.ended[query.verdict.index]++;
-      this.countGroup(this.leaks, query);
+      this.leaks.count(groupHash(query), query.clientHash, query, query.name);
       this.leakers.count(query.clientHash, 0, query, query.name);
     } else if (kind === FORWARDED && query.rcode === NXDOMAIN && query.route?.name !== "cluster") {
-      this.countGroup(this.missing, query);
+      this.missing.count(groupHash(query), query.clientHash, query, query.name);
     }
-  }
-
-  /** Leaves the `N` of `SET-N` out of the key, as `nameGroup` does, so that a whole StatefulSet takes one slot. */
-  private countGroup(table: TallyTable, query: Query): void {
-    const { hasher } = this;
-    const { name } = query;
-    const { bytes } = name;
-    const label = skipUnderscores(name, name.labels - 1);
-    const start = name.starts[label];
-    const end = start + bytes[start];
-    let dash = end;
-    while (dash > start + 1 && bytes[dash] >= ZERO && bytes[dash] <= NINE) dash--;
-    let hash = query.clientHash ^ query.verdict.index;
-    if (dash === end || dash === start + 1 || bytes[dash] !== DASH) {
-      hash = hasher.hash(bytes, 0, name.length, hash);
-    } else {
-      if (start > 0) hash = hasher.hash(bytes, 0, start, hash);
-      hash = hasher.hash(bytes, end + 1, name.length, hasher.hash(bytes, start + 1, dash, hash));
-    }
-    table.count(hash, hasher.extra, query, name);
   }
 
   private age(): void {
@@ -129,4 +110,27 @@ function kindOf(query: Query): number {
   }
   if (verdict === STATIC || query.cache === "none") return LOCAL;
   return query.cache === "miss" ? FORWARDED : CACHED;
+}
+
+/** Of the client, the verdict and the name without the `N` of `SET-N`, so that a whole StatefulSet takes one slot. */
+function groupHash({ name, clientHash, verdict }: Query): number {
+  const { bytes } = name;
+  const start = name.starts[skipUnderscores(name, name.labels - 1)];
+  const end = start + bytes[start];
+  const seed = clientHash ^ verdict.index;
+  let dash = end;
+  while (dash > start + 1 && bytes[dash] >= ZERO && bytes[dash] <= NINE) dash--;
+  if (dash === end || dash === start + 1 || bytes[dash] !== DASH) return mix(seed, bytes, 0, name.length);
+  return mix(mix(mix(seed, bytes, 0, start), bytes, start + 1, dash + 1), bytes, end + 1, name.length);
+}
+
+/** Several times cheaper than the proxy's own hash, and weaker. A collision only joins two of one client's rows. */
+function mix(hash: number, bytes: Uint8Array, at: number, end: number): number {
+  for (; at + 4 <= end; at += 4) {
+    const word = bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24);
+    hash = Math.imul(hash ^ word, MULTIPLIER);
+    hash ^= hash >>> 15;
+  }
+  for (; at < end; at++) hash = Math.imul(hash ^ bytes[at], MULTIPLIER);
+  return hash ^ (hash >>> 15);
 }

@@ -1,7 +1,7 @@
 // The most frequent keys of a stream, in a table of a fixed size. Counting allocates nothing.
 //
-// A key belongs to one set of slots. In a full set it can replace only the lightest entry, and does so with a chance of
-// one in that entry's weight plus one. So a flood of keys that never repeat churns one slot of each set and leaves the
+// A key belongs to one set of slots. In a full set it can replace only the lightest entry, and the heavier that is, the
+// less likely it does. So a flood of keys that never repeat churns one slot of each set and leaves the
 // rest alone. A newcomer starts from nothing, which makes every count a lower bound.
 import { VERDICTS, type Verdict } from "../firewall/verdict.js";
 import { ADDRESS_BYTES, addressText } from "../net/address.js";
@@ -15,6 +15,8 @@ const CHECK = 1;
 const WEIGHT = 2;
 const SLOT_WORDS = 3;
 const MAX_WEIGHT = 0x3fff_ffff;
+/** An entry seen once gives way to one newcomer in this many, which spares a flood most of the copying. */
+const RELUCTANCE = 4;
 // What it shows, in bytes: the query that took the slot.
 const CLIENT = 0;
 const VERDICT = ADDRESS_BYTES;
@@ -68,7 +70,7 @@ export class TallyTable {
     if (least > 0) {
       this.overflows = Math.min(this.overflows + 1, MAX_WEIGHT);
       this.random[0] = Math.imul(this.random[0], 1_664_525) + 1_013_904_223;
-      if ((this.random[0] >>> 8) % (least + 1) !== 0) return;
+      if ((this.random[0] >>> 8) % (RELUCTANCE * Math.min(least, 0xffff)) !== 0) return;
     }
     words[lightest * SLOT_WORDS + HASH] = hash;
     words[lightest * SLOT_WORDS + CHECK] = check;
