@@ -1,0 +1,141 @@
+// `npm run bench`. It builds, starts itself again inside new namespaces to measure, and then writes the page.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { type FlagTable, helpText, parseArguments, suggestion } from "../src/cli/flags.js";
+import { DnsweirError, configError } from "../src/errors.js";
+import { isInstalled } from "./processes.js";
+import { writePage } from "./report/page.js";
+import { circumstancesOf, loadResult, saveResult } from "./results.js";
+import { Rig } from "./rig.js";
+import type { Section } from "./section.js";
+import { tcp, udp } from "./sections/cost.js";
+import { growth } from "./sections/growth.js";
+import { idle } from "./sections/idle.js";
+import { latency } from "./sections/latency.js";
+import { lookups } from "./sections/lookups.js";
+import { parser } from "./sections/parser.js";
+import { ROOT, SCRATCH_VARIABLE, build, furnish, rerunIsolated } from "./setup.js";
+import { SUBJECTS, type Subject } from "./subjects.js";
+
+interface Plan {
+  sections: readonly Section[];
+  subjects: readonly Subject[];
+  scale: number;
+  resultsFolder: string;
+}
+
+const SECTIONS: readonly Section[] = [udp, tcp, latency, lookups, parser, growth, idle];
+/** Below the first, dnsperf sends next to nothing. Above the second, the query files outgrow memory. */
+const SCALES = [0.05, 10];
+const INTERRUPTED = 130;
+
+const idsOf = (items: readonly { id: string }[]): string[] => items.map(({ id }) => id);
+
+const INTRO = `Usage: npm run bench -- [FLAGS]
+
+Measures dnsweir beside its peers and writes performance.md with its charts. Each section's results are kept, and the
+page is written from the latest of each.`;
+
+const FLAGS: FlagTable = {
+  section: { value: "NAME", repeatable: true, help: `Run only these: ${idsOf(SECTIONS).join(", ")}` },
+  subject: { value: "NAME", repeatable: true, help: `Measure only these: ${idsOf(SUBJECTS).join(", ")}` },
+  scale: {
+    value: "FACTOR",
+    help: `Multiply every duration, by ${SCALES.join(" to ")} (default: 1, about 7 minutes in all)`,
+  },
+  out: { value: "FOLDER", help: "Where the page, the charts and results/ go (default: docs, and bench/results)" },
+  "page-only": { help: "Measure nothing, and write the page from the results that are kept" },
+};
+
+/** Those that the flag's values name, or all if it has none. A value may be a list with commas. */
+function choose<T extends { id: string }>(items: readonly T[], values: string[], what: string): readonly T[] {
+  const ids = values.flatMap((value) => value.split(","));
+  const unknown = ids.find((id) => !idsOf(items).includes(id));
+  if (unknown !== undefined) throw configError(`"${unknown}" is not a ${what}.${suggestion(unknown, idsOf(items))}`);
+  return ids.length === 0 ? items : items.filter(({ id }) => ids.includes(id));
+}
+
+async function startable(rig: Rig, subjects: readonly Subject[]): Promise<Subject[]> {
+  const found = [];
+  for (const subject of subjects) {
+    const tryIt = async (): Promise<Subject> => {
+      if (subject.version && !isInstalled(subject.version[0])) throw new Error(`${subject.version[0]} is not on PATH`);
+      return rig.serving(subject, async () => subject);
+    };
+    found.push(...(await rig.step(subject.title, tryIt, () => "answers")));
+  }
+  return found;
+}
+
+async function measure({ sections, subjects, scale, resultsFolder }: Plan, scratch: string): Promise<never> {
+  // As the namespace's first process, it gets only the signals that it handles.
+  process.on("SIGINT", () => process.exit(INTERRUPTED));
+  const rig = new Rig(subjects, scale, await furnish(scratch), scratch);
+  await rig.resetWorld();
+  rig.subjects = await startable(rig, subjects);
+  const skipped = rig.failures.splice(0);
+  const circumstances = await circumstancesOf(rig.subjects);
+  for (const section of sections) {
+    await rig.resetWorld();
+    const rows = await section.measure(rig);
+    const absent = section === parser || section === growth ? [] : skipped;
+    saveResult(resultsFolder, section.id, {
+      rows,
+      scale,
+      circumstances,
+      failures: [...absent, ...rig.failures.splice(0)],
+    });
+  }
+  // The kernel ends whatever still runs in the namespace.
+  process.exit(0);
+}
+
+function measureInIsolation(): number {
+  process.stderr.write("Building\n");
+  build();
+  const scratch = mkdtempSync(join(tmpdir(), "dnsweir-bench-"));
+  // An interrupt ends the measuring alone, and the sections that were finished still make the page.
+  process.on("SIGINT", () => {});
+  try {
+    return rerunIsolated(scratch);
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
+
+async function main(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, FLAGS);
+  if (args.isOn("help")) {
+    process.stdout.write(helpText(INTRO, FLAGS));
+    return 0;
+  }
+  if (args.positionals.length > 0)
+    throw configError(`"${args.positionals[0]}" belongs to no flag. See --help for the list.`);
+  const out = args.get("out");
+  const plan: Plan = {
+    sections: choose(SECTIONS, args.all("section"), "section"),
+    subjects: choose(SUBJECTS, args.all("subject"), "subject"),
+    scale: Number(args.get("scale") ?? 1),
+    resultsFolder: resolve(out ?? join(ROOT, "bench"), "results"),
+  };
+  if (!(plan.scale >= SCALES[0] && plan.scale <= SCALES[1]))
+    throw configError(`--scale takes a number from ${SCALES.join(" to ")}.`);
+
+  const scratch = process.env[SCRATCH_VARIABLE];
+  if (scratch) return measure(plan, scratch);
+  const code = args.isOn("page-only") ? 0 : measureInIsolation();
+  const parts = SECTIONS.map((section) => ({ section, result: loadResult(plan.resultsFolder, section.id) }));
+  if (parts.some(({ result }) => result))
+    process.stderr.write(`Wrote ${writePage(out ?? join(ROOT, "docs"), parts)}\n`);
+  else if (code === 0) throw configError(`${plan.resultsFolder} has no results. Run without --page-only first.`);
+  return code;
+}
+
+try {
+  process.exitCode = await main(process.argv.slice(2));
+} catch (error) {
+  if (!(error instanceof DnsweirError)) throw error;
+  process.stderr.write(`bench: ${error.message}\n`);
+  process.exit(error.code === "DNSWEIR_CONFIG" ? 2 : 1);
+}

@@ -1,0 +1,53 @@
+// Each section's raw results, kept so that one can be run again without the others.
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpus, release, totalmem } from "node:os";
+import { join } from "node:path";
+import { output } from "./processes.js";
+import { ROOT } from "./setup.js";
+import type { Subject } from "./subjects.js";
+
+export interface Result {
+  rows: unknown[];
+  scale: number;
+  /** The date, the hardware and each program's version. */
+  circumstances: Record<string, string>;
+  /** What was not measured, and why. */
+  failures: string[];
+}
+
+export function saveResult(folder: string, section: string, result: Result): void {
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, `${section}.json`), `${JSON.stringify(result, undefined, 2)}\n`);
+}
+
+export function loadResult(folder: string, section: string): Result | undefined {
+  const path = join(folder, `${section}.json`);
+  return existsSync(path) ? (JSON.parse(readFileSync(path, "utf8")) as Result) : undefined;
+}
+
+function packageVersion(folder: string): string {
+  return (JSON.parse(readFileSync(join(ROOT, folder, "package.json"), "utf8")) as { version: string }).version;
+}
+
+async function printedVersion(command: readonly string[]): Promise<string> {
+  // dnsperf has no flag for it, and prints it above its help.
+  const text = await output(command).catch((error: { stdout?: string }) => error.stdout ?? "");
+  return /\d+\.\d+(\.\d+)?/.exec(text)?.[0] ?? "unknown";
+}
+
+export async function circumstancesOf(subjects: readonly Subject[]): Promise<Record<string, string>> {
+  const commit = await output(["git", "-C", ROOT, "rev-parse", "--short", "HEAD"]).catch(() => "");
+  const changes = await output(["git", "-C", ROOT, "status", "--porcelain", "src", "native"]).catch(() => "");
+  const virtual = /\bhypervisor\b/.test(readFileSync("/proc/cpuinfo", "latin1")) ? ", virtual" : "";
+  const found: Record<string, string> = {
+    Date: new Date().toISOString().slice(0, 10),
+    Machine: `${cpus()[0].model.trim()}, ${cpus().length} cores${virtual}, ${Math.round(totalmem() / 2 ** 30)} GiB`,
+    Linux: `${release().split("-")[0]}, ${process.arch}`,
+    libc: (await output(["getconf", "GNU_LIBC_VERSION"]).catch(() => "not glibc")).trim(),
+    Node: process.versions.node,
+    dnsweir: `${packageVersion(".")}${commit && ` at ${commit.trim()}`}${changes && ", with uncommitted changes"}`,
+  };
+  for (const { title, version } of subjects) if (version) found[title] = await printedVersion(version);
+  for (const name of ["dns2", "dns-packet"]) found[name] = packageVersion(`node_modules/${name}`);
+  return { ...found, dnsperf: await printedVersion(["dnsperf", "-h"]) };
+}
