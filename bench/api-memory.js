@@ -66,7 +66,7 @@ writeFileSync(
 
 function serve(...flags) {
   const quiet = ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--upstream", `127.0.0.1:${api.address().port}`];
-  const args = [join(ROOT, "dist/src/main.js"), "serve", ...quiet, "--resolv-conf", "/dev/null", ...flags];
+  const args = [join(ROOT, "dist/dnsweir.cjs"), "serve", ...quiet, "--resolv-conf", "/dev/null", ...flags];
   const child = spawn(process.execPath, args, { stdio: ["ignore", "ignore", "inherit"] });
   process.on("exit", () => child.kill());
   return child;

@@ -6,7 +6,7 @@ import { join } from "node:path";
 
 const LINES = 1_000_000;
 const PREFIX = "Dec  7 23:04:53 dnsmasq[206427]: ";
-const MAIN = join(import.meta.dirname, "../dist/src/main.js");
+const MAIN = join(import.meta.dirname, "../dist/dnsweir.cjs");
 // From /proc, because the peak that getrusage gives starts at the parent's.
 const REPORT_MEMORY = `data:text/javascript,import { readFileSync } from "node:fs";
   process.on("exit", () => console.error(/VmHWM:[^0-9]*([0-9]+)/.exec(readFileSync("/proc/self/status", "utf8"))[1]))`;

@@ -1,8 +1,10 @@
 // Writes dist/public-suffixes.bin: IANA's top-level domains (from `tlds`) and the two-label ICANN rules of Mozilla's
-// Public Suffix List (MPL-2.0, from `tldts-icann`), as wire names end to end.
+// Public Suffix List (MPL-2.0, from `tldts-icann`).
 import { writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { domainToASCII } from "node:url";
+import { packSuffixes } from "../dist/src/firewall/public-suffixes.js";
+import { Name } from "../dist/src/wire/name.js";
 
 const require = createRequire(import.meta.url);
 // The package can answer for a name but cannot list its rules, so this reads its trie, at the pinned version.
@@ -22,8 +24,5 @@ for (const [top, parent] of children(trie.rulesRoot)) {
   for (const [second, node] of children(parent)) if (trie.nodeFlags[node] !== 0) names.push(`${second}.${top}`);
 }
 
-const wire = [...new Set(names.map((name) => domainToASCII(name)))].flatMap((name) => [
-  ...name.split(".").flatMap((label) => [label.length, ...Buffer.from(label)]),
-  0,
-]);
-writeFileSync(new URL("../dist/public-suffixes.bin", import.meta.url), Uint8Array.from(wire));
+const distinct = [...new Set(names.map((name) => domainToASCII(name)))].map((name) => Name.of(name));
+writeFileSync(new URL("../dist/public-suffixes.bin", import.meta.url), packSuffixes(distinct));

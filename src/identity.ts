@@ -1,5 +1,5 @@
-import { randomBytes, randomFillSync } from "node:crypto";
 import { WALK_TABLE_BYTES } from "./firewall/walks.js";
+import { fillRandom, randomHex } from "./random.js";
 
 /** What all the threads of one proxy have in common. It can be posted to a worker. */
 export interface Identity {
@@ -13,11 +13,11 @@ export interface Identity {
 }
 
 export function createIdentity(threads: number): Identity {
-  const words = (): number[] => [...randomFillSync(new Int32Array(2))];
+  const words = (): number[] => [...fillRandom(new Int32Array(2))];
   return {
     key: words(),
     tag: words(),
-    madeUp: `dnsweir-${randomBytes(6).toString("hex")}`,
+    madeUp: `dnsweir-${randomHex(6)}`,
     walks: threads > 1 ? new SharedArrayBuffer(WALK_TABLE_BYTES) : new ArrayBuffer(WALK_TABLE_BYTES),
   };
 }

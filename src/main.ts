@@ -52,10 +52,11 @@ async function main(argv: string[]): Promise<number> {
   return command.run(rest);
 }
 
-try {
-  process.exitCode = await main(process.argv.slice(2));
-} catch (error) {
-  if (!(error instanceof DnsweirError)) throw error;
-  process.stderr.write(`dnsweir: ${error.message}\n`);
-  process.exitCode = error.code === "DNSWEIR_CONFIG" ? 2 : 1;
-}
+main(process.argv.slice(2)).then(
+  (code) => (process.exitCode = code),
+  (error: unknown) => {
+    if (!(error instanceof DnsweirError)) throw error;
+    process.stderr.write(`dnsweir: ${error.message}\n`);
+    process.exitCode = error.code === "DNSWEIR_CONFIG" ? 2 : 1;
+  },
+);

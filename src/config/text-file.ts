@@ -7,7 +7,10 @@ const MAX_FILE_BYTES = 32 << 20;
 /** Decodes UTF-8, or UTF-16 as Windows tools save it, without the byte order mark. */
 export function decodeText(bytes: Uint8Array): string {
   const mark = (bytes[0] << 8) | bytes[1];
-  if (mark !== 0xfffe && mark !== 0xfeff) return new TextDecoder().decode(bytes);
+  if (mark !== 0xfffe && mark !== 0xfeff) {
+    const text = Buffer.from(bytes).toString();
+    return text.startsWith("\uFEFF") ? text.slice(1) : text;
+  }
   const units = Buffer.from(bytes.subarray(2, bytes.length & ~1));
   return (mark === 0xfeff ? units.swap16() : units).toString("utf16le");
 }

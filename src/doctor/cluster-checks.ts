@@ -1,11 +1,8 @@
 // What cluster DNS does with reverse names, and which of its namespaces shadow the public DNS.
 import { randomInt } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { ADDRESS_BYTES, addressBytes, addressText, isMapped } from "../net/address.js";
-import { PACKAGE_ROOT } from "../version.js";
+import { topLevelDomains } from "../firewall/public-suffixes.js";
 import { PTR } from "../wire/constants.js";
-import { Name } from "../wire/name.js";
 import { type Exam, isAnswer, madeUp, outcome } from "./exam.js";
 
 /** Addresses beside the API's to try, for one that no service has. */
@@ -81,15 +78,4 @@ export async function checkNamespaces(exam: Exam, server: string): Promise<void>
     cause: `Pods try web.${names[0]}.svc.${clusterDomain} before web.${names[0]}, so a service there takes over that public name in every pod. And when such a service is missing, its clients go to whoever owns the public name.`,
     cure: `Rename the namespace (${names[0]}-apps). Until then, write public names under .${names[0]} with a closing dot, and those services as NAME.${names[0]}.svc.${clusterDomain}.`,
   });
-}
-
-function topLevelDomains(): string[] {
-  const names = readFileSync(join(PACKAGE_ROOT, "dist/public-suffixes.bin"));
-  const name = new Name();
-  const found: string[] = [];
-  for (let at = 0; at < names.length;) {
-    at = name.read(names, at, names.length);
-    if (name.labels === 1) found.push(name.toString());
-  }
-  return found;
 }

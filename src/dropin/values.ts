@@ -8,7 +8,7 @@ export const ROOT = ".";
 export const REVERSE_ZONES = ["in-addr.arpa", "ip6.arpa"];
 
 const UNIT_SECONDS: Record<string, number> = { ns: 1e-9, us: 1e-6, µs: 1e-6, ms: 1e-3, s: 1, m: 60, h: 3600 };
-const DURATION_PART = /(\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h)/g;
+const DURATION_PART = /(\d+\.?\d*|\.\d+)(ns|us|\u00b5s|ms|s|m|h)/g;
 
 /** Reads Go's `1h30m` as seconds. */
 export function parseDuration(text: string): number | undefined {

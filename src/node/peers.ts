@@ -1,10 +1,10 @@
 // How the instances on one node see each other. Abstract Unix sockets belong to the network namespace, as the
 // interface and the rules do, and vanish with their process: there is nothing to mount and nothing goes stale.
-import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { type Server, createServer } from "node:net";
 import { endianness } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { randomHex } from "../random.js";
 import { codeOf } from "../errors.js";
 import { type Endpoint, addressText, endpointText, parseEndpoint } from "../net/address.js";
 
@@ -50,7 +50,7 @@ export async function withNodeLock<T>(work: (locked: boolean) => Promise<T>): Pr
 
 /** Any process can make a claim, so a claim only ever keeps what is there. It never adds an address or a rule. */
 export class Claims {
-  private readonly id = randomBytes(4).toString("hex");
+  private readonly id = randomHex(4);
   private held: Server[] = [];
 
   async make(endpoints: readonly Endpoint[], backend: string): Promise<void> {

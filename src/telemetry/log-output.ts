@@ -1,6 +1,5 @@
 // The commands' log: pino, to a standard output that may block or close without harm to serving.
-import { createRequire } from "node:module";
-import type * as Pino from "pino";
+import { type Logger as Pino, pino, stdTimeFunctions } from "pino";
 import type { Config } from "../config/config.js";
 import type { Logger } from "./logger.js";
 
@@ -13,7 +12,7 @@ type LogSettings = Pick<Config, "logLevel" | "logFormat">;
 export class LogOutput {
   readonly logger: Logger;
   dropped = 0;
-  private readonly pino: Pino.Logger;
+  private readonly pino: Pino;
   private pretty = false;
   private closed = false;
   private unreported = 0;
@@ -23,7 +22,6 @@ export class LogOutput {
     settings: LogSettings,
     private readonly out: NodeJS.WriteStream = process.stdout,
   ) {
-    const { pino, stdTimeFunctions } = createRequire(import.meta.url)("pino") as typeof Pino;
     const options = {
       base: null,
       timestamp: stdTimeFunctions.isoTime,

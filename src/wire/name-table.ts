@@ -3,6 +3,13 @@ import type { Name } from "./name.js";
 const FNV_OFFSET = 0x811c9dc5 | 0;
 const FNV_PRIME = 0x01000193;
 
+/** FNV-1a, with its high bits folded into the low ones that pick a slot. */
+export function hashLabels(bytes: Uint8Array, start: number, end: number): number {
+  let hash = FNV_OFFSET;
+  for (let at = start; at < end; at++) hash = Math.imul(hash ^ bytes[at], FNV_PRIME);
+  return hash ^ (hash >> 15);
+}
+
 /**
  * A map from names to values, looked up by labels of another name without allocating. It holds configured names only,
  * never ones from the network, so its hash needs no secret.
@@ -63,9 +70,7 @@ export class NameTable<T> {
   private slotOf(bytes: Uint8Array, start: number, end: number): number {
     const { keys, ends, slots } = this;
     const mask = slots.length - 1;
-    let hash = FNV_OFFSET;
-    for (let at = start; at < end; at++) hash = Math.imul(hash ^ bytes[at], FNV_PRIME);
-    for (let slot = (hash ^ (hash >> 15)) & mask; ; slot = (slot + 1) & mask) {
+    for (let slot = hashLabels(bytes, start, end) & mask; ; slot = (slot + 1) & mask) {
       const entry = slots[slot];
       if (entry === 0) return slot;
       const shift = ends[entry - 1] - start;

@@ -192,7 +192,7 @@ test("a version that is gone leads to a list, in pages", async () => {
 test("init finds the service range and the nodes", async () => {
   const resolvConf = write("resolv.conf", "nameserver 192.0.2.53\nsearch home.arpa\n");
   const flags = ["--resolv-conf", resolvConf, "--listen", "127.0.0.1:5300"];
-  const config = parse(run(process.execPath, join(ROOT, "dist/src/main.js"), "init", ...flags));
+  const config = parse(run(process.execPath, join(ROOT, "dist/dnsweir.cjs"), "init", ...flags));
   const ranges = await admin.request("GET", "/apis/networking.k8s.io/v1/servicecidrs/kubernetes");
   expect(config["cluster-cidr"]).toContain(ranges.spec.cidrs[0]);
   const { items } = await admin.request("GET", "/api/v1/nodes");

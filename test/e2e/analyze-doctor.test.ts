@@ -6,7 +6,7 @@ import { describe, expect, test } from "vitest";
 import { fileOf, members, pihole } from "../unit/analyze/logs.js";
 import { OUTSIDE_ABSENT, POD_SEARCH, startResolver } from "../unit/doctor/resolver.js";
 
-const MAIN = join(import.meta.dirname, "../../dist/src/main.js");
+const MAIN = join(import.meta.dirname, "../../dist/dnsweir.cjs");
 
 function dnsweir(args: string[], input: string | Buffer = "", env = {}) {
   return new Promise<{ code: number | null; out: string; err: string }>((resolve) => {

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished } from "vitest";
 
-const MAIN = join(import.meta.dirname, "../../dist/src/main.js");
+const MAIN = join(import.meta.dirname, "../../dist/dnsweir.cjs");
 
 export const LINK_LOCAL = "169.254.20.10";
 export const KUBE_DNS = "10.96.0.10";

@@ -9,7 +9,7 @@ import { createProxy } from "../../src/proxy.js";
 import { ManualClock } from "./clock.js";
 import { ask, until } from "./dns.js";
 
-export const MAIN = join(import.meta.dirname, "../../dist/src/main.js");
+export const MAIN = join(import.meta.dirname, "../../dist/dnsweir.cjs");
 /** Both must pass the same tests. */
 export const SOCKETS = ["native", "dgram"] as const;
 

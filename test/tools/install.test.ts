@@ -6,9 +6,13 @@ import { expect, test } from "vitest";
 import { scratchFolder } from "../support/proxy.js";
 
 const ROOT = join(import.meta.dirname, "../..");
-const [, EXAMPLE, OUTPUT] = /```js\n(.*?)```\s+```text\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/library.md"), "utf8"))!;
+const [, EXAMPLE, OUTPUT] = /```js\n(.*?)```\s+```text\n(.*?)```/s.exec(
+  readFileSync(join(ROOT, "docs/library.md"), "utf8"),
+)!;
 // npm passes its own settings on to scripts, and they would point the installs below at this package.
-const ENV = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^npm_(config_local_prefix|package|lifecycle)/.test(name)));
+const ENV = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^npm_(config_local_prefix|package|lifecycle)/.test(name)),
+);
 
 async function run(cwd, [program, ...args]: string[], env = {}) {
   return (await promisify(execFile)(program, args, { cwd, env: { ...ENV, ...env } })).stdout;
@@ -20,7 +24,9 @@ async function installAndUse(source, env = {}) {
   writeFileSync(join(app, "example.js"), EXAMPLE);
   await run(app, ["npm", "install", "--prefer-offline", source], env);
   expect(await run(app, ["node", "example.js"])).toBe(OUTPUT);
-  expect(await run(app, ["node_modules/.bin/dnsweir", "check", "--resolv-conf", "/dev/null"])).toContain("firewall: enforce");
+  expect(await run(app, ["node_modules/.bin/dnsweir", "check", "--resolv-conf", "/dev/null"])).toContain(
+    "firewall: enforce",
+  );
   expect(existsSync(join(app, "node_modules/dnsweir/dist/src/proxy.d.ts"))).toBe(true);
   return existsSync(join(app, "node_modules/dnsweir/native/sockets.node"));
 }
@@ -28,9 +34,15 @@ async function installAndUse(source, env = {}) {
 /** The source as git has it, since packing builds, and other tests are using this checkout's build. */
 async function freshRepository() {
   const copy = scratchFolder();
-  const files = (await run(ROOT, ["git", "ls-files", "-z"])).split("\0").filter((file) => file && existsSync(join(ROOT, file)));
+  const files = (await run(ROOT, ["git", "ls-files", "-z"]))
+    .split("\0")
+    .filter((file) => file && existsSync(join(ROOT, file)));
   for (const file of files) cpSync(join(ROOT, file), join(copy, file));
-  await run(copy, ["sh", "-ec", "git init -q; git add -A; git -c user.name=test -c user.email=test@example.invalid commit -qm source"]);
+  await run(copy, [
+    "sh",
+    "-ec",
+    "git init -q; git add -A; git -c user.name=test -c user.email=test@example.invalid commit -qm source",
+  ]);
   return copy;
 }
 
@@ -38,7 +50,10 @@ test("the tarball installs with the addon, and without a compiler it installs an
   const copy = await freshRepository();
   await run(copy, ["ln", "-s", join(ROOT, "node_modules"), "node_modules"]);
   const tarball = join(copy, (await run(copy, ["npm", "pack", "--silent"])).trim().split("\n").at(-1)!);
-  expect(await Promise.all([installAndUse(tarball), installAndUse(tarball, { CC: "no-such-compiler" })])).toEqual([true, false]);
+  expect(await Promise.all([installAndUse(tarball), installAndUse(tarball, { CC: "no-such-compiler" })])).toEqual([
+    true,
+    false,
+  ]);
 });
 
 test("a git URL installs the same", async () => {
