@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { cpus, release, totalmem } from "node:os";
 import { join } from "node:path";
 import { output } from "./processes.js";
-import { ROOT } from "./setup.js";
+import { ROOT, manifestOf } from "./setup.js";
 import type { Subject } from "./subjects.js";
 
 export interface Result {
@@ -25,10 +25,6 @@ export function loadResult(folder: string, section: string): Result | undefined 
   return existsSync(path) ? (JSON.parse(readFileSync(path, "utf8")) as Result) : undefined;
 }
 
-function packageVersion(folder: string): string {
-  return (JSON.parse(readFileSync(join(ROOT, folder, "package.json"), "utf8")) as { version: string }).version;
-}
-
 async function printedVersion(command: readonly string[]): Promise<string> {
   // dnsperf has no flag for it, and prints it above its help.
   const text = await output(command).catch((error: { stdout?: string }) => error.stdout ?? "");
@@ -45,9 +41,9 @@ export async function circumstancesOf(subjects: readonly Subject[]): Promise<Rec
     Linux: `${release().split("-")[0]}, ${process.arch}`,
     libc: (await output(["getconf", "GNU_LIBC_VERSION"]).catch(() => "not glibc")).trim(),
     Node: process.versions.node,
-    dnsweir: `${packageVersion(".")}${commit && ` at ${commit.trim()}`}${changes && ", with uncommitted changes"}`,
+    dnsweir: `${manifestOf(".").version}${commit && ` at ${commit.trim()}`}${changes && ", with uncommitted changes"}`,
   };
   for (const { title, version } of subjects) if (version) found[title] = await printedVersion(version);
-  for (const name of ["dns2", "dns-packet"]) found[name] = packageVersion(`node_modules/${name}`);
+  for (const name of ["dns2", "dns-packet"]) found[name] = manifestOf(`node_modules/${name}`).version;
   return { ...found, dnsperf: await printedVersion(["dnsperf", "-h"]) };
 }

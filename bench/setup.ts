@@ -6,6 +6,11 @@ import { join } from "node:path";
 import { DnsweirError } from "../src/errors.js";
 import { isInstalled, output } from "./processes.js";
 
+interface Manifest {
+  version: string;
+  bin: Record<string, string>;
+}
+
 export const ROOT = join(import.meta.dirname, "..");
 export const BUILD = join(ROOT, "bench/build");
 /** Holds the scratch folder, and tells the second start of main.ts that it is inside the namespaces. */
@@ -31,6 +36,11 @@ export function build(): void {
   for (const name of ["responder", "lookup"]) {
     run("cc", "-O2", "-pthread", "-o", join(BUILD, name), `bench/programs/${name}.c`);
   }
+}
+
+/** The package.json in a folder of the project. */
+export function manifestOf(folder: string): Manifest {
+  return JSON.parse(readFileSync(join(ROOT, folder, "package.json"), "utf8")) as Manifest;
 }
 
 export function compiledProgram(name: string): string {

@@ -1,7 +1,7 @@
 // The programs that are measured, each set up as a node's cache with one thread for queries.
 import { join } from "node:path";
 import type { Command } from "./processes.js";
-import { BUILD, ROOT, compiledProgram } from "./setup.js";
+import { BUILD, ROOT, compiledProgram, manifestOf } from "./setup.js";
 import { CLUSTER_DNS, CLUSTER_DOMAIN, NODE_SUFFIX, UPSTREAM } from "./world.js";
 
 export interface Subject {
@@ -29,7 +29,7 @@ export function dnsweir(id: string, title: string, settings: Record<string, unkn
       const place = { listen: address, admin: `${address}:9253`, upstream: UPSTREAM, "cluster-dns": CLUSTER_DNS };
       // Naming the addon makes it an error, and not a slower run, if it cannot load.
       const file = config(JSON.stringify({ ...place, search: NODE_SUFFIX, sockets: "native", ...settings }));
-      return [join(ROOT, "dist/src/main.js"), "serve", "--config", file];
+      return [join(ROOT, manifestOf(".").bin.dnsweir), "serve", "--config", file];
     },
   };
 }
