@@ -6,6 +6,9 @@ import { readTextFile } from "./text-file.js";
 /** Where systemd-resolved lists the servers behind its stub. */
 export const RESOLVED_CONF = "/run/systemd/resolve/resolv.conf";
 const RESOLVED_STUBS = new Set(["127.0.0.53", "127.0.0.54"]);
+/** libc itself stops at three nameservers, and kubelet at 32 suffixes. */
+const MAX_NAMESERVERS = 16;
+const MAX_SUFFIXES = 64;
 
 /** The nameservers and search suffixes of a resolv.conf, as of its last version that had a usable nameserver. */
 export class SystemResolvers {
@@ -30,13 +33,11 @@ export class SystemResolvers {
     let problem: string | undefined;
     try {
       const conf = parseResolvConf(readTextFile(this.path, "resolv.conf"));
-      const named = this.behindStub(conf);
+      const named = this.behindStub(conf).slice(0, MAX_NAMESERVERS);
       const usable = named.filter((host) => !isSelf(host));
-      if (usable.length > 0 || this.nameservers.length === 0) this.search = conf.search;
+      if (usable.length > 0 || this.nameservers.length === 0) this.search = conf.search.slice(0, MAX_SUFFIXES);
       if (usable.length > 0) this.nameservers = named;
-      else if (named.length > 0)
-        problem = `${this.path} names only dnsweir itself (${named.join(", ")}), which would be a loop.`;
-      else problem = `${this.path} has no usable nameserver.`;
+      else problem = this.whyNone(conf, named);
     } catch (error) {
       problem = messageOf(error);
     }
@@ -48,6 +49,14 @@ export class SystemResolvers {
       this.log.warn({ reason: problem }, `resolv.conf gives no nameserver: ${outcome}`);
     }
     this.problem = problem;
+  }
+
+  private whyNone({ nameservers, unusable }: ResolvConf, named: string[]): string {
+    const { path, resolvedPath } = this;
+    if (named.length > 0) return `${path} names only dnsweir itself (${named.join(", ")}), which would be a loop.`;
+    if (nameservers.length > 0) return `${path} names systemd-resolved, and ${resolvedPath} has no usable nameserver.`;
+    const hint = unusable.length > 0 ? `: ${JSON.stringify(unusable[0].slice(0, 64))} is not an IP address` : "";
+    return `${path} has no usable nameserver${hint}.`;
   }
 
   /** The stub would add a hop, cannot be reached from a pod, and may be set to ask dnsweir in turn. */

@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 
-const POLL_MS = 500;
+/** Short enough to catch a resolv.conf that is good only for a moment between two empty ones. */
+const POLL_MS = 250;
 /** A changed file is read once it has held still this long, so that one written in place is not caught halfway. */
 const SETTLE_MS = 100;
 /** A file that never holds still is read after this many looks all the same. */

@@ -26,6 +26,8 @@ export async function bindFailure(error: unknown, endpoint: Endpoint, protocol: 
 export class Listeners {
   /** By the address as it was asked for. */
   private listeners = new Map<string, Listener>();
+  /** Those that a reload has dropped, while they still owe replies. */
+  private readonly leaving = new Set<Listener>();
 
   constructor(
     private readonly datagrams: Datagrams,
@@ -60,7 +62,8 @@ export class Listeners {
     for (const [text, listener] of before) {
       if (after.has(text)) continue;
       retire(listener);
-      setTimeout(() => this.tcp.loop.turn(() => close(listener)), GIVE_UP_MS + 100).unref();
+      this.leaving.add(listener);
+      setTimeout(() => this.dismiss(listener), GIVE_UP_MS + 100).unref();
     }
   }
 
@@ -73,7 +76,13 @@ export class Listeners {
     for (const listener of this.listeners.values()) close(listener);
   }
 
+  private dismiss(listener: Listener): void {
+    if (this.leaving.delete(listener)) this.tcp.loop.turn(() => close(listener));
+  }
+
   private async open(endpoint: Endpoint, options: BindOptions, tries = FREE_PORT_TRIES): Promise<Listener> {
+    // Without the addon, a socket that is leaving would keep its port from the new one.
+    for (const old of this.leaving) if (!this.addon && old.bound.port === endpoint.port) this.dismiss(old);
     const server = createServer({ allowHalfOpen: true }, (socket) => this.tcp.accept(socket));
     const tcp = await listenTcp(server, endpoint, options, this.addon).catch(async (error: unknown) => {
       throw await bindFailure(error, endpoint, "tcp");

@@ -2,12 +2,14 @@
 import type { Socket } from "node:net";
 import type { Loop } from "../loop.js";
 import { peerOf } from "../net/datagrams.js";
+import { descriptorLimit } from "../net/descriptors.js";
 import { MAX_MESSAGE } from "../wire/constants.js";
 import { Packet } from "../wire/packet.js";
 import type { Channel } from "./query.js";
 import { TcpConnection } from "./tcp-connection.js";
 
-const MAX_CONNECTIONS = 1024;
+/** Under a low `ulimit -n`, half of the descriptors are left for asking upstreams. */
+const MAX_CONNECTIONS = Math.min(1024, Math.floor(descriptorLimit() / 2));
 /** Over all connections: bytes received and not yet handled, and replies not yet sent. */
 const MAX_BUFFERED = 16 << 20;
 const IDLE_MS = 30_000;
@@ -126,7 +128,11 @@ export class TcpServer {
 
   private evict(score: (connection: TcpConnection) => number): void {
     let victim: TcpConnection | undefined;
-    for (const connection of this.connections) if (!victim || score(connection) > score(victim)) victim = connection;
+    let highest = -1;
+    for (const connection of this.connections) {
+      const value = score(connection);
+      if (value > highest) [victim, highest] = [connection, value];
+    }
     if (victim) this.drop(victim);
     this.evicted++;
   }

@@ -1,6 +1,7 @@
 // The commands' log: pino, to a standard output that may block or close without harm to serving.
 import { type Logger as Pino, pino, stdTimeFunctions } from "pino";
 import type { Config } from "../config/config.js";
+import { codeOf } from "../errors.js";
 import type { Logger } from "./logger.js";
 
 /** Lines are dropped, and counted, while this much waits for a reader. */
@@ -29,7 +30,8 @@ export class LogOutput {
     };
     this.logger = this.pino = pino(options, { write: (line) => this.write(line) });
     this.configure(settings);
-    out.on("error", () => (this.closed = true));
+    // A full disk may get room again. A reader that has gone will not be back.
+    out.on("error", (error) => (this.closed ||= codeOf(error) !== "ENOSPC"));
     // Node writes to a terminal synchronously, and one that is paused would stop the process.
     (out as { _handle?: { setBlocking?(blocking: boolean): void } })._handle?.setBlocking?.(false);
   }

@@ -1,45 +1,23 @@
-// Takes each flight from its first send to its end: resends, the next server, TCP after truncation, health checks.
+// Takes each flight from its first send to its end: resends, the next server, TCP after truncation.
 // There are no promises or closures on the UDP path, and one shared timer. No flight ends within the call that
 // starts it, so a caller can always add its waiter first.
-import { KEY_QUESTION, Key } from "../cache/key.js";
+import { KEY_QUESTION, type Key } from "../cache/key.js";
 import { codeOf, messageOf } from "../errors.js";
 import type { Loop } from "../loop.js";
 import type { Datagrams } from "../net/datagrams.js";
-import {
-  BADVERS,
-  CLASSIC_UDP,
-  FLAGS,
-  FORMERR,
-  HEADER,
-  ID,
-  IN,
-  MAX_MESSAGE,
-  NOERROR,
-  NOTIMP,
-  NS,
-  NXDOMAIN,
-  OPCODE,
-  QDCOUNT,
-  QR,
-  RCODE,
-  REFUSED,
-  SERVFAIL,
-  TC,
-} from "../wire/constants.js";
-import type { Hasher } from "../wire/hash.js";
+import { CLASSIC_UDP, FLAGS, HEADER, ID, MAX_MESSAGE, REFUSED, TC } from "../wire/constants.js";
 import { Name } from "../wire/name.js";
 import { Packet } from "../wire/packet.js";
 import { Reply } from "../wire/reply.js";
 import { type Flight, Flights, type Waiter } from "./flights.js";
+import { Health, type HealthParts } from "./health.js";
 import { Port, type PortHandler } from "./ports.js";
-import { type QueryWriter, hasQuestion } from "./queries.js";
+import type { QueryWriter } from "./queries.js";
+import { classify, mayRejectEdns } from "./replies.js";
 import type { Route } from "./route.js";
-import type { Router } from "./router.js";
 import type { Failure, Server } from "./server.js";
 import {
-  CHECK_MS,
   GIVE_UP_MS,
-  LOOP_CHECK_MS,
   PATIENT_MS,
   PLAIN_MS,
   RESEND_MS,
@@ -57,14 +35,9 @@ export interface Outcomes {
   wake(waiter: Waiter, reply: Reply | undefined): void;
 }
 
-export interface ForwarderParts {
-  loop: Loop;
+export interface ForwarderParts extends HealthParts {
   datagrams: Datagrams;
-  router: Router;
-  hasher: Hasher;
   writer: QueryWriter;
-  /** The label of names that cannot exist. */
-  madeUp: Name;
   outcomes: Outcomes;
 }
 
@@ -74,12 +47,13 @@ export class Forwarder implements PortHandler {
   private readonly streamed = new Packet(MAX_MESSAGE);
   private readonly reply = new Reply();
   private readonly name = new Name();
-  private readonly checkKey = new Key();
+  private readonly health: Health;
   private readonly loop: Loop;
 
   constructor(private readonly parts: ForwarderParts) {
     this.loop = parts.loop;
-    this.loop.addTask(() => Math.min(this.tickServers(), this.tickFlights()));
+    this.health = new Health(parts, this.flights, (flight) => this.advance(flight));
+    this.loop.addTask(() => Math.min(this.health.tick(), this.tick()));
   }
 
   /** The flight for this key: one under way, or else a new one. Undefined if the client is over its budget. */
@@ -102,10 +76,7 @@ export class Forwarder implements PortHandler {
   }
 
   markDown(server: Server, cause: Failure, reason?: string): void {
-    server.failures[cause]++;
-    if (cause === "loop") server.checkAt = this.loop.now + LOOP_CHECK_MS;
-    server.markDown(cause, this.loop.now, reason);
-    if (!server.checking) this.loop.wakeAt(server.checkAt);
+    this.health.markDown(server, cause, reason);
   }
 
   onDatagram(port: Port, packet: Packet, cut: boolean): void {
@@ -192,39 +163,38 @@ export class Forwarder implements PortHandler {
   }
 
   private onMessage(flight: Flight, server: Server, message: Packet, overStream: boolean): void {
-    const { reply } = this;
-    const flags = message.get16(FLAGS);
-    const matches = hasQuestion(message, flight.key);
-    // A server that cannot read EDNS often leaves the question out of its complaint.
-    const complains = (flags & RCODE) === FORMERR || (flags & RCODE) === NOTIMP;
-    if ((flags & (QR | OPCODE)) !== QR || !(matches || (complains && message.get16(QDCOUNT) === 0))) {
-      server.failures.mismatch++;
+    const kind = classify(message, flight.key, overStream, this.reply);
+    const { rcode } = this.reply;
+    if (kind === "mismatch" || kind === "malformed") {
+      server.failures[kind]++;
+      if (kind === "malformed" && flight.server === server) flight.doubt = "garbage";
       return;
     }
-    const truncated = (flags & TC) !== 0 && !overStream;
-    const readable = matches && !truncated && reply.read(message);
-    if (!readable && !truncated && !complains) {
-      server.failures.malformed++;
-      if (flight.server === server) flight.doubt = "garbage";
-      return;
-    }
-
     server.heardAt = this.loop.now;
-    const rcode = readable ? reply.rcode : flags & RCODE;
+    if (overStream) server.linkAliveAt = this.loop.now;
     if (flight.server === server) server.timed(rcode, ((this.loop.now - flight.serverSince) * 1000) | 0);
-    if (readable && (rcode === NOERROR || rcode === NXDOMAIN)) return this.succeed(flight, server);
+    if (kind === "answer") return this.succeed(flight, server);
     // What a server that was given up on says now counts only if it is an answer.
     if (flight.server !== server) return;
-    if (truncated) {
+    if (kind === "truncated") {
       if (flight.stream) return;
       flight.stream = true;
       this.send(flight, server);
-    } else if ((complains || rcode >= BADVERS) && !flight.plain) {
+    } else if (mayRejectEdns(rcode) && !flight.plain) {
       server.failures["no-edns"]++;
       flight.plain = true;
       this.send(flight, server);
+    } else if (flight.checks) {
+      this.health.checkRejected(server, rcode);
+      this.finish(flight, undefined, false);
+    } else if (rcode === REFUSED) {
+      this.markDown(server, "refused");
+      this.health.check(server, flight.route);
+      this.advance(flight);
+    } else if (kind === "remark") {
+      this.finish(flight, this.reply, false);
     } else {
-      this.onError(flight, server, rcode, readable);
+      this.onFailure(flight, server);
     }
   }
 
@@ -232,62 +202,58 @@ export class Forwarder implements PortHandler {
     const { reply, name, loop } = this;
     if (flight.plain && flight.server === server && server.plainUntil <= loop.now)
       server.plainUntil = loop.now + PLAIN_MS;
-    if (server.down !== "loop" || (flight.checks && server.downAt < flight.startedAt)) server.markUp(!flight.checks);
+    this.health.answered(flight, server);
     name.read(flight.key.bytes, KEY_QUESTION, flight.key.questionEnd);
     this.parts.router.limitTtls(reply, name, flight.route);
     if (reply.get16(FLAGS) & TC) reply.ttl = 0;
     this.finish(flight, reply, true);
   }
 
-  private onError(flight: Flight, server: Server, rcode: number, readable: boolean): void {
-    if (flight.checks) {
-      // Some servers refuse the root and serve the rest. That is a sign of life, unless refusing is why it is down.
-      if (rcode !== REFUSED) this.markDown(server, "servfail");
-      else if (server.down === "refused" || server.down === "loop") this.markDown(server, server.down);
-      else server.markUp(false);
-      this.finish(flight, undefined, false);
-    } else if (rcode === REFUSED) {
-      this.markDown(server, "refused");
-      this.check(server, flight.route);
-      this.advance(flight);
-    } else if (rcode !== SERVFAIL && rcode !== FORMERR && rcode < BADVERS && readable) {
-      // Such as NOTIMP for ANY: the server's own answer, to pass on and not to keep.
-      this.finish(flight, this.reply, false);
-    } else {
-      server.failures.servfail++;
-      if (!flight.route.hasOther(server, flight.spent)) return this.finish(flight, undefined, false);
-      flight.doubt = "servfail";
-      this.check(server, flight.route);
-      this.lookAgain(flight, SECOND_OPINION_MS);
-    }
+  /** A SERVFAIL may be right, as for a bad signature. The next server is asked only if this one fails a check too. */
+  private onFailure(flight: Flight, server: Server): void {
+    server.failures.servfail++;
+    if (!flight.route.hasOther(server, flight.spent)) return this.finish(flight, undefined, false);
+    flight.doubt = "servfail";
+    this.health.check(server, flight.route);
+    server.suspect = true;
+    this.lookAgain(flight, SECOND_OPINION_MS);
   }
 
   private onDue(flight: Flight): void {
-    const { server, route, spent } = flight;
+    const { server } = flight;
     if (this.loop.now >= flight.startedAt + GIVE_UP_MS) return this.finish(flight, undefined, false);
     if (server === undefined) {
       if (!this.mayRetry(flight)) return this.finish(flight, undefined, false);
-      spent.length = 0;
+      flight.spent.length = 0;
       return this.advance(flight);
     }
     if (flight.doubt === "servfail") return server.down ? this.advance(flight) : this.finish(flight, undefined, false);
+    this.onTimeout(flight, server);
+  }
 
+  private onTimeout(flight: Flight, server: Server): void {
+    const { route, spent } = flight;
+    const { now } = this.loop;
     const silent = server.heardAt < flight.serverSince;
-    if (silent && (flight.sends > 1 || server.spec.protocol !== "udp")) this.markDown(server, "timeout");
+    const overdue = flight.sends > 1 || server.spec.protocol !== "udp";
+    if (silent && overdue) this.markDown(server, "timeout");
     else server.failures.timeout++;
     // A dead connection gives no sign. Once one flight has found it silent, the others need not drop the new one.
-    if (flight.stream && silent && server.resetAt <= flight.serverSince) {
-      server.resetAt = this.loop.now;
+    if (flight.stream && server.linkAliveAt < flight.serverSince) {
+      server.linkAliveAt = now;
       server.link.reset();
     }
+    if (flight.checks) return this.send(flight, server);
+    if (!route.servers.includes(server)) return this.advance(flight);
+
+    // A check's answer tells a slow name from a silent server.
+    const hasOther = route.hasOther(server, spent);
+    if (hasOther && overdue && !silent && server.servedAt < flight.serverSince) server.suspect = true;
+    if (server.down === undefined && (silent || server.suspect)) this.health.check(server, route);
     const hopeless =
       server.down !== undefined || flight.doubt === "garbage" || (flight.stream && server.spec.protocol === "udp");
-    if (!flight.checks && (!route.servers.includes(server) || (hopeless && route.hasOther(server, spent)))) {
-      return this.advance(flight);
-    }
-    // Its answer tells a slow name from a silent server.
-    if (silent) this.check(server, route);
-    this.send(flight, server);
+    if (hopeless && hasOther) this.advance(flight);
+    else this.send(flight, server);
   }
 
   private mayRetry(flight: Flight): boolean {
@@ -304,10 +270,7 @@ export class Forwarder implements PortHandler {
     const { route, checks } = flight;
     const { outcomes } = this.parts;
     if (checks) {
-      if (checks.down) checks.failedChecks++;
-      checks.checking = false;
-      checks.checkAt = Math.max(checks.checkAt, this.loop.now + CHECK_MS);
-      if (checks.down) this.loop.wakeAt(checks.checkAt);
+      this.health.checkEnded(checks);
     } else {
       route.flights.release(flight.client);
       outcomes.learn(flight, conclusive ? reply : undefined);
@@ -322,36 +285,8 @@ export class Forwarder implements PortHandler {
     }
   }
 
-  /**
-   * Outside, a check asks for the root. Cluster DNS would pass that on and seem down with its own upstream, so a
-   * zone's server is asked for a made-up name in the zone. So is one that loops, as it may have the root cached.
-   */
-  private check(server: Server, route: Route): void {
-    if (server.checking || this.flights.full || (server.down === "loop" && server.checkAt > this.loop.now)) return;
-    const name = this.name.clear();
-    if (route.zone.labels > 0 || server.down === "loop") name.append(this.parts.madeUp);
-    name.append(route.zone);
-    const flight = this.flights.add(this.checkKey.set(this.parts.hasher, route.id, name, NS, IN, 0, undefined), route);
-    server.checking = true;
-    flight.checks = server;
-    flight.startedAt = this.loop.now;
-    this.advance(flight);
-  }
-
-  private tickServers(): number {
-    let next = Infinity;
-    for (const route of this.parts.router.routes) {
-      for (const server of route.servers) {
-        if (server.down === undefined || server.checking) continue;
-        if (server.checkAt <= this.loop.now) this.check(server, route);
-        else next = Math.min(next, server.checkAt);
-      }
-    }
-    return next;
-  }
-
   /** From the back, since a flight that ends is replaced by the last. */
-  private tickFlights(): number {
+  private tick(): number {
     const { flights, loop } = this;
     let next = Infinity;
     for (let i = flights.size - 1; i >= 0; i--) {

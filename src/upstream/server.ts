@@ -31,9 +31,15 @@ export class Server {
   downAt = -Infinity;
   /** When it last sent a reply of any kind. */
   heardAt = -Infinity;
-  /** When its connection was last dropped for silence. */
-  resetAt = -Infinity;
+  /** When it last answered for a client. */
+  servedAt = -Infinity;
+  /** When its connection last brought a reply, or was replaced for bringing none. */
+  linkAliveAt = -Infinity;
+  /** Whether it has failed a client since it last served one, and may be answering checks from its cache alone. */
+  suspect = false;
+  /** Whether a check is under way, and whether that asks for a made-up name. */
   checking = false;
+  checkIsDeep = false;
   checkAt = -Infinity;
   /** Until when it is asked without EDNS, having rejected it. */
   plainUntil = -Infinity;

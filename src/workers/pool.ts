@@ -13,8 +13,9 @@ import type { VerdictEvent } from "../telemetry/verdict-event.js";
 import { PACKAGE_ROOT } from "../version.js";
 import type { Call, Calls, Message, WorkerData } from "./protocol.js";
 
-/** Keeps a worker that dies at once from taking a whole core. */
+/** The wait for a replacement doubles while they fail to start, so that they cannot take a whole core. */
 const RESPAWN_MS = 200;
+const LONGEST_RESPAWN_MS = 30_000;
 /** A worker is asked for its metrics this often, which shows that it lives and keeps its counts if it dies. */
 const PULSE_MS = 5000;
 /** One that takes longer over a call is hung. Closing takes the longest, up to 4 s. */
@@ -37,6 +38,7 @@ export class WorkerPool {
   private verdictsWanted = false;
   private closed = false;
   private lastId = 0;
+  private respawnMs = RESPAWN_MS;
   private readonly pulse = setInterval(() => void this.metrics(), PULSE_MS).unref();
 
   constructor(
@@ -105,7 +107,9 @@ export class WorkerPool {
     try {
       await this.call(thread, "emitVerdicts", this.verdictsWanted);
       await this.call(thread, "configure", ...this.setup);
+      this.respawnMs = RESPAWN_MS;
     } catch (error) {
+      this.respawnMs = Math.min(2 * this.respawnMs, LONGEST_RESPAWN_MS);
       reason = messageOf(error);
       await worker.terminate();
       throw error;
@@ -120,7 +124,7 @@ export class WorkerPool {
     this.restarts++;
     this.log.error({ reason }, "a worker died, and is being replaced");
     // Its failure ends in `bury` again, which reports it.
-    setTimeout(() => void this.spawn().catch(() => {}), RESPAWN_MS).unref();
+    setTimeout(() => void this.spawn().catch(() => {}), this.respawnMs).unref();
   }
 
   private call<M extends keyof Calls>(thread: Thread, method: M, ...args: Parameters<Calls[M]>): Promise<Result<M>> {

@@ -31,4 +31,8 @@ async function answer({ id, method, args }: Call): Promise<Message> {
   }
 }
 
-parentPort?.on("message", (call: Call) => void answer(call).then((result) => parentPort?.postMessage(result)));
+// One at a time: a reload or a stop may come while a replacement is still starting.
+let latest = Promise.resolve();
+parentPort?.on("message", (call: Call) => {
+  latest = latest.then(async () => parentPort?.postMessage(await answer(call)));
+});

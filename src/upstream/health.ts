@@ -1,0 +1,96 @@
+// Which servers are passed over, and the checks that tell a bad name from a bad server, and bring a server back.
+import { Key } from "../cache/key.js";
+import type { Loop } from "../loop.js";
+import { IN, NS, REFUSED } from "../wire/constants.js";
+import type { Hasher } from "../wire/hash.js";
+import { Name } from "../wire/name.js";
+import type { Flight, Flights } from "./flights.js";
+import type { Route } from "./route.js";
+import type { Router } from "./router.js";
+import type { Failure, Server } from "./server.js";
+import { CHECK_MS, LOOP_CHECK_MS } from "./timeouts.js";
+
+export interface HealthParts {
+  loop: Loop;
+  router: Router;
+  hasher: Hasher;
+  /** The label of names that cannot exist. */
+  madeUp: Name;
+}
+
+export class Health {
+  private readonly name = new Name();
+  private readonly key = new Key();
+
+  /** A check is a flight like any other, which `launch` sends on its way. */
+  constructor(
+    private readonly parts: HealthParts,
+    private readonly flights: Flights,
+    private readonly launch: (flight: Flight) => void,
+  ) {}
+
+  markDown(server: Server, cause: Failure, reason?: string): void {
+    const { loop } = this.parts;
+    server.failures[cause]++;
+    if (cause === "loop") server.checkAt = loop.now + LOOP_CHECK_MS;
+    server.markDown(cause, loop.now, reason);
+    if (!server.checking) loop.wakeAt(server.checkAt);
+  }
+
+  /**
+   * Outside, a check asks for the root. Cluster DNS would pass that on and seem down with its own upstream, so a
+   * zone's server is asked for a made-up name in the zone. So is one that may have the root in its cache and no more.
+   */
+  check(server: Server, route: Route): void {
+    const { loop, hasher, madeUp } = this.parts;
+    if (server.checking || this.flights.full || (server.down === "loop" && server.checkAt > loop.now)) return;
+    const name = this.name.clear();
+    server.checkIsDeep = route.zone.labels > 0 || server.down === "loop" || server.suspect;
+    if (server.checkIsDeep) name.append(madeUp);
+    name.append(route.zone);
+    const flight = this.flights.add(this.key.set(hasher, route.id, name, NS, IN, 0, undefined), route);
+    server.checking = true;
+    flight.checks = server;
+    flight.startedAt = loop.now;
+    this.launch(flight);
+  }
+
+  /** The server has said whether the flight's name exists. */
+  answered(flight: Flight, server: Server): void {
+    // Only a check that did not come back to us shows that a loop is gone.
+    if (server.down === "loop" && !(flight.checks && server.downAt < flight.startedAt)) return;
+    if (!flight.checks) server.servedAt = this.parts.loop.now;
+    if (!flight.checks || server.checkIsDeep) server.suspect = false;
+    server.markUp(!flight.checks);
+  }
+
+  /** Some servers refuse the root and serve the rest. That is a sign of life, unless refusing is why it is down. */
+  checkRejected(server: Server, rcode: number): void {
+    if (rcode !== REFUSED) this.markDown(server, "servfail");
+    else if (server.down === "refused" || server.down === "loop") this.markDown(server, server.down);
+    else server.markUp(false);
+  }
+
+  checkEnded(server: Server): void {
+    const { loop } = this.parts;
+    server.checking = false;
+    server.checkAt = Math.max(server.checkAt, loop.now + CHECK_MS);
+    if (server.down === undefined) return;
+    server.failedChecks++;
+    loop.wakeAt(server.checkAt);
+  }
+
+  /** Starts the checks that are due, and returns when the next is. */
+  tick(): number {
+    const { loop, router } = this.parts;
+    let next = Infinity;
+    for (const route of router.routes) {
+      for (const server of route.servers) {
+        if (server.down === undefined || server.checking) continue;
+        if (server.checkAt <= loop.now) this.check(server, route);
+        else next = Math.min(next, server.checkAt);
+      }
+    }
+    return next;
+  }
+}
