@@ -1,0 +1,62 @@
+// Calls the addon as dnsweir never would, for a sanitizer to watch. Needs a build and --expose-gc.
+import assert from "node:assert/strict";
+import { createSocket } from "node:dgram";
+import { once } from "node:events";
+import { setImmediate as tick } from "node:timers/promises";
+import { Worker, isMainThread, parentPort, workerData } from "node:worker_threads";
+import { loadAddon } from "../../dist/src/net/addon.js";
+import { peerOf } from "../../dist/src/net/datagrams.js";
+
+const [BATCH, SLOT_WORDS, LENGTH, OFFSET, FD] = [64, 16, 11, 12, 13];
+/** Lengths and offsets in and around an outbox of 256 bytes. */
+const SIZES = [0, 1, 64, 65, 256, 257, -1, 0x7fff_ffff];
+const addon = loadAddon();
+
+/** Sends every pair of length and offset to the echo server. `onBatch` gets the hub when some come back. */
+function openHub(port, onBatch) {
+  const slots = new ArrayBuffer(2 * BATCH * SLOT_WORDS * 4);
+  const memory = [slots, new ArrayBuffer(BATCH * 64), new ArrayBuffer(256), new ArrayBuffer(8)];
+  const hub = addon.createHub(...memory, () => onBatch(hub, fd));
+  const fd = hub.connect(peerOf({ host: "127.0.0.1", port }).buffer);
+  const out = new Int32Array(slots, slots.byteLength / 2);
+  for (let i = 0; i < BATCH; i++) {
+    out[i * SLOT_WORDS + LENGTH] = SIZES[i >> 3];
+    out[i * SLOT_WORDS + OFFSET] = SIZES[i & 7];
+    out[i * SLOT_WORDS + FD] = i === 1 ? 1e9 : i === 2 ? -1 : fd;
+  }
+  for (const count of [-1, 1e9]) hub.send(count);
+  return hub;
+}
+
+if (isMainThread) {
+  const echo = createSocket("udp4");
+  echo.on("message", (bytes, from) => echo.send(bytes, from.port, from.address));
+  await once(echo.bind(0, "127.0.0.1"), "listening");
+  const { port } = echo.address();
+
+  const endings = [(hub) => hub.destroy(), (hub, fd) => (hub.close(fd), hub.close(fd), hub.send(BATCH), hub.destroy())];
+  for (let round = 0; round < 20; round++) {
+    await new Promise((resolve) => openHub(port, (hub, fd) => resolve(void endings[round % 2](hub, fd))));
+    globalThis.gc();
+    await tick();
+  }
+
+  const hub = openHub(port, () => {});
+  for (const wrong of [undefined, "text", {}, new ArrayBuffer(43)]) {
+    for (const name of ["listen", "connect", "send", "close"]) assert.throws(() => hub[name](wrong, 0), TypeError);
+    for (const name of ["listenTcp", "createHub"]) assert.throws(() => addon[name](wrong, 0), TypeError);
+  }
+  assert.equal(addon.interfaceIndex("x".repeat(1000)), 0);
+  assert.equal(addon.notify("x".repeat(1000), "x".repeat(2000)), false);
+  hub.destroy();
+  assert.throws(() => hub.send(1), /destroyed/);
+
+  for (let round = 0; round < 3; round++) {
+    const worker = new Worker(import.meta.filename, { workerData: port });
+    await once(worker, "message");
+    await worker.terminate();
+  }
+  echo.close();
+} else {
+  openHub(workerData, (hub) => (hub.send(BATCH), parentPort.postMessage("busy")));
+}
