@@ -9,7 +9,7 @@ import type { Config } from "./config/config.js";
 import type { Firewall } from "./firewall/firewall.js";
 import type { Inventory } from "./firewall/inventory.js";
 import type { Topology } from "./firewall/topology.js";
-import { ALLOW, CLUSTER_ABSENT, LOOP, SHORTCUT, STATIC, type Verdict } from "./firewall/verdict.js";
+import { ALLOW, LOOP, SHORTCUT, STATIC, type Verdict } from "./firewall/verdict.js";
 import { ADDRESS_BYTES, inRanges } from "./net/address.js";
 import { type ProbeParts, type Probes, flavourOf } from "./probes.js";
 import type { Gate } from "./server/gate.js";
@@ -23,6 +23,8 @@ import type { Route } from "./upstream/route.js";
 import { CLUSTER_MS, GIVE_UP_MS, STALE_MS } from "./upstream/timeouts.js";
 import { addSoa, address, beginReply, composeAlias, composeRenamed } from "./wire/compose.js";
 import {
+  A,
+  AAAA,
   ANCOUNT,
   CLASSIC_UDP,
   FLAGS,
@@ -30,7 +32,6 @@ import {
   MAX_UDP,
   NOERROR,
   NXDOMAIN,
-  OPT_BYTES,
   RCODE,
   REFUSED,
   SERVFAIL,
@@ -165,19 +166,25 @@ export class Pipeline {
   }
 
   private judge(query: Query): void {
-    const { probes } = this.parts;
-    const { config, firewall, inventory } = this.plan;
-    const { subject } = query;
+    const { probes, walks } = this.parts;
+    const { config, firewall, inventory, topology } = this.plan;
+    const { subject, clientHash } = query;
     probes.attend(query, inRanges(config.relay, query.client), inventory?.current ? inventory : undefined);
-    // A made-up CNAME would fail a client that validates.
-    const shortcut = config.shortcut === "answer" && !query.audited && !query.dnssecOk && subject === query.name;
-    const verdict = query.returned ? firewall.decideReturned(subject) : firewall.decide(subject, query.type, shortcut);
+    const eligible = config.shortcut === "answer" && mayTakeShortcut(query, topology);
+    const inner = subject.labels - topology.domain.labels;
+    const chosen = eligible ? walks.chosen(clientHash, subject, inner) : false;
+    let verdict: Verdict;
+    if (query.returned) verdict = firewall.decideReturned(subject);
+    else verdict = chosen ? SHORTCUT : firewall.decide(subject, query.type, chosen === undefined);
     if (probes.flight !== undefined) {
       query.stage = "judging";
       if (this.park(query, probes.flight)) return;
       // A verdict on half the evidence could leak a name, or deny a real one.
       return query.audited ? this.finish(query) : this.replyEmpty(query, SERVFAIL);
     }
+    // Another thread may have chosen otherwise in the meantime.
+    if (eligible && walks.choose(clientHash, subject, inner, verdict === SHORTCUT) !== (verdict === SHORTCUT))
+      return this.judge(query);
     query.verdict = verdict;
     if (query.audited) this.finish(query);
     else this.enforce(query, verdict);
@@ -187,7 +194,7 @@ export class Pipeline {
     if (action === "deny") return this.replyEmpty(query, NXDOMAIN);
     if (action === "fail") return this.replyEmpty(query, SERVFAIL);
     if (action === "release") return this.fetch(query, this.parts.router.routeOutside(query.subject));
-    if (action === "alias") query.redirect(this.plan.firewall.target);
+    if (action === "alias") query.redirect(query.name, query.name.labels - this.plan.topology.services.labels - 1);
     this.forward(query);
   }
 
@@ -282,22 +289,15 @@ export class Pipeline {
     if (query.fellBack && out.get16(ANCOUNT) === 0) return this.replyEmpty(query, SERVFAIL);
     if (this.plan.config.rotate) rotateAddresses(out, (Math.random() * 0x10000) | 0);
     if (query.subject === query.name) return this.send(query, out, rcode);
-    if (query.verdict !== SHORTCUT) {
-      return composeRenamed(composed, query, out)
-        ? this.send(query, composed, rcode)
-        : this.replyEmpty(query, SERVFAIL);
-    }
-    const whole = rcode === NOERROR && composeAlias(composed, query, query.subject, out);
-    if (whole && composed.length + OPT_BYTES <= sizeLimit(query)) this.send(query, composed, rcode);
-    else this.replyEmpty(query, NXDOMAIN);
+    const whole =
+      query.verdict === SHORTCUT
+        ? composeAlias(composed, query, query.subject, out)
+        : composeRenamed(composed, query, out);
+    if (whole) this.send(query, composed, rcode);
+    else this.replyEmpty(query, SERVFAIL);
   }
 
   private replyEmpty(query: Query, rcode: number): void {
-    if (query.verdict === SHORTCUT) {
-      // Whatever went wrong with the shortcut, the step itself is known to be absent, and the client can walk on.
-      query.verdict = CLUSTER_ABSENT;
-      rcode = NXDOMAIN;
-    }
     beginReply(this.out, query, rcode);
     if (rcode === NXDOMAIN) addSoa(this.out);
     this.send(query, this.out, rcode);
@@ -334,6 +334,13 @@ export class Pipeline {
     address(this.out, query, SERVFAIL, CLASSIC_UDP);
     query.channel.send(this.out, query.peer);
   }
+}
+
+/** A made-up CNAME would fail a client that validates. */
+function mayTakeShortcut({ type, name, subject, audited, returned, dnssecOk }: Query, { services }: Topology): boolean {
+  return (
+    (type === A || type === AAAA) && !audited && !returned && !dnssecOk && subject === name && name.endsWith(services)
+  );
 }
 
 function sizeLimit({ transport, edns }: Query): number {

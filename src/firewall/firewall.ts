@@ -39,8 +39,7 @@ export interface Policy {
 }
 
 export class Firewall {
-  /** The bare name that a `shortcut` verdict leads to. */
-  readonly target = new Name();
+  private readonly target = new Name();
   private readonly facts: ClusterFacts;
   private readonly shortNames: ShortNames;
   private readonly stem = new Name();
@@ -183,19 +182,23 @@ export class Firewall {
     const second = this.isAbsentStep(name, end + 1);
     const third = this.isAbsentStep(name, end + 2);
     if (!inNamespace || !first || !second || !third) return false;
+    for (let i = 0; i < topology.innerSuffixes.length; i++)
+      if (!this.isAbsentStep(topology.innerSuffixes[i], 0)) return false;
     for (let i = 0; i < topology.suffixes.length; i++) {
       const suffix = topology.suffixes[i];
       if (this.step.assign(target).append(suffix) && this.isOverridden(this.step)) return false;
       if (target.endsWith(suffix) && topology.isDoubled(target, suffix)) return false;
     }
     if (this.shortNames.includes(target, 0, end, true, namespace)) return false;
-    return this.findStem(target, 0, end, type, BRIEFLY) === "present";
+    // A decides for both types, so that they agree. AAAA is only sent on its way, to be there when it is wanted.
+    if (type === AAAA) this.findStem(target, 0, end, AAAA, 0);
+    return this.findStem(target, 0, end, A, BRIEFLY) === "present";
   }
 
   /** Whether `target`, followed by the name's labels from `suffixFrom` on, is known to be absent. */
   private isAbsentStep(name: Name, suffixFrom: number): boolean {
     const { evidence, step } = this;
-    step.assign(this.target).append(name, suffixFrom);
+    if (!step.assign(this.target).append(name, suffixFrom)) return true;
     if (this.isOverridden(step) || !this.topology.isUnderCluster(step)) return false;
     return this.facts.isDead(step) || (!evidence.waiting && evidence.inCluster(step) === "absent");
   }

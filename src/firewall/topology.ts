@@ -32,6 +32,8 @@ export class Topology {
   readonly services: Name;
   /** Each S, the longest first. */
   readonly suffixes: Name[];
+  /** Search suffixes under C, which kubespray gives its nodes. They are no S, yet walks pass through them. */
+  readonly innerSuffixes: Name[];
   readonly hasClusterDns: boolean;
   readonly madeUp: Name;
   private readonly ranges: readonly Cidr[];
@@ -47,6 +49,7 @@ export class Topology {
     this.services.append(clusterDomain);
     const outer = search.filter((suffix) => suffix.labels > 0 && !suffix.endsWith(clusterDomain));
     this.suffixes = outer.toSorted((a, b) => b.labels - a.labels);
+    this.innerSuffixes = search.filter((suffix) => suffix.endsWith(clusterDomain));
     this.hasClusterDns = hasClusterDns;
     this.madeUp = madeUp;
     this.ranges = clusterCidr;

@@ -25,7 +25,7 @@ export type Action =
   | "deny"
   /** SERVFAIL. */
   | "fail"
-  /** A CNAME to the firewall's `target`, and that name's records. */
+  /** For `X.NS.svc.C`: a CNAME to X, and X's records. */
   | "alias"
   /** Answered from the static hosts. */
   | "answer";

@@ -8,6 +8,12 @@ import { SVC } from "./topology.js";
 /** A stub takes milliseconds from one step to the next, unless an upstream is slow. */
 export const WALK_MS = 2000;
 
+// A stub asks for A and AAAA together, and fails if one is given the shortcut and the other told to walk on. So a
+// choice binds the same client's queries for that step for a moment. A refusal lasts on while they keep coming, so that
+// it cannot end between the two of a pair.
+const CHOICE_MS = 250;
+const PAIR_MS = 20;
+
 const SETS = 8192;
 const WAYS = 4;
 const SLOTS = SETS * WAYS;
@@ -29,10 +35,12 @@ const CONFIRMED = LABEL_BYTES;
 
 const SLOTS_BYTES = SLOTS * SLOT_WORDS * 4;
 const LABELS_BYTES = SLOTS * 2 * LABEL_BYTES;
+/** And for each slot one double: until when the shortcut is taken, or, below zero, declined. */
+const CHOICES_BYTES = SLOTS * 8;
 /** A lock for each set, and the latest serial number. */
 const CONTROL_WORDS = SETS + 1;
 const LATEST = SETS;
-export const WALK_TABLE_BYTES: number = SLOTS_BYTES + LABELS_BYTES + 4 * CONTROL_WORDS;
+export const WALK_TABLE_BYTES: number = SLOTS_BYTES + LABELS_BYTES + CHOICES_BYTES + 4 * CONTROL_WORDS;
 
 /** A lock is held for nanoseconds. One that outlasts this many tries belongs to a dead thread, and is taken over. */
 const MOST_SPINS = 1_000_000;
@@ -41,6 +49,7 @@ export class Walks {
   private readonly words: Int32Array;
   private readonly doubles: Float64Array;
   private readonly labels: Uint8Array;
+  private readonly choices: Float64Array;
   private readonly control: Int32Array;
   private readonly shared: boolean;
   private readonly label = new Uint8Array(LABEL_BYTES + 1);
@@ -56,7 +65,8 @@ export class Walks {
     this.words = new Int32Array(memory, 0, SLOTS * SLOT_WORDS);
     this.doubles = new Float64Array(memory, 0, SLOTS * SLOT_DOUBLES);
     this.labels = new Uint8Array(memory, SLOTS_BYTES, LABELS_BYTES);
-    this.control = new Int32Array(memory, SLOTS_BYTES + LABELS_BYTES, CONTROL_WORDS);
+    this.choices = new Float64Array(memory, SLOTS_BYTES + LABELS_BYTES, SLOTS);
+    this.control = new Int32Array(memory, SLOTS_BYTES + LABELS_BYTES + CHOICES_BYTES, CONTROL_WORDS);
     this.shared = memory instanceof SharedArrayBuffer;
   }
 
@@ -98,6 +108,26 @@ export class Walks {
     label[0] = size;
     label[size + 1] = 0;
     return size > 0 && out.read(label, 0, label.length) > 0;
+  }
+
+  /** Whether this step has just been given the shortcut; undefined if no choice binds it. */
+  chosen(client: number, name: Name, stem: number): boolean | undefined {
+    const slot = this.open(client, name, stem, false);
+    const choice = slot < 0 ? 0 : this.choices[slot];
+    this.unlock();
+    return Math.abs(choice) > this.time[0] ? choice > 0 : undefined;
+  }
+
+  /** Notes whether this step is given the shortcut. Returns that, or else what an earlier choice binds it to. */
+  choose(client: number, name: Name, stem: number, shortcut: boolean): boolean {
+    const { choices } = this;
+    const now = this.time[0];
+    const slot = this.open(client, name, stem, true);
+    if (Math.abs(choices[slot]) <= now) choices[slot] = shortcut ? now + CHOICE_MS : -(now + CHOICE_MS);
+    else if (choices[slot] < 0) choices[slot] = Math.min(choices[slot], -(now + PAIR_MS));
+    const taken = choices[slot] > 0;
+    this.unlock();
+    return taken;
   }
 
   /** `X.NS.svc.C` */
@@ -154,7 +184,7 @@ export class Walks {
     words[slot * SLOT_WORDS + CHECK] = check;
     words[slot * SLOT_WORDS + CLIENT] = client;
     this.doubles[slot * SLOT_DOUBLES + BEGUN_UNTIL] = this.doubles[slot * SLOT_DOUBLES + WALKED_UNTIL] = 0;
-    this.labels[2 * LABEL_BYTES * slot + CONFIRMED] = 0;
+    this.labels[2 * LABEL_BYTES * slot + CONFIRMED] = this.choices[slot] = 0;
     return slot;
   }
 

@@ -78,7 +78,8 @@ export class Query extends Request implements Waiter {
     this.cache = "none";
   }
 
-  redirect(name: Name): void {
-    this.subject = (this.other ??= new Name()).assign(name);
+  /** Looks up the first `labels` labels of `name` instead. */
+  redirect(name: Name, labels: number = name.labels): void {
+    this.subject = (this.other ??= new Name()).assign(name, 0, labels);
   }
 }

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { startUpstream, zone } from "../support/dns.js";
+import { settle } from "../support/clock.js";
+import { encodeReply, startUpstream, zone } from "../support/dns.js";
 import { clusterRecords, scenario, startWorld } from "../support/scenario.js";
 
 const C = "cluster.local";
@@ -118,6 +119,52 @@ describe("--shortcut answer", () => {
       { lookup: "quay.io.billing", want: NX },
       { ask: `quay.io.nowhere.svc.${C}`, want: NX },
     ],
+  });
+
+  scenario("it skips no search suffix under the cluster domain", {
+    config: { ...config, search: [`billing.svc.${C}`, "home.net"] },
+    outside,
+    steps: [
+      { lookup: "disk-0.io", want: "10.244.2.2" },
+      { lookup: "quay.io", queries: 1, upstream: ["quay.io"] },
+    ],
+  });
+
+  test("A and AAAA are treated alike when one of them is slow or fails", async () => {
+    const { dns, upstream } = await startWorld({ config });
+    const pair = (name) =>
+      dns.clock.runUntil(Promise.all(["A", "AAAA"].map((type) => dns.ask(`${name}.default.svc.${C}`, type))));
+    const known = zone({ "*.com": PUBLIC });
+    upstream.script = (query) => (query.type === "A" ? undefined : known(query));
+    expect((await pair("slow.com"))[0]).toMatchObject([{ rcode: NX }, { rcode: NX }]);
+    upstream.script = (query) => (query.type === "A" ? known(query) : { rcode: "SERVFAIL" });
+    expect((await pair("broken.com"))[0]).toMatchObject([
+      { data: ["broken.com", "198.51.100.1"] },
+      { rcode: "SERVFAIL" },
+    ]);
+  });
+
+  test("a step that was declined stays so for its twin, though the name has just turned up", async () => {
+    const { dns, upstream } = await startWorld({ config });
+    const step = `late.com.default.svc.${C}`;
+    upstream.script = () => undefined;
+    expect((await dns.clock.runUntil(dns.ask(step)))[0].rcode).toBe(NX);
+    const asked = upstream.queries.find(({ name }) => name === "late.com");
+    asked.send(encodeReply(asked, zone({ "late.com": PUBLIC })(asked)));
+    upstream.script = zone({ "late.com": PUBLIC });
+    await settle();
+    expect((await dns.ask(step, "AAAA")).rcode).toBe(NX);
+    await dns.clock.advance(300);
+    expect((await dns.ask(step)).data).toEqual(["late.com", "198.51.100.1"]);
+  });
+
+  test("an answer that is too large is truncated like any other", async () => {
+    const { dns } = await startWorld({
+      config,
+      outside: { "big.com": Array.from({ length: 40 }, (_, i) => `A 192.0.2.${i}`) },
+    });
+    expect(await dns.ask(`big.com.default.svc.${C}`)).toMatchObject({ rcode: "NOERROR", flag_tc: true });
+    expect((await dns.ask(`big.com.default.svc.${C}`, "A", { tcp: true })).answers).toHaveLength(41);
   });
 
   scenario("a failing name is walked as usual", {
