@@ -19,8 +19,8 @@ interface Tunable {
   repeatable?: boolean;
 }
 
-/** Under this the kernel would kill the sidecar as it starts. */
-const LEAST_MEMORY_LIMIT = "32Mi";
+/** Twice what a busy sidecar holds. With less, a burst could get it killed. */
+const LEAST_MEMORY_LIMIT = "48Mi";
 /** Bounds the sidecar's command line, and its work for each query. */
 const MAX_PATTERNS = 200;
 /** Beyond 4 KiB in all, the API server cuts warnings short. */

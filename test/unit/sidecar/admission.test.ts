@@ -182,7 +182,7 @@ describe("annotations", () => {
     ["dnsweir/allow", "$(SECRET)", "is not a name"],
     ["dnsweir/deny", "a..b", "is not a name"],
     ["dnsweir/deny", "a ".repeat(201), "may have 200"],
-    ["dnsweir/memory-limit", "128m", "at least 32Mi"],
+    ["dnsweir/memory-limit", "128m", "at least 48Mi"],
     ["dnsweir/memory-request", "64MB", "such as 64Mi"],
     ["dnsweir/cpu-request", "-1", "such as 10m"],
     ["dnsweir/firewal", "off", "Did you mean dnsweir/firewall?"],
