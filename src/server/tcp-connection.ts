@@ -31,6 +31,7 @@ export class TcpConnection implements Channel {
     socket.on("close", () => server.drop(this));
     socket.on("drain", () => this.resume());
     socket.on("data", (chunk) => {
+      if (!socket.writable) return;
       this.framer.push(chunk);
       this.resume();
     });
@@ -66,7 +67,7 @@ export class TcpConnection implements Channel {
       else this.pending--;
     }
     if (socket.isPaused()) socket.resume();
-    if (this.ended && this.pending === 0) {
+    if (this.pending === 0 && (this.ended || (server.hangsUp && this.framer.held === 0))) {
       server.flush();
       socket.end();
     }

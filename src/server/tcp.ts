@@ -15,6 +15,8 @@ const MAX_BUFFERED = 16 << 20;
 const IDLE_MS = 30_000;
 /** While closing: time for a client that has just connected, or just been answered, to send its next query. */
 const CLOSING_IDLE_MS = 100;
+/** A client that never pauses that long is, after this, hung up on together with a reply that leaves it owed nothing. */
+const CLOSING_PATIENCE_MS = 300;
 /** A turn's replies to one client leave in one write. */
 const STAGING_BYTES = 2 * MAX_MESSAGE;
 
@@ -32,6 +34,7 @@ export class TcpServer {
   private readonly staging = new Packet(STAGING_BYTES);
   private stagedFor: TcpConnection | undefined = undefined;
   private buffered = 0;
+  private closingSince = Infinity;
 
   constructor(
     readonly loop: Loop,
@@ -42,6 +45,10 @@ export class TcpServer {
 
   get size(): number {
     return this.connections.size;
+  }
+
+  get hangsUp(): boolean {
+    return this.loop.now >= this.closingSince + CLOSING_PATIENCE_MS;
   }
 
   accept(socket: Socket): void {
@@ -106,6 +113,7 @@ export class TcpServer {
 
   /** For shutting down: closes what is owed nothing. */
   closeFinished(): void {
+    this.closingSince = Math.min(this.closingSince, this.loop.now);
     this.closeIdle(CLOSING_IDLE_MS, false);
   }
 

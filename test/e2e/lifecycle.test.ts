@@ -2,7 +2,7 @@ import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { SYSTEM_CLOCK } from "../../src/loop.js";
-import { ask, startUpstream, until, zone } from "../support/dns.js";
+import { TcpClient, ask, encodeQuery, startUpstream, until, zone } from "../support/dns.js";
 import { scratchFolder, startProgram, startProxy } from "../support/proxy.js";
 
 const [OLD, NEW] = ["192.0.2.1", "192.0.2.2"];
@@ -75,6 +75,25 @@ test.each(["--workers=1", "--workers=2"])("with %s, a second instance takes over
   expect(await load.stop()).toEqual([OLD, NEW]);
   expect((await second.ask("a.test", "A", { tcp: true })).data).toEqual([NEW]);
   expect((await second.get("/ready")).status).toBe(200);
+});
+
+test("at a stop, a TCP client that never pauses gets its last reply and the end of the stream together", async () => {
+  const upstream = await startUpstream(serving(OLD));
+  const { proxy, address, clock } = await startProxy({ upstream: upstream.address });
+  const client = await TcpClient.connect(address);
+  let release = () => {};
+  const released = new Promise<void>((resolve) => (release = resolve));
+  upstream.script = (query) => released.then(() => serving(OLD)(query));
+  client.send(encodeQuery("a.test"));
+  await until(() => upstream.names.length > 0);
+  const closing = proxy.close(20_000);
+  await until(() => (proxy as any).engine.parts.tcp.closingSince === 0);
+  await clock.advance(400);
+  release();
+  expect((await client.next()).data).toEqual([OLD]);
+  // The clock stands still, so it is not closed for being idle.
+  await until(() => client.closed);
+  await closing;
 });
 
 test("/health and /ready hold through an outage of every upstream", async () => {

@@ -2,10 +2,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { createInterface } from "node:readline";
-
-const MAIN = join(import.meta.dirname, "../../dist/src/main.js");
+import { MAIN } from "../support/proxy.js";
 
 export async function launch(flags: string[], env = {}) {
   const safe = ["--listen=127.0.0.1:0", "--admin=127.0.0.1:0", "--resolv-conf=/dev/null"];

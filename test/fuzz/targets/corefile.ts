@@ -30,24 +30,7 @@ export const words = [
   ..."forward cache hosts rewrite template health bind lameduck suffix exact except disable"
     .split(" ")
     .map((w) => `\n${w} `),
-  ...[
-    " {\n",
-    "\n}\n",
-    '"',
-    "#",
-    ";",
-    ",",
-    ":0",
-    ":65536",
-    "dns://",
-    "[::1]",
-    "-1",
-    "0",
-    "99999999999",
-    "1h",
-    "\\",
-    "=",
-  ],
+  ...'"|#|;|,|:0|:65536|dns://|[::1]|-1|0|99999999999|1h|\\|=| {\n|\n}\n'.split("|"),
 ];
 
 function read(text: string) {
