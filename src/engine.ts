@@ -19,6 +19,7 @@ import { type Clock, Loop } from "./loop.js";
 import type { Addon } from "./net/addon.js";
 import type { Endpoint } from "./net/address.js";
 import { reaches } from "./net/own-addresses.js";
+import { Clients } from "./server/clients.js";
 import { Gate } from "./server/gate.js";
 import { Local } from "./server/local.js";
 import { type MetricFamily, counter, gauge } from "./telemetry/families.js";
@@ -217,8 +218,9 @@ export class Engine {
     router.configure(config, { topology, nameservers: this.system?.nameservers ?? [], isSelf, makeLink });
     probes.settings = { cache, local, serveStale: config.serveStale };
     const firewall = new Firewall(topology, policy, probes);
+    const clients = new Clients(this.parts.hasher, gate, config.relay);
     const observers = this.observers.select(config);
-    pipeline.plan = { config, topology, firewall, local, gate, cache, observers, inventory: this.watcher };
+    pipeline.plan = { config, topology, firewall, local, clients, gate, cache, observers, inventory: this.watcher };
     const after = this.describeRoutes();
     if (JSON.stringify(before) !== JSON.stringify(after)) this.log.info(after, "forwarding");
   }

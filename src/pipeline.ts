@@ -10,8 +10,8 @@ import type { Firewall } from "./firewall/firewall.js";
 import type { Inventory } from "./firewall/inventory.js";
 import type { Topology } from "./firewall/topology.js";
 import { ALLOW, LOOP, SHORTCUT, STATIC, type Verdict } from "./firewall/verdict.js";
-import { ADDRESS_BYTES, inRanges } from "./net/address.js";
 import { type ProbeParts, type Probes, flavourOf } from "./probes.js";
+import type { Clients } from "./server/clients.js";
 import type { Gate } from "./server/gate.js";
 import type { Local } from "./server/local.js";
 import { type Channel, Query, type Transport } from "./server/query.js";
@@ -57,6 +57,7 @@ export interface Plan {
   topology: Topology;
   firewall: Firewall;
   local: Local;
+  clients: Clients;
   gate: Gate;
   cache: Cache;
   observers: Observer[];
@@ -89,7 +90,6 @@ export class Pipeline {
     this.pending++;
     query.begin(peer, channel, transport, message.length);
     query.arrivedAt = this.parts.loop.time[0];
-    query.clientHash = this.parts.hasher.hash(query.client, 0, ADDRESS_BYTES);
     try {
       if (this.admit(query, rcode) && !(query.tagAt !== 0 && this.cameBack(query, message))) this.start(query);
     } catch (error) {
@@ -117,8 +117,8 @@ export class Pipeline {
   }
 
   private admit(query: Query, rcode: number): boolean {
-    const { gate } = this.plan;
-    const reason = !gate.allows(query) ? NOT_ALLOWED : !gate.withinRate(query) ? OVER_RATE : -1;
+    const { clients, gate } = this.plan;
+    const reason = !clients.identify(query) ? NOT_ALLOWED : !gate.withinRate(query) ? OVER_RATE : -1;
     if (reason < 0 && rcode === NOERROR) return true;
     if (reason >= 0) this.parts.counters.events[reason]++;
     query.rejected = true;
@@ -169,10 +169,9 @@ export class Pipeline {
     const { probes, walks } = this.parts;
     const { config, firewall, inventory, topology } = this.plan;
     const { subject, clientHash } = query;
-    probes.attend(query, inRanges(config.relay, query.client), inventory?.current ? inventory : undefined);
+    probes.attend(query, query.relay, inventory?.current ? inventory : undefined);
     const eligible = config.shortcut === "answer" && mayTakeShortcut(query, topology);
-    const inner = subject.labels - topology.domain.labels;
-    const chosen = eligible ? walks.chosen(clientHash, subject, inner) : false;
+    const chosen = eligible ? walks.chosen(clientHash, subject) : false;
     let verdict: Verdict;
     if (query.returned) verdict = firewall.decideReturned(subject);
     else verdict = chosen ? SHORTCUT : firewall.decide(subject, query.type, chosen === undefined);
@@ -183,7 +182,7 @@ export class Pipeline {
       return query.audited ? this.finish(query) : this.replyEmpty(query, SERVFAIL);
     }
     // Another thread may have chosen otherwise in the meantime.
-    if (eligible && walks.choose(clientHash, subject, inner, verdict === SHORTCUT) !== (verdict === SHORTCUT))
+    if (eligible && walks.choose(clientHash, subject, verdict === SHORTCUT) !== (verdict === SHORTCUT))
       return this.judge(query);
     query.verdict = verdict;
     if (query.audited) this.finish(query);

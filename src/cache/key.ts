@@ -1,6 +1,6 @@
 import { ADDRESS_BYTES } from "../net/address.js";
 import { MAX_NAME, QUESTION_FIXED } from "../wire/constants.js";
-import { type Hasher, SMALL_HASH } from "../wire/hash.js";
+import { type Hasher, SMALL_HASH, stir } from "../wire/hash.js";
 import type { Name } from "../wire/name.js";
 import { Packet } from "../wire/packet.js";
 
@@ -9,7 +9,6 @@ export const WITH_DO = 1;
 export const WITH_CD = 2;
 const WITH_CLIENT = 4;
 
-const FLAVOUR = 2;
 /** Where the question starts, after the route and the flavour. */
 export const KEY_QUESTION = 4;
 
@@ -25,7 +24,7 @@ export class Key extends Packet {
   }
 
   get flavour(): number {
-    return this.get16(FLAVOUR);
+    return this.words[0] & 0xffff;
   }
 
   /** The client's address follows the question. */
@@ -42,18 +41,24 @@ export class Key extends Packet {
     flavour: number,
     client: Uint8Array | undefined,
   ): this {
-    this.length = 0;
-    this.add16(route);
-    this.add16(client ? flavour | WITH_CLIENT : flavour);
-    this.addBytes(name.bytes, 0, name.length);
+    const { words, bytes } = this;
+    const scope = (route << 16) | (client ? flavour | WITH_CLIENT : flavour);
+    words[0] = scope;
+    const source = name.words;
+    for (let i = (name.length - 1) >> 2; i >= 0; i--) words[KEY_QUESTION / 4 + i] = source[i];
+    this.length = KEY_QUESTION + name.length;
     this.add16(type);
     this.add16(klass);
     this.questionEnd = this.length;
     if (client) this.addBytes(client, 0, ADDRESS_BYTES);
     // Whole words, so that keys compare a word at a time.
-    while (this.length & 3) this.bytes[this.length++] = 0;
-    this.hash = hasher.hash(this.bytes, 0, this.length) & SMALL_HASH;
-    this.check = hasher.extra;
+    let { length } = this;
+    while (length & 3) bytes[length++] = 0;
+    this.length = length;
+
+    const hash = client ? hasher.hash(bytes, 0, length) : hasher.ofName(name, name.labels);
+    this.check = stir(hasher.extra, scope);
+    this.hash = stir(hash ^ this.check, (type << 16) | klass) & SMALL_HASH;
     return this;
   }
 

@@ -1,8 +1,9 @@
 // Which stems each client has just asked for under the cluster's suffixes. The table has a fixed size, allocates
 // nothing, and lies in memory that worker threads can share.
-import type { Hasher } from "../wire/hash.js";
+import { type Hasher, stir } from "../wire/hash.js";
 import type { Name } from "../wire/name.js";
 import { NOT_WALKED } from "./evidence.js";
+import { LABELS_BYTES, Labels, NO_LABEL } from "./labels.js";
 import { SVC } from "./topology.js";
 
 /** A stub takes milliseconds from one step to the next, unless an upstream is slow. */
@@ -16,45 +17,44 @@ const PAIR_MS = 20;
 
 const SETS = 8192;
 const WAYS = 4;
-const SLOTS = SETS * WAYS;
 
-// A slot in 32-bit words: a 64-bit fingerprint of the client and the stem, the client, and the walk's serial number.
+// A slot, in 32-bit words. First a 64-bit fingerprint of the client and the stem, the client, and the walk's number.
 const HASH = 0;
 const CHECK = 1;
 const CLIENT = 2;
 const SERIAL = 3;
+// Until when `X.NS.svc.C` and `X.C` count as just asked, in milliseconds that wrap around.
+const BEGUN_UNTIL = 4;
+const WALKED_UNTIL = 5;
+// The NS of the latest `X.NS.svc.C`, and the one that `X.svc.C` has confirmed.
+const CANDIDATE = 6;
+const CONFIRMED = 7;
 const SLOT_WORDS = 8;
-// Its other half, in doubles: until when `X.NS.svc.C` and `X.C` count as just asked.
-const BEGUN_UNTIL = 2;
-const WALKED_UNTIL = 3;
-const SLOT_DOUBLES = 4;
-// Apart from those, two labels: the NS of the latest `X.NS.svc.C`, and the one that `X.svc.C` has confirmed.
-const LABEL_BYTES = 64;
-const CANDIDATE = 0;
-const CONFIRMED = LABEL_BYTES;
+// A choice has a slot of its own, keyed by the whole name, with these in the place of the two times.
+const TAKEN_UNTIL = BEGUN_UNTIL;
+const DECLINED_UNTIL = WALKED_UNTIL;
+const CHOICE = 1;
+const STEM = 0;
 
-const SLOTS_BYTES = SLOTS * SLOT_WORDS * 4;
-const LABELS_BYTES = SLOTS * 2 * LABEL_BYTES;
-/** And for each slot one double: until when the shortcut is taken, or, below zero, declined. */
-const CHOICES_BYTES = SLOTS * 8;
-/** A lock for each set, and the latest serial number. */
-const CONTROL_WORDS = SETS + 1;
-const LATEST = SETS;
-export const WALK_TABLE_BYTES: number = SLOTS_BYTES + LABELS_BYTES + CHOICES_BYTES + 4 * CONTROL_WORDS;
+// After the slots: a lock for each set; by client, until when any walk of its counts; and the latest walk's number.
+const LOCKS = SETS * WAYS * SLOT_WORDS;
+const WALKERS = LOCKS + SETS;
+const WALKER_SLOTS = 4096;
+const LATEST = WALKERS + WALKER_SLOTS;
+const WORDS = LATEST + 1;
+export const WALK_TABLE_BYTES: number = 4 * WORDS + LABELS_BYTES;
 
 /** A lock is held for nanoseconds. One that outlasts this many tries belongs to a dead thread, and is taken over. */
 const MOST_SPINS = 1_000_000;
+const NONE = -1;
 
 export class Walks {
   private readonly words: Int32Array;
-  private readonly doubles: Float64Array;
-  private readonly labels: Uint8Array;
-  private readonly choices: Float64Array;
-  private readonly control: Int32Array;
+  private readonly labels: Labels;
   private readonly shared: boolean;
-  private readonly label = new Uint8Array(LABEL_BYTES + 1);
-  /** The set that `open` has locked. */
-  private set = 0;
+  /** The lock that `open` has taken, and the time at which it did. */
+  private lock = 0;
+  private now = 0;
 
   /** `time[0]` is the present. Clients are known by a keyed hash of their address. */
   constructor(
@@ -62,11 +62,8 @@ export class Walks {
     private readonly time: Float64Array,
     memory: ArrayBufferLike = new ArrayBuffer(WALK_TABLE_BYTES),
   ) {
-    this.words = new Int32Array(memory, 0, SLOTS * SLOT_WORDS);
-    this.doubles = new Float64Array(memory, 0, SLOTS * SLOT_DOUBLES);
-    this.labels = new Uint8Array(memory, SLOTS_BYTES, LABELS_BYTES);
-    this.choices = new Float64Array(memory, SLOTS_BYTES + LABELS_BYTES, SLOTS);
-    this.control = new Int32Array(memory, SLOTS_BYTES + LABELS_BYTES + CHOICES_BYTES, CONTROL_WORDS);
+    this.words = new Int32Array(memory, 0, WORDS);
+    this.labels = new Labels(hasher, new Uint8Array(memory, 4 * WORDS));
     this.shared = memory instanceof SharedArrayBuffer;
   }
 
@@ -82,121 +79,117 @@ export class Walks {
 
   /** How many walks ago the client walked the first `stem` labels of the name, or NOT_WALKED. */
   recency(client: number, name: Name, stem: number): number {
-    const slot = this.open(client, name, stem, false);
-    const walked = this.holds(slot, WALKED_UNTIL);
-    const ago = walked
-      ? (this.control[LATEST] - this.words[slot * SLOT_WORDS + SERIAL]) & (NOT_WALKED - 1)
-      : NOT_WALKED;
-    this.unlock();
+    const { words } = this;
+    // A client that is not walking at all is spared the look into a table that is too large for the processor's cache.
+    this.now = this.time[0] | 0;
+    if (this.left(WALKERS, client & (WALKER_SLOTS - 1)) === 0) return NOT_WALKED;
+    const slot = this.open(client, name, stem, STEM, false);
+    const ago =
+      this.left(slot, WALKED_UNTIL) > 0 ? (words[LATEST] - words[slot + SERIAL]) & (NOT_WALKED - 1) : NOT_WALKED;
+    this.close();
     return ago;
   }
 
   begun(client: number, name: Name, stem: number): boolean {
-    const begun = this.holds(this.open(client, name, stem, false), BEGUN_UNTIL);
-    this.unlock();
+    const begun = this.left(this.open(client, name, stem, STEM, false), BEGUN_UNTIL) > 0;
+    this.close();
     return begun;
   }
 
   /** Writes the namespace that the walk showed to `out`. False if it showed none. */
   namespace(client: number, name: Name, stem: number, out: Name): boolean {
-    const { label, labels } = this;
-    const slot = this.open(client, name, stem, false);
-    const at = 2 * LABEL_BYTES * slot + CONFIRMED;
-    const size = this.holds(slot, WALKED_UNTIL) ? labels[at] : 0;
-    for (let i = 1; i <= size; i++) label[i] = labels[at + i];
-    this.unlock();
-    label[0] = size;
-    label[size + 1] = 0;
-    return size > 0 && out.read(label, 0, label.length) > 0;
+    const slot = this.open(client, name, stem, STEM, false);
+    const label = this.left(slot, WALKED_UNTIL) > 0 ? this.words[slot + CONFIRMED] : NO_LABEL;
+    this.close();
+    return this.labels.recall(label, out);
   }
 
   /** Whether this step has just been given the shortcut; undefined if no choice binds it. */
-  chosen(client: number, name: Name, stem: number): boolean | undefined {
-    const slot = this.open(client, name, stem, false);
-    const choice = slot < 0 ? 0 : this.choices[slot];
-    this.unlock();
-    return Math.abs(choice) > this.time[0] ? choice > 0 : undefined;
+  chosen(client: number, name: Name): boolean | undefined {
+    const slot = this.open(client, name, name.labels, CHOICE, false);
+    const choice = this.left(slot, TAKEN_UNTIL) > 0 ? true : this.left(slot, DECLINED_UNTIL) > 0 ? false : undefined;
+    this.close();
+    return choice;
   }
 
   /** Notes whether this step is given the shortcut. Returns that, or else what an earlier choice binds it to. */
-  choose(client: number, name: Name, stem: number, shortcut: boolean): boolean {
-    const { choices } = this;
-    const now = this.time[0];
-    const slot = this.open(client, name, stem, true);
-    if (Math.abs(choices[slot]) <= now) choices[slot] = shortcut ? now + CHOICE_MS : -(now + CHOICE_MS);
-    else if (choices[slot] < 0) choices[slot] = Math.min(choices[slot], -(now + PAIR_MS));
-    const taken = choices[slot] > 0;
-    this.unlock();
+  choose(client: number, name: Name, shortcut: boolean): boolean {
+    const slot = this.open(client, name, name.labels, CHOICE, true);
+    const declined = this.left(slot, DECLINED_UNTIL);
+    if (declined > 0) this.hold(slot, DECLINED_UNTIL, Math.max(declined, PAIR_MS));
+    else if (this.left(slot, TAKEN_UNTIL) === 0) this.hold(slot, shortcut ? TAKEN_UNTIL : DECLINED_UNTIL, CHOICE_MS);
+    const taken = this.left(slot, TAKEN_UNTIL) > 0;
+    this.close();
     return taken;
   }
 
   /** `X.NS.svc.C` */
   private noteFirst(client: number, name: Name, stem: number): void {
-    const slot = this.open(client, name, stem, true);
-    const start = name.starts[stem];
-    const shift = 2 * LABEL_BYTES * slot + CANDIDATE - start;
-    for (let at = start; at < name.starts[stem + 1]; at++) this.labels[at + shift] = name.bytes[at];
-    this.doubles[slot * SLOT_DOUBLES + BEGUN_UNTIL] = this.time[0] + WALK_MS;
-    this.unlock();
+    const label = this.labels.keep(name, stem);
+    const slot = this.open(client, name, stem, STEM, true);
+    this.words[slot + CANDIDATE] = label;
+    this.hold(slot, BEGUN_UNTIL, WALK_MS);
+    this.close();
   }
 
   /** `X.svc.C` */
   private noteSecond(client: number, name: Name, stem: number): void {
-    const { labels } = this;
-    const slot = this.open(client, name, stem, false);
-    if (this.holds(slot, BEGUN_UNTIL)) {
-      const at = 2 * LABEL_BYTES * slot;
-      for (let i = labels[at + CANDIDATE]; i >= 0; i--) labels[at + CONFIRMED + i] = labels[at + CANDIDATE + i];
-    }
-    this.unlock();
+    const slot = this.open(client, name, stem, STEM, false);
+    if (this.left(slot, BEGUN_UNTIL) > 0) this.words[slot + CONFIRMED] = this.words[slot + CANDIDATE];
+    this.close();
   }
 
   /** `X.C` */
   private noteThird(client: number, name: Name, stem: number): void {
-    const slot = this.open(client, name, stem, true);
-    if (!this.holds(slot, BEGUN_UNTIL)) this.labels[2 * LABEL_BYTES * slot + CONFIRMED] = 0;
-    this.words[slot * SLOT_WORDS + SERIAL] = this.shared
-      ? Atomics.add(this.control, LATEST, 1) + 1
-      : ++this.control[LATEST];
-    this.doubles[slot * SLOT_DOUBLES + WALKED_UNTIL] = this.time[0] + WALK_MS;
-    this.unlock();
-  }
-
-  private holds(slot: number, until: number): boolean {
-    return slot >= 0 && this.doubles[slot * SLOT_DOUBLES + until] > this.time[0];
-  }
-
-  /** Locks the stem's set and returns its slot. If it has none: -1, or with `create` a new one. */
-  private open(client: number, name: Name, stem: number, create: boolean): number {
     const { words } = this;
-    const hash = this.hasher.hash(name.bytes, 0, name.starts[stem], client);
+    const slot = this.open(client, name, stem, STEM, true);
+    if (this.left(slot, BEGUN_UNTIL) === 0) words[slot + CONFIRMED] = NO_LABEL;
+    words[slot + SERIAL] = this.shared ? Atomics.add(words, LATEST, 1) + 1 : ++words[LATEST];
+    this.hold(slot, WALKED_UNTIL, WALK_MS);
+    this.hold(WALKERS, client & (WALKER_SLOTS - 1), WALK_MS);
+    this.close();
+  }
+
+  /** The milliseconds that are left of one of a slot's times. Threads read the clock at different moments. */
+  private left(slot: number, until: number): number {
+    const left = slot === NONE ? 0 : (this.words[slot + until] - this.now) | 0;
+    return left > 0 && left <= 2 * WALK_MS ? left : 0;
+  }
+
+  private hold(slot: number, until: number, ms: number): void {
+    this.words[slot + until] = this.now + ms;
+  }
+
+  /** Locks the stem's set and returns its slot's first word. If it has none: NONE, or with `create` a new one. */
+  private open(client: number, name: Name, stem: number, kind: number, create: boolean): number {
+    const { words } = this;
+    const hash = stir(this.hasher.ofName(name, stem), client + kind);
     const check = this.hasher.extra;
-    this.set = hash & (SETS - 1);
-    if (this.shared) this.lock();
-    const first = this.set * WAYS;
-    for (let slot = first; slot < first + WAYS; slot++) {
-      const at = slot * SLOT_WORDS;
-      if (words[at + HASH] === hash && words[at + CHECK] === check && words[at + CLIENT] === client) return slot;
+    const set = hash & (SETS - 1);
+    this.now = this.time[0] | 0;
+    if (this.shared) this.take(LOCKS + set);
+    const first = set * WAYS * SLOT_WORDS;
+    for (let slot = first; slot < first + WAYS * SLOT_WORDS; slot += SLOT_WORDS) {
+      if (words[slot + HASH] === hash && words[slot + CHECK] === check && words[slot + CLIENT] === client) return slot;
     }
-    if (!create) return -1;
+    if (!create) return NONE;
     const slot = this.victim(first, client);
-    words[slot * SLOT_WORDS + HASH] = hash;
-    words[slot * SLOT_WORDS + CHECK] = check;
-    words[slot * SLOT_WORDS + CLIENT] = client;
-    this.doubles[slot * SLOT_DOUBLES + BEGUN_UNTIL] = this.doubles[slot * SLOT_DOUBLES + WALKED_UNTIL] = 0;
-    this.labels[2 * LABEL_BYTES * slot + CONFIRMED] = this.choices[slot] = 0;
+    words[slot + HASH] = hash;
+    words[slot + CHECK] = check;
+    words[slot + CLIENT] = client;
+    words[slot + BEGUN_UNTIL] = words[slot + WALKED_UNTIL] = this.now - WALK_MS;
+    words[slot + CONFIRMED] = NO_LABEL;
     return slot;
   }
 
   /** An expired slot, or else the client's own oldest, or else the oldest: a flood pushes out little but itself. */
   private victim(first: number, client: number): number {
-    const { doubles } = this;
     let victim = first;
-    let lowest = Infinity;
-    for (let slot = first; slot < first + WAYS; slot++) {
-      const until = Math.max(doubles[slot * SLOT_DOUBLES + BEGUN_UNTIL], doubles[slot * SLOT_DOUBLES + WALKED_UNTIL]);
-      if (until <= this.time[0]) return slot;
-      const rank = this.words[slot * SLOT_WORDS + CLIENT] === client ? until - WALK_MS : until;
+    let lowest = 4 * WALK_MS;
+    for (let slot = first; slot < first + WAYS * SLOT_WORDS; slot += SLOT_WORDS) {
+      const left = Math.max(this.left(slot, BEGUN_UNTIL), this.left(slot, WALKED_UNTIL));
+      if (left === 0) return slot;
+      const rank = this.words[slot + CLIENT] === client ? left - WALK_MS : left;
       if (rank < lowest) {
         lowest = rank;
         victim = slot;
@@ -205,11 +198,12 @@ export class Walks {
     return victim;
   }
 
-  private lock(): void {
-    for (let spins = 0; spins < MOST_SPINS; spins++) if (Atomics.exchange(this.control, this.set, 1) === 0) return;
+  private take(lock: number): void {
+    this.lock = lock;
+    for (let spins = 0; spins < MOST_SPINS; spins++) if (Atomics.exchange(this.words, lock, 1) === 0) return;
   }
 
-  private unlock(): void {
-    if (this.shared) Atomics.store(this.control, this.set, 0);
+  private close(): void {
+    if (this.shared) Atomics.store(this.words, this.lock, 0);
   }
 }

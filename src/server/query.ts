@@ -23,6 +23,8 @@ export class Query extends Request implements Waiter {
   readonly client = new Uint8Array(this.peer.buffer, 0, ADDRESS_BYTES);
   /** A keyed hash of that, by which the tables know the client. */
   clientHash = 0;
+  /** Whether the client is a resolver. */
+  relay = false;
   channel: Channel | undefined = undefined;
   transport: Transport = "udp";
   arrivedAt = 0.5;

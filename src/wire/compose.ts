@@ -41,8 +41,8 @@ export function beginReply(out: Packet, request: Request, rcode: number): void {
   out.words[0] = out.words[1] = out.words[2] = 0;
   out.set16(FLAGS, rcode & RCODE);
   out.set16(QDCOUNT, question.length > 0 ? 1 : 0);
-  out.length = HEADER;
-  out.addBytes(question.bytes, 0, question.length);
+  out.overwrite(HEADER, question);
+  out.length = HEADER + question.length;
 }
 
 /** Adds an answer for the question's name. */
@@ -93,8 +93,7 @@ export function composeRenamed(out: Packet, request: Request, source: Packet): b
 /** Gives a reply to the request's question that client's ID, spelling, flags and OPT, within `limit` bytes. */
 export function address(out: Packet, request: Request, rcode: number, limit: number): void {
   const { question, flags } = request;
-  const { bytes } = out;
-  for (let i = 0; i < question.length; i++) bytes[HEADER + i] = question.bytes[i];
+  out.overwrite(HEADER, question);
   // AD goes only to a client that shows that it understands it (RFC 6840).
   const hidden = flags & AD || request.dnssecOk ? 0 : AD;
   out.set16(ID, request.id);

@@ -1,3 +1,4 @@
+import { MAX_NAME } from "./constants.js";
 import type { Name } from "./name.js";
 
 const FNV_OFFSET = 0x811c9dc5 | 0;
@@ -22,6 +23,8 @@ export class NameTable<T> {
   /** Open addressing: an entry's index plus one, or 0. */
   private slots = new Int32Array(8);
   private mostLabels = 0;
+  /** 1 for each length that a key has, which turns most names away before they are hashed. */
+  private readonly lengths = new Uint8Array(MAX_NAME);
 
   constructor(entries: Iterable<readonly [Name, T]> = []) {
     for (const [name, value] of entries) this.set(name, value);
@@ -47,19 +50,23 @@ export class NameTable<T> {
     for (let i = 0; i < size; i++) this.keys[start + i] = name.bytes[i];
     this.ends.push(start + size);
     this.slots[slot] = this.values.push(value);
+    this.lengths[size] = 1;
     this.mostLabels = Math.max(this.mostLabels, name.labels);
     if (2 * this.size > this.slots.length) this.grow();
   }
 
   /** The value for exactly labels `from` up to `to` of `name`. */
   get(name: Name, from = 0, to: number = name.labels): T | undefined {
-    if (this.values.length === 0 || to - from > this.mostLabels) return undefined;
-    const entry = this.slots[this.slotOf(name.bytes, name.starts[from], name.starts[to])];
+    const start = name.starts[from];
+    const end = name.starts[to];
+    if (this.lengths[end - start] === 0) return undefined;
+    const entry = this.slots[this.slotOf(name.bytes, start, end)];
     return entry === 0 ? undefined : this.values[entry - 1];
   }
 
   /** The value of the longest key that the first `to` labels of `name` end in. The root is a suffix of every name. */
   closest(name: Name, to: number = name.labels): T | undefined {
+    if (this.values.length === 0) return undefined;
     for (let from = Math.max(to - this.mostLabels, 0); from <= to; from++) {
       const value = this.get(name, from, to);
       if (value !== undefined) return value;

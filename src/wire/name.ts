@@ -1,8 +1,15 @@
 // Domain names as bytes. Only `parse`, `toString` and `nameText` allocate; the rest is for the hot path.
-import { MAX_LABEL, MAX_LABELS, MAX_NAME } from "./constants.js";
+import { HEADER, MAX_LABEL, MAX_LABELS, MAX_NAME } from "./constants.js";
+import type { Packet } from "./packet.js";
 
 /** Maps each byte to its lower case. Only ASCII letters have one (RFC 4343). */
 export const LOWER: Uint8Array = Uint8Array.from({ length: 256 }, (_, b) => (b >= 0x41 && b <= 0x5a ? b + 0x20 : b));
+
+/** LOWER for four bytes at once: the sums carry into a byte's top bit from `A` on, and from past `Z` on. No length is a letter. */
+function lowerWord(word: number): number {
+  const low = word & 0x7f7f7f7f;
+  return word | ((((low + 0x3f3f3f3f) ^ (low + 0x25252525)) & ~word & 0x80808080) >>> 2);
+}
 
 const DOT = 0x2e;
 const BACKSLASH = 0x5c;
@@ -11,15 +18,24 @@ const BACKSLASH = 0x5c;
 export class Name {
   /** Length-prefixed labels and a closing zero. */
   readonly bytes: Uint8Array;
+  /** The same memory, four bytes at a time. What follows the closing zero means nothing. */
+  readonly words: Int32Array;
   /** Where each label's length byte is; `starts[labels]` is the closing zero. */
   readonly starts: Uint8Array;
   /** Counts the closing zero. */
   length = 1;
   labels = 0;
+  /** Which Hasher has left its result in `hash` and `check`; 0 once the name has changed. */
+  hashedBy = 0;
+  hash = 0;
+  check = 0;
 
   constructor(maxLength = MAX_NAME, maxLabels = MAX_LABELS) {
-    this.bytes = new Uint8Array(maxLength);
-    this.starts = new Uint8Array(maxLabels + 1);
+    const words = (maxLength + 3) >> 2;
+    const memory = new ArrayBuffer(4 * words + maxLabels + 1);
+    this.bytes = new Uint8Array(memory, 0, maxLength);
+    this.words = new Int32Array(memory, 0, words);
+    this.starts = new Uint8Array(memory, 4 * words);
   }
 
   /** Reads text such as `a.b`, `a.b.` or `.`, with `\.` and `\DDD` escapes. Undefined if it is no name. */
@@ -54,29 +70,43 @@ export class Name {
 
   /** Reads an uncompressed name and returns the offset after it, or -1 if it is malformed. */
   read(source: Uint8Array, start: number, end: number): number {
-    const { bytes, starts } = this;
+    if (!this.findLabels(source, start, end)) return -1;
+    const { bytes, length } = this;
+    for (let at = 0; at < length; at++) bytes[at] = LOWER[source[start + at]];
+    return start + length;
+  }
+
+  /** The same for a message's question, which starts on a word's edge and so can be read four bytes at a time. */
+  readQuestion(message: Packet, end: number): number {
+    if (!this.findLabels(message.bytes, HEADER, end)) return -1;
+    const { words } = this;
+    const source = message.words;
+    for (let i = (this.length - 1) >> 2; i >= 0; i--) words[i] = lowerWord(source[HEADER / 4 + i]);
+    return HEADER + this.length;
+  }
+
+  private findLabels(source: Uint8Array, start: number, end: number): boolean {
+    const { starts } = this;
     const room = Math.min(end - start, MAX_NAME);
-    let labels = 0;
-    for (let at = 0; at < room;) {
+    for (let at = 0, labels = 0; at < room; labels++) {
       const size = source[start + at];
       starts[labels] = at;
-      bytes[at++] = size;
       if (size === 0) {
-        this.length = at;
+        this.length = at + 1;
         this.labels = labels;
-        return start + at;
+        this.hashedBy = 0;
+        return true;
       }
-      if (size > MAX_LABEL || at + size >= room) break;
-      for (const stop = at + size; at < stop; at++) bytes[at] = LOWER[source[start + at]];
-      labels++;
+      if (size > MAX_LABEL) break;
+      at += size + 1;
     }
     this.clear();
-    return -1;
+    return false;
   }
 
   /** Makes this the root. */
   clear(): this {
-    this.bytes[0] = this.starts[0] = this.labels = 0;
+    this.bytes[0] = this.starts[0] = this.labels = this.hashedBy = 0;
     this.length = 1;
     return this;
   }
@@ -93,6 +123,7 @@ export class Name {
     bytes[base + size] = 0;
     for (let label = from + 1; label <= to; label++) starts[++this.labels] = base + other.starts[label] - start;
     this.length += size;
+    this.hashedBy = 0;
     return true;
   }
 

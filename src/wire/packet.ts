@@ -28,6 +28,23 @@ export class Packet {
     this.length = length;
   }
 
+  /** Becomes the bytes of `other` from `start`, a multiple of 4, up to `end`. */
+  copyPart(other: Packet, start: number, end: number): void {
+    const { words } = this;
+    const source = other.words;
+    for (let i = (end - start - 1) >> 2, shift = start >> 2; i >= 0; i--) words[i] = source[shift + i];
+    this.length = end - start;
+  }
+
+  /** Writes `source` over the bytes at `at`, a multiple of 4, and leaves what follows them as it is. */
+  overwrite(at: number, source: Packet): void {
+    const { words, bytes } = this;
+    const { length } = source;
+    const from = source.words;
+    for (let i = (length >> 2) - 1, shift = at >> 2; i >= 0; i--) words[shift + i] = from[i];
+    for (let i = length & ~3; i < length; i++) bytes[at + i] = source.bytes[i];
+  }
+
   get16(at: number): number {
     return (this.bytes[at] << 8) | this.bytes[at + 1];
   }

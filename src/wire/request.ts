@@ -71,12 +71,12 @@ export class Request {
   private parseBody(message: Packet): number {
     const { length } = message;
     if (message.get16(QDCOUNT) !== 1) return FORMERR;
-    let at = this.name.read(message.bytes, HEADER, length - QUESTION_FIXED);
+    let at = this.name.readQuestion(message, length - QUESTION_FIXED);
     if (at < 0) return FORMERR;
     this.type = message.get16(at + TYPE);
     this.class = message.get16(at + CLASS);
     at += QUESTION_FIXED;
-    this.question.addBytes(message.bytes, HEADER, at);
+    this.question.copyPart(message, HEADER, at);
 
     let rcode = NOERROR;
     const additional = message.get16(ARCOUNT);

@@ -52,6 +52,28 @@ describe("names", () => {
     expect(Name.of("\\192Z[").toString()).toBe("\\192z[");
   });
 
+  test("a question is lowered a word at a time as it would be a byte at a time", () => {
+    for (let byte = 0; byte < 256; byte++) {
+      const wire = Uint8Array.from([7, byte, 0x41, byte, byte, 0xff, byte, 0x5a, 0]);
+      const name = new Name();
+      name.read(wire, 0, wire.length);
+      const request = requestOf(Buffer.from([0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, ...wire, 0, 1, 0, 1]));
+      expect(request.name.toString()).toBe(name.toString());
+    }
+  });
+
+  test("a name's hash follows its changes, and a stem has the hash of the same name whole", () => {
+    const hasher = new Hasher(1, 2);
+    const name = new Name().assign(Name.of("nas.home"));
+    const before = hasher.ofName(name, 2);
+    name.append(Name.of("net"));
+    expect([hasher.ofName(name, 2), hasher.ofName(name, 3)]).toEqual([
+      before,
+      hasher.ofName(Name.of("nas.home.net"), 3),
+    ]);
+    expect(new Set([before, hasher.ofName(name, 3), new Hasher(1, 3).ofName(name, 3)]).size).toBe(3);
+  });
+
   test.each(["a..b", ".a", `${"a".repeat(64)}.b`, `${"abcdefghi.".repeat(25)}abcd`, "é", "\\256"])(
     "%s is no name",
     (text) => {
