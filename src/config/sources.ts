@@ -41,6 +41,21 @@ export function gatherOptions(args: Arguments, env: NodeJS.ProcessEnv): Options 
   return options;
 }
 
+/**
+ * Gathers the options anew at each call. A file that has become blank is refused: `generate > config.yaml` leaves it so
+ * for a moment, and falling back to the defaults would move the listeners.
+ */
+export function optionLoader(args: Arguments, env: NodeJS.ProcessEnv): () => Options {
+  const path = configPath(args, env);
+  let hadText = false;
+  return () => {
+    const hasText = path !== undefined && readTextFile(path, "the config file").trim() !== "";
+    if (hadText && !hasText) throw configError(`${path} is empty. To serve with no settings from it, write {} in it.`);
+    hadText = hasText;
+    return gatherOptions(args, env);
+  };
+}
+
 /** A relative path in the file is taken from the file's own folder. */
 export function parseConfigFile(text: string, path: string): Options {
   const options: Record<string, unknown> = {};

@@ -77,7 +77,8 @@ export function composeAlias(out: Packet, request: Request, target: Name, source
   // The alias rests on absences, so it lives no longer than they do.
   addAnswer(out, CNAME, DENIAL_TTL, target.bytes, target.length);
   const answers = source.get16(ANCOUNT);
-  const authorities = source.get16(NSCOUNT);
+  // Only an absence needs its authority section, and every byte more brings truncation nearer.
+  const authorities = answers > 0 ? 0 : source.get16(NSCOUNT);
   out.set16(ANCOUNT, 1 + answers);
   out.set16(NSCOUNT, authorities);
   return copyRecords(source, firstRecord(source), answers + authorities, out, out.length - target.length);

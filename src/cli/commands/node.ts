@@ -1,5 +1,5 @@
 import type { Options } from "../../config/options.js";
-import { SETTING_FLAGS, configPath, gatherOptions } from "../../config/sources.js";
+import { SETTING_FLAGS, configPath, gatherOptions, optionLoader } from "../../config/sources.js";
 import { configError } from "../../errors.js";
 import { endpointText } from "../../net/address.js";
 import { cleanUp } from "../../node/network.js";
@@ -51,7 +51,8 @@ export async function run(argv: string[]): Promise<number> {
   if (words !== "") throw configError(`"${words}" is not understood. The only word that may follow node is cleanup.`);
 
   const settings = nodeSettings(args, process.env);
-  const load = (): Options => withNodeDefaults(gatherOptions(args, process.env), settings, process.env);
+  const gather = optionLoader(args, process.env);
+  const load = (): Options => withNodeDefaults(gather(), settings, process.env);
   const first = load();
   const path = configPath(args, process.env);
   return runOnNode({

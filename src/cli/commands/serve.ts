@@ -1,4 +1,4 @@
-import { SETTING_FLAGS, configPath, gatherOptions } from "../../config/sources.js";
+import { SETTING_FLAGS, configPath, optionLoader } from "../../config/sources.js";
 import { helpText, parseArguments, refusePositionals } from "../flags.js";
 import { runService } from "../service.js";
 
@@ -17,5 +17,5 @@ export async function run(argv: string[]): Promise<number> {
   }
   refusePositionals(args);
   const path = configPath(args, process.env);
-  return runService({ load: () => gatherOptions(args, process.env), files: path === undefined ? [] : [path] });
+  return runService({ load: optionLoader(args, process.env), files: path === undefined ? [] : [path] });
 }
