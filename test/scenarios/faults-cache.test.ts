@@ -140,3 +140,24 @@ test("even if every hash were equal, no name would get another's answer", async 
     expect(replies.map(({ data }) => data)).toEqual([["192.0.2.1"], ["192.0.2.2"], []]);
   }
 });
+
+test.each(["db.shop.svc.cluster.local", "nas.home.net", "wiki.com.home.net"])(
+  "with every server silent, the rules' probes do not hold up a stale answer for %s",
+  async (name) => {
+    const { ask, timed, clock, outside, cluster } = await setUp();
+    outside.script = zone({ ...OUTSIDE, "wiki.com.home.net": ["A 192.0.2.3"] });
+    const stem = name.replace(".home.net", "");
+    const walk = () => (stem === name ? [] : [ask(`${stem}.cluster.local`)]);
+    await Promise.all(walk());
+    const { data } = await ask(name);
+    expect(data).toHaveLength(1);
+    await clock.advance(61_000);
+    for (const upstream of [outside, cluster]) upset(upstream, "silent");
+    const steps = walk();
+    await settle();
+    const reply = await timed(name);
+    expect(reply.data).toEqual(data);
+    expect(reply.ms).toBeLessThan(1800);
+    await clock.runUntil(Promise.all(steps));
+  },
+);
