@@ -63,6 +63,7 @@ export class Forwarder implements PortHandler {
     const flight = this.flights.add(key, route);
     flight.client = client;
     flight.startedAt = this.loop.now;
+    if (this.health.cameBack(key, route)) flight.spent.push(...route.servers);
     this.advance(flight);
     return flight;
   }
@@ -123,7 +124,7 @@ export class Forwarder implements PortHandler {
     server.queries++;
     const sends = ++flight.sends;
     if (flight.stream) {
-      this.lookAgain(flight, STREAM_SILENT_MS);
+      this.lookAgain(flight, sends === 1 ? RESEND_MS : STREAM_SILENT_MS);
       return this.sendOverLink(flight, server);
     }
     this.lookAgain(flight, sends === 1 ? RESEND_MS : sends === 2 ? SILENT_MS - RESEND_MS : PATIENT_MS);
@@ -228,7 +229,11 @@ export class Forwarder implements PortHandler {
       return this.advance(flight);
     }
     if (flight.doubt === "servfail") return server.down ? this.advance(flight) : this.finish(flight, undefined, false);
-    this.onTimeout(flight, server);
+    const patience = flight.serverSince + STREAM_SILENT_MS - this.loop.now;
+    if (!flight.stream || patience <= 0) return this.onTimeout(flight, server);
+    // A stream loses nothing, so there is no resend yet. A check tells a slow name from a dead connection.
+    if (server.heardAt < flight.serverSince) this.health.check(server, flight.route);
+    this.lookAgain(flight, patience);
   }
 
   private onTimeout(flight: Flight, server: Server): void {
@@ -243,12 +248,14 @@ export class Forwarder implements PortHandler {
       server.linkAliveAt = now;
       server.link.reset();
     }
-    if (flight.checks) return this.send(flight, server);
+    if (flight.checks) {
+      return this.health.isOutdated(server) ? this.finish(flight, undefined, false) : this.send(flight, server);
+    }
     if (!route.servers.includes(server)) return this.advance(flight);
 
     // A check's answer tells a slow name from a silent server.
     const hasOther = route.hasOther(server, spent);
-    if (hasOther && overdue && !silent && server.servedAt < flight.serverSince) server.suspect = true;
+    if (overdue && (silent || hasOther) && server.servedAt < flight.serverSince) server.suspect = true;
     if (server.down === undefined && (silent || server.suspect)) this.health.check(server, route);
     const hopeless =
       server.down !== undefined || flight.doubt === "garbage" || (flight.stream && server.spec.protocol === "udp");

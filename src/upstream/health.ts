@@ -1,14 +1,14 @@
 // Which servers are passed over, and the checks that tell a bad name from a bad server, and bring a server back.
-import { Key } from "../cache/key.js";
+import { KEY_QUESTION, Key } from "../cache/key.js";
 import type { Loop } from "../loop.js";
-import { IN, NS, REFUSED } from "../wire/constants.js";
+import { IN, NS, QUESTION_FIXED, REFUSED } from "../wire/constants.js";
 import type { Hasher } from "../wire/hash.js";
-import { Name } from "../wire/name.js";
+import { Name, nameText } from "../wire/name.js";
 import type { Flight, Flights } from "./flights.js";
 import type { Route } from "./route.js";
 import type { Router } from "./router.js";
 import type { Failure, Server } from "./server.js";
-import { CHECK_MS, LOOP_CHECK_MS } from "./timeouts.js";
+import { CHECK_MS, CHECK_NAME_MS, LOOP_CHECK_MS } from "./timeouts.js";
 
 export interface HealthParts {
   loop: Loop;
@@ -39,14 +39,16 @@ export class Health {
 
   /**
    * Outside, a check asks for the root. Cluster DNS would pass that on and seem down with its own upstream, so a
-   * zone's server is asked for a made-up name in the zone. So is one that may have the root in its cache and no more.
+   * zone's server is asked for a made-up name in the zone. So is one that is suspect: it may have the root in its
+   * cache, or get it from us.
    */
   check(server: Server, route: Route): void {
-    const { loop, hasher, madeUp } = this.parts;
+    const { loop, hasher } = this.parts;
     if (server.checking || this.flights.full || (server.down === "loop" && server.checkAt > loop.now)) return;
     const name = this.name.clear();
     server.checkIsDeep = route.zone.labels > 0 || server.down === "loop" || server.suspect;
-    if (server.checkIsDeep) name.append(madeUp);
+    if (server.checkIsDeep)
+      name.append(Name.of(`${this.stemOf(server)}${Math.floor(loop.now / CHECK_NAME_MS) % 1000}`));
     name.append(route.zone);
     const flight = this.flights.add(this.key.set(hasher, route.id, name, NS, IN, 0, undefined), route);
     server.checking = true;
@@ -55,12 +57,27 @@ export class Health {
     this.launch(flight);
   }
 
+  /** Whether a client's query is a check of ours. That shows a loop even through a resolver that drops the tag. */
+  cameBack(key: Key, route: Route): boolean {
+    if (key.get16(key.questionEnd - QUESTION_FIXED) !== NS || route === this.parts.router.cluster) return false;
+    const text = nameText(key.bytes, KEY_QUESTION, key.questionEnd);
+    const server = route.servers.find((known) => text.startsWith(this.stemOf(known)));
+    if (server) this.markDown(server, "loop");
+    return server !== undefined;
+  }
+
+  /** Whether the server's check asks for the root, when the answer to that would no longer clear it. */
+  isOutdated(server: Server): boolean {
+    return server.suspect && !server.checkIsDeep;
+  }
+
   /** The server has said whether the flight's name exists. */
   answered(flight: Flight, server: Server): void {
     // Only a check that did not come back to us shows that a loop is gone.
     if (server.down === "loop" && !(flight.checks && server.downAt < flight.startedAt)) return;
+    if (flight.checks && this.isOutdated(server)) return;
     if (!flight.checks) server.servedAt = this.parts.loop.now;
-    if (!flight.checks || server.checkIsDeep) server.suspect = false;
+    server.suspect = false;
     server.markUp(!flight.checks);
   }
 
@@ -74,7 +91,7 @@ export class Health {
   checkEnded(server: Server): void {
     const { loop } = this.parts;
     server.checking = false;
-    server.checkAt = Math.max(server.checkAt, loop.now + CHECK_MS);
+    server.checkAt = Math.max(server.checkAt, loop.now + (this.isOutdated(server) ? 0 : CHECK_MS));
     if (server.down === undefined) return;
     server.failedChecks++;
     loop.wakeAt(server.checkAt);
@@ -92,5 +109,9 @@ export class Health {
       }
     }
     return next;
+  }
+
+  private stemOf(server: Server): string {
+    return `${this.parts.madeUp.toString()}-${(server.id >>> 0).toString(16)}-`;
   }
 }

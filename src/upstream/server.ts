@@ -35,7 +35,7 @@ export class Server {
   servedAt = -Infinity;
   /** When its connection last brought a reply, or was replaced for bringing none. */
   linkAliveAt = -Infinity;
-  /** Whether it has failed a client since it last served one, and may be answering checks from its cache alone. */
+  /** Whether it has failed a client since it last served one, so that an answer for the root does not clear it. */
   suspect = false;
   /** Whether a check is under way, and whether that asks for a made-up name. */
   checking = false;

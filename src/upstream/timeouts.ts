@@ -24,5 +24,7 @@ export const CLUSTER_MS = 500;
 /** Between the health checks of a server that is down, and of one that loops. */
 export const CHECK_MS = 500;
 export const LOOP_CHECK_MS = 5000;
+/** A check's made-up name changes this often, so that the server's cache cannot answer for long. */
+export const CHECK_NAME_MS = 10_000;
 /** For how long a server that rejected EDNS is asked without it. */
 export const PLAIN_MS = 600_000;

@@ -2,7 +2,7 @@ import packet from "dns-packet";
 import { describe, expect, test } from "vitest";
 import { FAULTS } from "../soak/faults.js";
 import { settle } from "../support/clock.js";
-import { encodeReply, exchange, startUpstream, until, zone } from "../support/dns.js";
+import { encodeQuery, encodeReply, exchange, startUpstream, until, zone } from "../support/dns.js";
 import { SOCKETS, startProxy } from "../support/proxy.js";
 
 const FIRST = zone({ "*.test": ["A 192.0.2.1"] });
@@ -143,6 +143,34 @@ describe.each(SOCKETS)("with %s sockets", (sockets) => {
     first.script = FIRST;
     await clock.advance(6000);
     expect((await timed("c.test")).data).toEqual(["192.0.2.1"]);
+  });
+
+  test.each([1, 2])("a loop that drops the tag is found too, among %i upstreams", async (count) => {
+    const { timed, first, address, logs, clock } = await setUp(...[FIRST, SECOND].slice(0, count));
+    first.script = ({ name, type, id }) => exchange(address, encodeQuery(name, type, { id }), { timeout: 2000 });
+    const outcome = count === 1 ? { rcode: "SERVFAIL" } : { data: ["192.0.2.2"] };
+    expect(await timed("a.test")).toMatchObject(outcome);
+    await clock.advance(1000);
+    expect(logs).toContainEqual(expect.objectContaining({ cause: "loop", upstream: first.address }));
+    await clock.advance(6000);
+    expect(await timed("b.test")).toMatchObject(outcome);
+    expect(first.names).not.toContain("b.test");
+
+    first.script = FIRST;
+    await clock.advance(6000);
+    expect((await timed("c.test")).data).toEqual(["192.0.2.1"]);
+  });
+
+  test("over TCP, a slow name keeps its connection and its upstream, and a silent server does not", async () => {
+    const [first, second] = await Promise.all([startUpstream(FIRST), startUpstream(SECOND)]);
+    const { ask, clock } = await startProxy({ sockets, upstream: [`tcp://${first.address}`, second.address] });
+    const later = new Promise((resolve) => clock.after(2000, resolve));
+    first.script = (query) => (query.name === "slow.test" ? later.then(() => FIRST(query)) : FIRST(query));
+    expect((await clock.runUntil(ask("slow.test")))[0].data).toEqual(["192.0.2.1"]);
+    expect(new Set(first.queries.map(({ port }) => port)).size).toBe(1);
+    await clock.advance(100);
+    first.script = FAULTS.silent();
+    expect((await clock.runUntil(ask("a.test")))[0].data).toEqual(["192.0.2.2"]);
   });
 
   test("a reload moves a waiting lookup to the new upstream, and can return to an address that it left", async () => {
