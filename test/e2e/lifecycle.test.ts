@@ -27,7 +27,7 @@ function startLoad(address, transports = ["udp", "udp", "udp", "tcp"]) {
 }
 
 describe.each([["--sockets=native"], ["--sockets=dgram"], ["--workers=2"]])("with %s", (flag) => {
-  test("reloads lose no query, a broken file changes nothing, and SIGTERM finishes what is in flight", async () => {
+  test("reloads lose no query, a broken or blank file changes nothing, and SIGTERM finishes what is in flight", async () => {
     const [before, after] = await Promise.all([startUpstream(serving(OLD)), startUpstream(serving(NEW))]);
     const file = join(scratchFolder(), "config.yaml");
     const configure = (text) => {
@@ -45,9 +45,10 @@ describe.each([["--sockets=native"], ["--sockets=dgram"], ["--workers=2"]])("wit
     await until(() => reloads() === 2);
     configure(`upstream: ${before.address}\nfirewall: maybe`);
     await until(() => logs.some(({ level, reason }) => level === "error" && /line 2: firewall/.test(reason)));
+    configure("");
+    await until(async () => (await metric("dnsweir_reloads_total", { result: "failed" })) === 2);
     await load.awhile();
     expect(await load.stop()).toEqual([OLD, NEW]);
-    expect(await metric("dnsweir_reloads_total", { result: "failed" })).toBe(1);
 
     // Enough source ports to reach every worker.
     const released = until(() => logs.some(({ msg }) => msg === "stopping"));

@@ -69,7 +69,8 @@ function checkCopies(input: Buffer, message) {
   else assert(message.oddData);
   const target = new Name();
   target.read(input, 12, input.length);
-  const kept = message.records.filter(({ section }) => section < 2);
+  const answers = message.records.filter(({ section }) => section === 0);
+  const kept = answers.length > 0 ? answers : message.records.filter(({ section }) => section === 1);
   if (composeAlias(out, request, target, reply)) assertSame(decoded(out).records.slice(1), kept);
   else assert(message.oddData);
 
