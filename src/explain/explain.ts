@@ -162,10 +162,14 @@ function resultOf(all: Step[], side: "with" | "without", typed: string): Result 
   const answer = steps.find(isAnswer);
   const failure = steps.find(({ status }) => status !== "NXDOMAIN" && status !== "NODATA");
   const firstStop = steps.find(({ status }) => status !== "NXDOMAIN");
-  const isBare = (name: string): boolean => Name.of(name).equals(Name.of(typed));
+  // A name with dots that is sent as it was typed is the client's own question, whatever the answer.
+  const isMeant = (name: Name): boolean => name.labels > 1 && name.equals(Name.of(typed));
   const leaves = ({ sentTo }: Reply): boolean => sentTo !== undefined && sentTo.route !== "cluster";
   const isLeak = ({ step, ...reply }: (typeof steps)[number]): boolean =>
-    leaves(reply) && (step.action === "denied" || (reply.status === "NXDOMAIN" && !isBare(step.name)));
+    leaves(reply) &&
+    (step.action === "denied" ||
+      step.rule === "cluster" ||
+      (reply.status === "NXDOMAIN" && !isMeant(Name.of(step.name))));
   return {
     status: (answer ?? failure ?? firstStop)?.status ?? "NXDOMAIN",
     name: answer?.name,

@@ -10,10 +10,14 @@ export function notesOn(explanation: Steps, sandbox: Sandbox, model: Model, inPo
   return [...faults(explanation, sandbox, inPod), ...outages(sandbox, model), ...limits(explanation, sandbox)];
 }
 
-function* faults({ name, steps, with: now, without }: Steps, { plan }: Sandbox, inPod: boolean): Iterable<string> {
+function* faults(
+  { name, type, steps, with: now, without }: Steps,
+  { plan }: Sandbox,
+  inPod: boolean,
+): Iterable<string> {
   const stopped = steps.filter((step) => step.action === "denied" && step.without);
   const captured = stopped.find((step) => step.without?.status === "NOERROR" && step.name === without.name);
-  const leaked = stopped.filter(({ rule }) => rule === "cluster-name" || rule === "buried");
+  const isClusterName = stopped.some(({ rule }) => rule === "cluster-name" || rule === "buried");
   const ended = steps.filter(({ rule }) => rule === "dead-branch" || rule === "public-name" || rule === "shortcut");
   const empty = stopped.find((step) => step.without?.status === "NODATA");
   if (captured) {
@@ -25,11 +29,15 @@ function* faults({ name, steps, with: now, without }: Steps, { plan }: Sandbox, 
   if (empty) {
     yield `Without dnsweir, ${empty.name} gets NODATA instead of NXDOMAIN, and musl (Alpine) gives up there.`;
   }
-  if (leaked.length > 0) {
-    yield `${name} is a cluster name that cluster DNS does not have. Without dnsweir, each lookup leaks ${plural(leaked.length, "query", "queries")} for it to the upstream.`;
+  if (isClusterName && (now.status === "NXDOMAIN" || now.status === "NODATA") && !captured) {
+    const lack = now.status === "NODATA" ? `has no ${type} record` : "cluster DNS does not have";
+    yield `${name} is a cluster name that ${lack}. Without dnsweir, each lookup leaks ${plural(without.leaks, "query", "queries")} to the upstream.`;
   }
   if (now.status === "NOERROR" && without.queries > 1 && ended.length > 0 && !captured) {
     yield `The search list makes one lookup cost ${without.queries} round trips. A closing dot, or a lower ndots, makes it one.`;
+  }
+  if (now.leaks > 0 && now.status === "NXDOMAIN") {
+    yield `No rule ties ${name} to the cluster, so it still reaches the upstream. If it is a mistyped service, mend the workload; deny would stop it too.`;
   }
   if (!inPod && plan.topology.isUnderCluster(Name.of(name))) {
     yield (
@@ -45,7 +53,9 @@ function* outages({ router }: Sandbox, { engine }: Model): Iterable<string> {
   }
   for (const { label, route, down, spec } of router.servers) {
     const server = `${route === "cluster" ? "Cluster DNS" : "The upstream"} ${label}`;
-    if (down === "loop") yield `${server} leads back to dnsweir: a forwarding loop.`;
+    // A query that loops comes back to the proxy that listens, and the sandbox only hears it refused.
+    if (engine.parts.router.servers.some((known) => known.label === label && known.down === "loop"))
+      yield `${server} leads back to dnsweir: a forwarding loop.`;
     else if (down) yield `${server} is failing (${down}), so what it has cannot be known.`;
     if (spec.host === "127.0.0.53") {
       yield `${server} is systemd-resolved's stub, which a pod cannot reach and which may loop. Use /run/systemd/resolve/resolv.conf.`;
@@ -53,7 +63,8 @@ function* outages({ router }: Sandbox, { engine }: Model): Iterable<string> {
   }
 }
 
-function* limits({ mode, relay, steps }: Steps, { plan }: Sandbox): Iterable<string> {
+function* limits({ mode, relay, steps }: Steps, { plan, metAnother }: Sandbox): Iterable<string> {
+  if (metAnother) yield "A server that was asked is a dnsweir itself, so its rules show in both results.";
   if (!plan.topology.hasClusterDns && !plan.inventory?.current) {
     yield (
       "No cluster DNS is set (--cluster-dns), so what exists in the cluster cannot be known. Names under " +

@@ -26,7 +26,7 @@ export function renderExplanation(explanation: Explanation, style: Style): strin
 function stepLines({ rule, action, why, evidence, with: now, without }: Step, style: Style): string[] {
   const paint = action === "denied" || action === "failed" ? style.red : style.green;
   const rows = (label: string, texts: string[]): string[][] =>
-    texts.map((text, i) => [style.dim(i === 0 ? label : ""), text]);
+    texts.map((text, i) => [style.dim((i === 0 ? label : "").padEnd("evidence".length)), text]);
   return table(
     [
       ...rows("rule", [...(rule ? [`${style.cyan(rule)}: ${paint(String(action))}`] : []), ...wrap(why, "", 88)]),

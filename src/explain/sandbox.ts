@@ -17,15 +17,21 @@ import type { Route } from "../upstream/route.js";
 import type { Router } from "../upstream/router.js";
 import * as wire from "../wire/constants.js";
 import { rcodeName, typeName } from "../wire/mnemonics.js";
-import { type Name, nameText } from "../wire/name.js";
+import { Name, nameText } from "../wire/name.js";
 import { Packet } from "../wire/packet.js";
 import { firstRecord, skipRecord } from "../wire/reply.js";
 import type { Fact, Reply } from "./explanation.js";
 import { Trace, TracedFirewall } from "./trace.js";
 
-const CLIENT = "127.0.0.1";
+/** One table serves all explanations, each as a client of its own on loopback: a new one would cost megabytes. */
+const WALKS = createIdentity(1).walks;
+const CLIENTS = "127.0.0.0/8";
+let opened = 0;
+
+/** The server that dnsweir's own denials name. */
+const OWN_SOA = Buffer.from(Name.of("dnsweir.invalid").bytes);
 /** More than one walk and its probes need. */
-const CACHE_ENTRIES = 256;
+const CACHE = { cacheEntries: 256, cacheBytes: 1 << 18 };
 /** Where a name starts in the data of NS, CNAME, PTR, MX and SRV records. */
 const NAME_OFFSETS: Readonly<Record<number, number | undefined>> = { 2: 0, 5: 0, 12: 0, 15: 2, 33: 6 };
 
@@ -45,6 +51,9 @@ export interface Model {
 }
 
 export class Sandbox {
+  /** Whether a reply has come from another dnsweir, such as the node's when this runs in a pod. */
+  metAnother = false;
+  private readonly client = addressBytes(`127.0.${(++opened >> 8) & 0xff}.${opened & 0xff}`);
   private readonly trace: Trace;
   private readonly judging: Plan;
   private readonly plain: Plan;
@@ -74,7 +83,7 @@ export class Sandbox {
       (route?.servers ?? []).map(({ spec }) => spec).filter((spec) => !reaches(spec, own));
     const stubs = router.routes.filter((route) => route !== router.outside && route !== router.cluster);
     const config: Config = {
-      ...resolveConfig({ admin: "off", cacheEntries: CACHE_ENTRIES, prefetch: false }),
+      ...resolveConfig({ admin: "off", ...CACHE, prefetch: false }),
       // As the model has them now, after its resolv.conf.
       upstream: specs(router.outside),
       clusterDns: specs(router.cluster),
@@ -87,11 +96,11 @@ export class Sandbox {
       shortcut: plan.config.shortcut,
       allow: plan.config.allow,
       deny: plan.config.deny,
-      relay: relay ? [parseCidr(CLIENT) ?? []].flat() : [],
+      relay: relay ? [parseCidr(CLIENTS) ?? []].flat() : [],
     };
     // With the model's tag, a query that cluster DNS passes back to the model is known there as its own.
     const engine = new Engine({
-      identity: { ...identity, walks: createIdentity(1).walks },
+      identity: { ...identity, walks: WALKS },
       clock: SYSTEM_CLOCK,
       log: SILENT,
       addon: undefined,
@@ -126,7 +135,7 @@ export class Sandbox {
   private async receive(plan: Plan, name: Name, type: number): Promise<Judged> {
     const { pipeline, loop } = this.engine.parts;
     const peer = new Int32Array(PEER_WORDS);
-    new Uint8Array(peer.buffer).set(addressBytes(CLIENT));
+    new Uint8Array(peer.buffer).set(this.client);
     const message = new Packet(wire.CLASSIC_UDP);
     for (const field of [0, wire.RD, 1, 0, 0, 0]) message.add16(field);
     message.addBytes(name.bytes, 0, name.length);
@@ -139,11 +148,17 @@ export class Sandbox {
       judged = { verdict, subject: subject.toString(), sentTo: route && destination(route) };
     };
     pipeline.plan = { ...plan, observers: [{ observe }] };
+    let isSigned = false;
     // The observer is called in the same turn as `send`.
     const reply = await new Promise<Reply>((resolve) => {
-      loop.turn(() => pipeline.receive(message, peer, { send: (packet) => resolve(readReply(packet)) }, "tcp"));
+      const send = (packet: Packet): void => {
+        isSigned = Buffer.from(packet.bytes.subarray(0, packet.length)).includes(OWN_SOA);
+        resolve(readReply(packet));
+      };
+      loop.turn(() => pipeline.receive(message, peer, { send }, "tcp"));
     });
     const { verdict, subject, sentTo } = judged;
+    this.metAnother ||= isSigned && sentTo !== undefined && plan === this.plain;
     return { verdict, subject, evidence: this.trace.facts, reply: { ...reply, sentTo } };
   }
 }

@@ -1,6 +1,6 @@
 // Also runs in the browser, as part of the page.
 import type { Kind } from "../telemetry/tally-timeline.js";
-import type { Client } from "./report.js";
+import type { Client, Findings } from "./report.js";
 
 export const KIND_LABELS: Readonly<Record<Kind, string>> = {
   cached: "From the cache",
@@ -15,4 +15,17 @@ export const KIND_LABELS: Readonly<Record<Kind, string>> = {
 
 export function who({ client, pod, node }: Omit<Client, "queries">): string {
   return (pod ? `${pod} (${client})` : client) + (node ? ` on ${node}` : "");
+}
+
+/** The verdicts that have every word of the filter. Repeats become one, which has the latest time. */
+export function filterRecent({ recent }: Findings, filter: string): (Findings["recent"][number] & { times: number })[] {
+  const words = filter.toLowerCase().split(/\s+/);
+  const found = new Map<string, Findings["recent"][number] & { times: number }>();
+  for (const event of recent) {
+    const text = [who(event), event.name, event.type, event.rule, event.action, event.rcode].join(" ").toLowerCase();
+    const same = found.get(text);
+    if (same) same.times++;
+    else if (words.every((word) => text.includes(word))) found.set(text, { ...event, times: 1 });
+  }
+  return [...found.values()];
 }

@@ -2,7 +2,7 @@
 import { type Style, count, percent, plural, safeText, table, wrap } from "../cli/terminal.js";
 import { KINDS } from "../telemetry/tally-timeline.js";
 import { duration } from "./conclude.js";
-import { KIND_LABELS, who } from "./labels.js";
+import { KIND_LABELS, filterRecent, who } from "./labels.js";
 import type { Audit, NameRow, Report, Upstream } from "./report.js";
 
 const BARS = "▁▂▃▄▅▆▇█";
@@ -12,7 +12,7 @@ const CLIENTS_OF_NAME = 2;
 export interface View {
   /** Rows in each list. */
   top: number;
-  /** Keeps the recent verdicts that contain this. */
+  /** Keeps the recent verdicts that have all its words. */
   filter: string;
 }
 
@@ -22,11 +22,11 @@ export function renderReport(report: Report, { top, filter }: View, style: Style
   const heading = (...cells: string[]): string[] => cells.map(style.dim);
   const { audit, saved, clients, upstreams } = report;
   const isAudit = report.nodes.every(({ mode }) => mode === "audit" || mode === "off");
-  const recent = report.recent
-    .map(({ time, name, type, rule, action, rcode, ...from }) =>
-      [time.slice(11, 19), who(from), name, type, rule, action, rcode].map((cell) => safeText(cell)),
-    )
-    .filter((cells) => cells.join(" ").toLowerCase().includes(filter.toLowerCase()));
+  const recent = filterRecent(report, filter).map(({ time, name, type, rule, action, rcode, times, ...from }) =>
+    [time.slice(11, 19), who(from), name, type, rule, action, rcode, times > 1 ? `×${times}` : ""].map((cell) =>
+      safeText(cell),
+    ),
+  );
   const advice = Object.entries(report.advice).flatMap(([rule, { why, cure }]) => [
     `  ${style.cyan(rule)}`,
     ...wrap(`${why} ${cure}`.trim(), "    "),

@@ -11,6 +11,9 @@ import type { Server } from "../upstream/server.js";
 import { VERSION } from "../version.js";
 import type { Client, Counts, Findings, NameRow, Series, Upstream } from "./report.js";
 
+/** Reading holds the serving thread up, so the rarest leaks are left unread. */
+const MAX_ROWS = 1024;
+
 type PodName = (address: string) => string | undefined;
 
 export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly, podName: PodName): Findings {
@@ -57,10 +60,10 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
     rules,
     hour: seriesOf(tallies.hour),
     day: seriesOf(tallies.day),
-    leaks: leaks.rows().map(groupRow),
+    leaks: leaks.rows(MAX_ROWS).map(groupRow),
     clients: leakers.rows().map(clientOf),
     missing: missing.rows().map(groupRow),
-    exact: leaks.overflows + leakers.overflows + missing.overflows === 0,
+    exact: leaks.overflows + leakers.overflows + missing.overflows === 0 && leaks.size <= MAX_ROWS,
     upstreams: router.servers.map(upstreamOf),
     recent: [...new Set(tallies.recent)].flatMap((ring) =>
       ring.read((query, at) => ({ time: dateOf(at), ...describeQuery(query, podName) })),

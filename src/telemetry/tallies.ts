@@ -46,14 +46,15 @@ export class Tallies implements Observer {
   audit: AuditTally | undefined = undefined;
   private steps = 0;
 
-  /** `time[0]` is the present. */
+  /** `time[0]` is the present, and `epoch` the date at which it was 0. */
   constructor(
     private readonly hasher: Hasher,
     private readonly time: Float64Array,
+    epoch = Date.now() - time[0],
   ) {
     this.since = time[0];
-    this.hour = new Timeline(10_000, 360, time);
-    this.day = new Timeline(900_000, 96, time);
+    this.hour = new Timeline(10_000, 360, time, epoch);
+    this.day = new Timeline(900_000, 96, time, epoch);
     this.leaks = new TallyTable(256, 8, time);
     this.leakers = new TallyTable(64, 8, time);
     this.missing = new TallyTable(32, 8, time);

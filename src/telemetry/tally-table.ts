@@ -85,8 +85,14 @@ export class TallyTable {
     for (let at = WEIGHT; at < words.length; at += SLOT_WORDS) words[at] = (words[at] + 1) >> 1;
   }
 
-  rows(): TableRow[] {
-    return this.usedSlots().map((slot) => this.rowAt(slot));
+  get size(): number {
+    return this.usedSlots().length;
+  }
+
+  /** The most frequent first. */
+  rows(limit = Infinity): TableRow[] {
+    const slots = this.usedSlots().sort((a, b) => this.queries[b] - this.queries[a]);
+    return slots.slice(0, limit).map((slot) => this.rowAt(slot));
   }
 
   remove(unwanted: (row: TableRow) => boolean): void {
@@ -113,7 +119,8 @@ export class TallyTable {
   private rowAt(slot: number): TableRow {
     const at = slot * SAMPLE_BYTES;
     return {
-      name: nameText(this.samples, at + NAME, at + SAMPLE_BYTES),
+      // As one piece: text that was joined letter by letter takes thirty times the memory.
+      name: Buffer.from(nameText(this.samples, at + NAME, at + SAMPLE_BYTES)).toString(),
       client: addressText(this.samples, at + CLIENT),
       verdict: VERDICTS[this.samples[at + VERDICT]],
       queries: this.queries[slot],

@@ -6,16 +6,17 @@ export type Kind = (typeof KINDS)[number];
 
 export class Timeline {
   private readonly counts: Float64Array;
-  /** The number of the step that each row holds, counted from the clock's zero. */
+  /** The number of the step that each row holds, counted from 1970. */
   private readonly held: Float64Array;
   private readonly endsAt = Float64Array.of(-Infinity);
   private row = 0;
 
-  /** `time[0]` is the present. */
+  /** `time[0]` is the present, and `epoch` the date at which it was 0. Steps begin at round dates, alike on all nodes. */
   constructor(
     readonly stepMs: number,
     readonly steps: number,
     private readonly time: Float64Array,
+    private readonly epoch: number,
   ) {
     this.counts = new Float64Array(steps * KINDS.length);
     this.held = new Float64Array(steps).fill(-Infinity);
@@ -31,20 +32,20 @@ export class Timeline {
 
   /** The steps that had queries and are still in the ring at `now`: when each began, and its counts. */
   read(now: number): [start: number, counts: number[]][] {
-    const oldest = Math.floor(now / this.stepMs) - this.steps;
+    const oldest = Math.floor((now + this.epoch) / this.stepMs) - this.steps;
     return [...this.held].flatMap((step, row) =>
       step > oldest
-        ? [[step * this.stepMs, [...this.counts.subarray(row * KINDS.length, (row + 1) * KINDS.length)]]]
+        ? [[step * this.stepMs - this.epoch, [...this.counts.subarray(row * KINDS.length, (row + 1) * KINDS.length)]]]
         : [],
     );
   }
 
   private advance(): void {
-    const step = Math.floor(this.time[0] / this.stepMs);
-    const row = (((step % this.steps) + this.steps) % this.steps) | 0;
+    const step = Math.floor((this.time[0] + this.epoch) / this.stepMs);
+    const row = (step % this.steps) | 0;
     this.held[row] = step;
     this.row = row * KINDS.length;
     this.counts.fill(0, this.row, this.row + KINDS.length);
-    this.endsAt[0] = (step + 1) * this.stepMs;
+    this.endsAt[0] = (step + 1) * this.stepMs - this.epoch;
   }
 }

@@ -26,7 +26,7 @@ export function drawChart(report: Report, range: keyof typeof RANGES): void {
   }
   const most = Math.max(...stacks.map((stack) => stack.reduce((sum, queries) => sum + queries)), 1);
   const topRate = roundUp((1000 * most) / barMs);
-  const width = byId("chart").clientWidth;
+  const width = Math.max(byId("chart").clientWidth, 2 * PLOT.left);
   const pitch = (width - PLOT.left) / bars;
   const base = PLOT.top + PLOT.height;
 

@@ -1,5 +1,5 @@
 // Runs in the browser: the parts of the page that show a report.
-import { who } from "../../report/labels.js";
+import { filterRecent } from "../../report/labels.js";
 import type { Audit, Client, NameRow, Report } from "../../report/report.js";
 import { actionTag, explainLink } from "./box.js";
 import { type Child, type Element, clockTime, el, figure, grid, snippet } from "./dom.js";
@@ -42,7 +42,7 @@ export function tileParts({ nodes: [{ mode }], queries, outcomes, saved, clients
       "saved",
       isAudit ? "Lookups to be saved" : "Lookups saved",
       figure(saved.total),
-      `leaks, and ${figure(saved.walkSteps)} walk steps`,
+      `the leaks, and ${figure(saved.walkSteps)} walk steps`,
     ),
     tile(
       "cached",
@@ -115,13 +115,7 @@ export function upstreamParts({ upstreams }: Report): Child[] {
 }
 
 export function recentParts(report: Report, filter: string, page: Pager): Child[] {
-  const words = filter.toLowerCase().split(/\s+/);
-  const [shown, more] = page(
-    report.recent.filter((event) => {
-      const text = [who(event), event.name, event.type, event.rule, event.action, event.rcode].join(" ").toLowerCase();
-      return words.every((word) => text.includes(word));
-    }),
-  );
+  const [shown, more] = page(filterRecent(report, filter));
   const rows = shown.map((event) => [
     clockTime(event.time, true),
     explainLink(event.name, stemOf(report, event.name, event.rule), event, event.type),
@@ -129,7 +123,7 @@ export function recentParts(report: Report, filter: string, page: Pager): Child[
     event.pod ?? event.client,
     el("span.tag", event.rule),
     actionTag(event.action),
-    event.rcode,
+    el("span", event.rcode, el("span.quiet", event.times > 1 ? ` ×${event.times}` : "")),
   ]);
   const headings = ["Time.quiet", "Name.lead", "Type", "Client", "Rule", "Action", "Reply"];
   return [

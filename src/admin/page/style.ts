@@ -116,6 +116,7 @@ label input { width: 100%; color: var(--text); font-size: 14px; }
 .results h3 { margin: 0 0 2px; }
 .steps { padding-left: 22px; }
 .steps li { padding: 10px 0; border-bottom: 1px solid var(--line); }
+.steps dl { grid-template-columns: 62px minmax(0, 1fr); }
 .steps li::marker { color: var(--quiet); }
 .title { gap: 4px 8px; margin-bottom: 4px; }
 .title code { font-weight: 600; }
@@ -133,8 +134,9 @@ label input { width: 100%; color: var(--text); font-size: 14px; }
   tbody tr:last-child { border-bottom: 0; }
   td { padding: 0; border: 0; }
   td:not(.lead) { overflow-wrap: anywhere; }
-  .lead { order: -1; flex-basis: 100%; }
-  .number:not(.titled) { margin-left: auto; }
+  .lead { order: -2; flex-basis: 100%; }
+  .lead:has(~ .number:not(.titled)) { flex-basis: calc(100% - 90px); }
+  .number:not(.titled) { order: -1; flex-basis: 78px; margin-left: auto; font-weight: 600; }
   .titled::before { content: attr(data-title) " "; color: var(--quiet); }
   .advice { display: block; } .advice dd { margin: 2px 0 8px; }
 }

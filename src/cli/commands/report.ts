@@ -21,7 +21,7 @@ const FLAGS: FlagTable = {
   admin: { value: "ADDR:PORT", repeatable: true, help: "A SOURCE (default: DNSWEIR_ADMIN, or 127.0.0.1:9253)" },
   token: { value: "TOKEN", help: "The proxies' admin-token (default: DNSWEIR_ADMIN_TOKEN)" },
   top: { value: "N", help: "Rows in each list (default: 10)" },
-  filter: { value: "TEXT", help: "Show only the recent verdicts that contain this" },
+  filter: { value: "TEXT", help: "Show only the recent verdicts that have all these words" },
 };
 
 /** Sources that are read at once. */
