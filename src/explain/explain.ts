@@ -81,8 +81,10 @@ class Walk {
     return !isTyped && (rule === "dead-branch" || rule === "cluster");
   }
 
+  /** A name with a closing dot stands for that very query, and is always put to dnsweir. */
   private isUnseen(name: Name): boolean {
-    return this.question.relay && this.inPod && this.sandbox.plan.topology.isUnderCluster(name);
+    const { relay, name: typed } = this.question;
+    return relay && typed !== `${name.toString()}.` && this.inPod && this.sandbox.plan.topology.isUnderCluster(name);
   }
 
   private async relayedStep(name: Name): Promise<Step> {

@@ -2,7 +2,7 @@
 // size: about 1 MiB when they are full, and 0.3 MiB more in audit mode. src/report turns them into text.
 import type { Config } from "../config/config.js";
 import { skipUnderscores } from "../firewall/topology.js";
-import { CLUSTER_ABSENT, DEAD_BRANCH, SHORTCUT, STATIC, VERDICTS } from "../firewall/verdict.js";
+import { DEAD_BRANCH, SHORTCUT, STATIC, VERDICTS } from "../firewall/verdict.js";
 import type { Query } from "../server/query.js";
 import { NOERROR, NXDOMAIN } from "../wire/constants.js";
 import type { Hasher } from "../wire/hash.js";
@@ -105,10 +105,7 @@ function kindOf(query: Query): number {
   if (query.wouldBeDenied && verdict !== DEAD_BRANCH) return WOULD_DENY;
   if (rcode !== NOERROR && rcode !== NXDOMAIN) return FAILED;
   if (verdict === SHORTCUT) return SAVED;
-  if (verdict.action === "deny" && !query.audited) {
-    // A shortcut that came to nothing still ends its step, and that is no leak either.
-    return verdict === DEAD_BRANCH || (verdict === CLUSTER_ABSENT && query.route !== undefined) ? SAVED : DENIED;
-  }
+  if (verdict.action === "deny" && !query.audited) return verdict === DEAD_BRANCH ? SAVED : DENIED;
   if (verdict === STATIC || query.cache === "none") return LOCAL;
   return query.cache === "miss" ? FORWARDED : CACHED;
 }
