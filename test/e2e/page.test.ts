@@ -1,9 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { refusal } from "../../src/admin/access.js";
 import { until } from "../support/dns.js";
 import { runProgram, scratchFolder, startProgram } from "../support/proxy.js";
+import { FakeApi } from "../unit/kube/fake-api.js";
 import { get, startPage, startWorld, walk } from "../unit/page/world.js";
 
 const PATHS = ["/", "/api/report", "/api/explain?name=example.com"];
@@ -132,6 +133,36 @@ test("the explain box disturbs neither the walks nor the tallies", async () => {
   expect(await json("/api/explain?name=x&namespace=A.b")).toEqual({
     error: expect.stringContaining("not a namespace"),
   });
+});
+
+test("with the API, clients are named after their pods, and its facts are evidence", async () => {
+  const api = await new FakeApi().start();
+  onTestFinished(() => api.dispose());
+  api.put("namespaces", "shop1");
+  api.put("statefulsets", "queue.shop1", { spec: { serviceName: "brokers" } });
+  api.put("pods", "cart-x.shop1", { status: { podIP: "127.0.0.1" } });
+  const { address, report, json, metric, upstream } = await startPage({ kubeconfig: api.kubeconfig(), nodeName: "n" });
+  await until(async () => (await metric("dnsweir_api_current")) === 1);
+  await walk(address, "queue-4");
+  await until(async () => (await report()).clients[0].pod === "shop1/cart-x");
+
+  const flags = [
+    "-n",
+    "shop1",
+    "--kubeconfig",
+    api.kubeconfig(),
+    "--upstream",
+    upstream.address,
+    "--search",
+    "home.net",
+  ];
+  const command = await runProgram(["explain", "queue-4", "--json", ...flags], {
+    env: { DNSWEIR_RESOLV_CONF: "/dev/null" },
+  });
+  for (const { steps } of [await json("/api/explain?name=queue-4&namespace=shop1"), JSON.parse(command.stdout)]) {
+    expect(steps[4].evidence.at(-1).text).toBe("the API has the StatefulSet of queue-4.shop1");
+  }
+  expect(upstream.names).toEqual([]);
 });
 
 describe("dnsweir report", () => {
