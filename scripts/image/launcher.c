@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define NODE "/usr/local/bin/node"
-#define MAIN "/opt/dnsweir/dist/src/main.js"
+#define MAIN "/opt/dnsweir/dist/dnsweir.cjs"
 
 #define FOR_ANY_COMMAND CAP_TO_MASK(CAP_NET_BIND_SERVICE)
 // NET_RAW and DAC_OVERRIDE are for iptables-legacy: its raw socket, and its lock file, which is root's.
