@@ -3,7 +3,7 @@
 import type { Cache } from "./cache/cache.js";
 import { Fact, type Facts, MAX_FACT_MS } from "./cache/facts.js";
 import { Key, WITH_CD, WITH_DO } from "./cache/key.js";
-import { type Evidence, type Finding, A_WHILE } from "./firewall/evidence.js";
+import { type Evidence, type Finding, A_WHILE, NOT_WALKED } from "./firewall/evidence.js";
 import type { Inventory } from "./firewall/inventory.js";
 import type { Walks } from "./firewall/walks.js";
 import type { Loop } from "./loop.js";
@@ -24,6 +24,11 @@ import { REPLY_CAPACITY } from "./wire/reply.js";
 const LEAST_FACT_MS = 1000;
 /** A cluster fact that is used this close to its end is probed again, so that nobody has to wait for it. */
 const REFRESH_MS = 500;
+
+/** The wait for a cluster DNS that was last seen down: enough for one that is back. */
+const GLANCE_MS = 50;
+/** A walk outlives the wait of its step by this much, so that the verdict and the next step still find it. */
+const NEXT_STEP_MS = 100;
 
 const UNKNOWN = new Fact();
 
@@ -58,6 +63,9 @@ export class Probes implements Evidence {
   settings!: ProbeSettings;
 
   private query = new Query();
+  /** The reading of the query's name that was walked most recently. */
+  private latestWalk = NOT_WALKED;
+  private walkedStem = 0;
   private readonly key = new Key();
   private readonly reply = new Packet(REPLY_CAPACITY);
   private readonly label = new Name();
@@ -72,10 +80,16 @@ export class Probes implements Evidence {
     this.inventory = inventory;
     this.waiting = false;
     this.flight = undefined;
+    this.latestWalk = NOT_WALKED;
   }
 
   recency(name: Name, labels: number): number {
-    return this.parts.walks.recency(this.query.clientHash, name, labels);
+    const recency = this.parts.walks.recency(this.query.clientHash, name, labels);
+    if (recency < this.latestWalk) {
+      this.latestWalk = recency;
+      this.walkedStem = labels;
+    }
+    return recency;
   }
 
   namespace(name: Name, labels: number): Name | undefined {
@@ -99,15 +113,16 @@ export class Probes implements Evidence {
     const fact = this.known(name);
     if (fact === undefined) {
       const flight = this.probe(name, route);
-      if (flight && !route.down)
-        this.waitFor(flight, Math.min(flight.startedAt + CLUSTER_MS, this.query.arrivedAt + A_WHILE));
+      const patience = route.down ? GLANCE_MS : CLUSTER_MS;
+      if (flight) this.waitFor(flight, Math.min(flight.startedAt + patience, this.query.arrivedAt + A_WHILE));
       return "unknown";
     }
     if (!fact.refreshing && fact.expiresAt - loop.time[0] < REFRESH_MS) {
       fact.refreshing = true;
       this.probe(name, route);
     }
-    return fact.finding;
+    // An ExternalName is a service, whatever has become of its target.
+    return fact.dangling ? "present" : fact.finding;
   }
 
   outside(name: Name, type: number, patience: number): Finding {
@@ -126,8 +141,9 @@ export class Probes implements Evidence {
 
   private sameFor(a: Name, b: Name, type: number, patience: number, mayAsk: boolean): boolean {
     const { finding, signature } = this.findOutside(a, type, patience, mayAsk);
+    if (finding === "absent") return false;
     const other = this.findOutside(b, type, patience, mayAsk);
-    return finding !== "unknown" && finding === other.finding && signature === other.signature;
+    return finding === "present" && finding === other.finding && signature === other.signature;
   }
 
   /** Asks as the client would, so that its own query finds the reply in the cache. */
@@ -181,10 +197,14 @@ export class Probes implements Evidence {
   }
 
   private waitFor(flight: Flight, until: number): boolean {
-    if (until <= this.parts.loop.now) return false;
+    const { loop, walks } = this.parts;
+    const { query } = this;
+    if (until <= loop.now) return false;
     if (!this.waiting) {
       this.flight = flight;
-      this.query.wakeAt = until;
+      query.wakeAt = until;
+      const ms = Math.ceil(until - loop.now) + NEXT_STEP_MS;
+      if (this.latestWalk !== NOT_WALKED) walks.prolong(query.clientHash, query.subject, this.walkedStem, ms);
     }
     return (this.waiting = true);
   }

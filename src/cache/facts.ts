@@ -17,6 +17,8 @@ export class Fact {
   /** With the table's key, 62 bits of the question's hash. */
   check = 0;
   finding: Finding = "unknown";
+  /** Whether an absent name is an alias, and it is only its target that is missing. */
+  dangling = false;
   /** Equal for replies that lead to the same place. */
   signature = 0;
   expiresAt = 0.5;
@@ -54,9 +56,10 @@ export class Facts {
     return fact;
   }
 
-  /** Sets what the reply says. An alias exists even where its target does not. */
+  /** Sets what the reply says. */
   describe(fact: Fact, reply: Packet | undefined): Fact {
-    const present = reply && ((reply.get16(FLAGS) & RCODE) === NOERROR || reply.get16(ANCOUNT) > 0);
+    const present = reply && (reply.get16(FLAGS) & RCODE) === NOERROR;
+    fact.dangling = reply !== undefined && !present && reply.get16(ANCOUNT) > 0;
     fact.finding = reply ? (present ? "present" : "absent") : "unknown";
     fact.signature = present ? this.signatureOf(reply) : 0;
     return fact;

@@ -40,7 +40,7 @@ export interface Evidence {
   inCluster(name: Name): Finding;
   /** Whether the name exists where a query for it would go. */
   outside(name: Name, type: number, patience: number): Finding;
-  /** Whether two names get the same replies, for A and AAAA together. */
+  /** Whether two names exist and get the same replies, for A and AAAA together. All four are asked at once. */
   sameReplies(a: Name, b: Name, patience: number): boolean;
   /** Whether a static host or a rewrite has the name. */
   isLocal(name: Name): boolean;

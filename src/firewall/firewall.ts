@@ -160,8 +160,7 @@ export class Firewall {
   /** Whether S answers for a made-up name, and gives this name the same replies. */
   private isCaught(name: Name, suffix: Name): boolean {
     const { evidence, step } = this;
-    if (!step.assign(this.topology.madeUp).append(suffix)) return false;
-    return evidence.outside(step, A, A_WHILE) === "present" && evidence.sameReplies(step, name, A_WHILE);
+    return step.assign(this.topology.madeUp).append(suffix) && evidence.sameReplies(step, name, A_WHILE);
   }
 
   /** Whether this is a walk's first step, `X.NS.svc.C`, and the walk is known to end at the bare X. */

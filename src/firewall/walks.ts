@@ -90,6 +90,16 @@ export class Walks {
     return ago;
   }
 
+  /** Keeps a walk alive for `ms` more, 4 s at most, while one of its steps waits for a probe. */
+  prolong(client: number, name: Name, stem: number, ms: number): void {
+    const slot = this.open(client, name, stem, STEM, false);
+    if (this.left(slot, WALKED_UNTIL) > 0) {
+      this.holdAtLeast(slot, WALKED_UNTIL, ms);
+      this.holdAtLeast(WALKERS, client & (WALKER_SLOTS - 1), ms);
+    }
+    this.close();
+  }
+
   begun(client: number, name: Name, stem: number): boolean {
     const begun = this.left(this.open(client, name, stem, STEM, false), BEGUN_UNTIL) > 0;
     this.close();
@@ -115,8 +125,7 @@ export class Walks {
   /** Notes whether this step is given the shortcut. Returns that, or else what an earlier choice binds it to. */
   choose(client: number, name: Name, shortcut: boolean): boolean {
     const slot = this.open(client, name, name.labels, CHOICE, true);
-    const declined = this.left(slot, DECLINED_UNTIL);
-    if (declined > 0) this.hold(slot, DECLINED_UNTIL, Math.max(declined, PAIR_MS));
+    if (this.left(slot, DECLINED_UNTIL) > 0) this.holdAtLeast(slot, DECLINED_UNTIL, PAIR_MS);
     else if (this.left(slot, TAKEN_UNTIL) === 0) this.hold(slot, shortcut ? TAKEN_UNTIL : DECLINED_UNTIL, CHOICE_MS);
     const taken = this.left(slot, TAKEN_UNTIL) > 0;
     this.close();
@@ -146,7 +155,7 @@ export class Walks {
     if (this.left(slot, BEGUN_UNTIL) === 0) words[slot + CONFIRMED] = NO_LABEL;
     words[slot + SERIAL] = this.shared ? Atomics.add(words, LATEST, 1) + 1 : ++words[LATEST];
     this.hold(slot, WALKED_UNTIL, WALK_MS);
-    this.hold(WALKERS, client & (WALKER_SLOTS - 1), WALK_MS);
+    this.holdAtLeast(WALKERS, client & (WALKER_SLOTS - 1), WALK_MS);
     this.close();
   }
 
@@ -158,6 +167,10 @@ export class Walks {
 
   private hold(slot: number, until: number, ms: number): void {
     this.words[slot + until] = this.now + ms;
+  }
+
+  private holdAtLeast(slot: number, until: number, ms: number): void {
+    this.hold(slot, until, Math.max(this.left(slot, until), ms));
   }
 
   /** Locks the stem's set and returns its slot's first word. If it has none: NONE, or with `create` a new one. */

@@ -40,7 +40,7 @@ describe("the command", () => {
     expect(result.steps.map(({ name }) => name).slice(0, 2)).toEqual(["no.such", "no.such.a.svc.k8s.test"]);
     expect(rulesOf(result)).toEqual(["none", "cluster", "cluster", "cluster", "none"]);
     expect(result.notes.join()).toContain("cannot be known");
-    expect(upstream.names).toEqual(["no.such", "no.such.home.net"]);
+    expect([...new Set(upstream.names)]).toEqual(["no.such", "no.such.home.net"]);
   });
 
   test("names the cause for a host-network pod", async () => {

@@ -114,7 +114,9 @@ test.each(["silent", "refused", "closed"])(
     const [replies, ms] = await clock.runUntil(Promise.all(lookups));
     expect(replies.map(({ rcode }) => rcode)).toEqual(Array(4).fill("SERVFAIL"));
     expect(ms).toBeLessThan(4000);
-    expect(await timed("example.com")).toMatchObject({ data: ["192.0.2.1"], ms: 0 });
+    // The name was walked, so cluster DNS is given a moment to show that it is back.
+    const walked = await timed("example.com");
+    expect([walked.data, walked.ms <= 60]).toEqual([["192.0.2.1"], true]);
     expect((await timed("nas.home.net")).data).toEqual(["192.0.2.2"]);
     expect(outside.queries.filter(({ name }) => /cluster\.local|arpa/.test(name))).toEqual([]);
   },

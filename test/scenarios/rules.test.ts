@@ -1,5 +1,5 @@
-import { describe } from "vitest";
-import { clusterRecords, scenario } from "../support/scenario.js";
+import { describe, test } from "vitest";
+import { clusterRecords, scenario, startWorld } from "../support/scenario.js";
 
 const C = "cluster.local";
 const NX = "NXDOMAIN";
@@ -54,6 +54,11 @@ describe("dead-branch", () => {
       { lookup: "disk-0.io", from: "billing", want: "10.244.2.2", rule: "cluster" },
       { lookup: "db.prod", want: "10.96.5.1", rule: "cluster" },
     ],
+  });
+
+  scenario("an ExternalName whose target is gone is still a service", {
+    cluster: { ...clusterRecords(), [`io.billing.svc.${C}`]: ["CNAME gone.example"] },
+    steps: [{ ask: `disk-0.io.billing.svc.${C}`, want: "10.244.2.2" }],
   });
 
   scenario("kube-dns is believed about services, and not about namespaces", {
@@ -222,6 +227,14 @@ describe("cluster-name", () => {
     ],
   });
 
+  test("as soon as cluster DNS is back", async () => {
+    const { clusterDns, play } = await startWorld({});
+    clusterDns.close();
+    await play({ ask: `db.prod.svc.${C}`, want: "SERVFAIL" });
+    await clusterDns.listen();
+    await play({ ask: "etcd-7.etcd-headless.prod", ...denied });
+  });
+
   scenario("from a relay", {
     steps: [
       { lookup: "etcd-7.etcd-headless.vcluster", from: "relay", ...denied },
@@ -291,6 +304,20 @@ describe("public-name", () => {
     });
   }
 
+  scenario("an alias with no target does not beat a LAN name", {
+    config: { shortcut: "answer" },
+    outside: { "old.com": ["CNAME gone.com"], "old.com.home.net": LAN },
+    steps: [{ lookup: "old.com", want: "192.168.1.20", upstream: ["old.com", "old.com.home.net"] }],
+  });
+
+  scenario("a walk lasts while its step waits for a silent name", {
+    outside: { "down.com": "SILENT", ...WILDCARD },
+    steps: [
+      { ask: `down.com.${C}` },
+      { ask: "down.com.home.net", want: "SERVFAIL", rule: "public-name", upstream: ["down.com", "down.com.home.net"] },
+    ],
+  });
+
   scenario("a failure is neither an absence nor the wildcard's address", {
     outside: { "down.com": "SERVFAIL", ...WILDCARD },
     steps: [
@@ -327,6 +354,13 @@ describe("catch-all", () => {
       ],
     });
   }
+
+  test("an upstream that takes 600 ms over each reply is waited for", async () => {
+    const { dns, upstream, play } = await startWorld({ outside: { ...WILDCARD, "heise.de": PUBLIC } });
+    const { script } = upstream;
+    upstream.script = (query) => new Promise((resolve) => dns.clock.after(600, () => resolve(script(query))));
+    await play({ lookup: "heise.de", want: "198.51.100.1", upstream: ["heise.de", "heise.de.home.net"] });
+  });
 
   scenario("the wildcard still serves names that are nothing else", {
     outside: WILDCARD,
