@@ -60,7 +60,11 @@ await engine.configure(
 const { pipeline, datagrams, loop } = engine.parts;
 
 let [load, right, sent, received, wanted, done] = [];
-const channel = { send: (reply) => void ((reply.bytes[3] & 15) === load.rcode && right++) };
+const channel = {
+  send(reply) {
+    if ((reply.bytes[3] & 15) === load.rcode) right++;
+  },
+};
 const peer = peerOf({ host: "127.0.0.1", port: 1 });
 
 function throughPipeline(count) {
