@@ -1,7 +1,7 @@
 // Takes each flight from its first send to its end: resends, the next server, TCP after truncation.
 // There are no promises or closures on the UDP path, and one shared timer. No flight ends within the call that
 // starts it, so a caller can always add its waiter first.
-import { KEY_QUESTION, type Key } from "../cache/key.js";
+import { KEY_QUESTION, type Key, WITH_DO } from "../cache/key.js";
 import { codeOf, messageOf } from "../errors.js";
 import type { Loop } from "../loop.js";
 import type { Datagrams } from "../net/datagrams.js";
@@ -17,6 +17,7 @@ import { classify, mayRejectEdns } from "./replies.js";
 import type { Route } from "./route.js";
 import type { Failure, Server } from "./server.js";
 import {
+  EDNS_TRUST_MS,
   GIVE_UP_MS,
   PATIENT_MS,
   PLAIN_MS,
@@ -100,11 +101,12 @@ export class Forwarder implements PortHandler {
 
   /** Gives up on the present server, and asks the next. */
   private advance(flight: Flight): void {
-    const { spent, checks } = flight;
+    const { route, spent, checks } = flight;
     if (flight.server) spent.push(flight.server);
-    const server = checks ? (spent.length === 0 ? checks : undefined) : flight.route.pick(spent);
+    const server = checks ? (spent.length === 0 ? checks : undefined) : route.pick(spent, this.isLocal(flight));
     if (server !== undefined) return this.begin(flight, server);
     flight.server = undefined;
+    flight.unreachable ||= route.awaitsLoopCheck(spent);
     this.lookAgain(flight, this.mayRetry(flight) ? RETRY_MS : 0);
   }
 
@@ -113,7 +115,7 @@ export class Forwarder implements PortHandler {
     flight.serverSince = this.loop.now;
     flight.sends = 0;
     flight.doubt = undefined;
-    flight.plain = server.plainUntil > this.loop.now;
+    flight.plain = server.plainUntil > this.loop.now && !flight.checks && (flight.key.flavour & WITH_DO) === 0;
     flight.stream = server.spec.protocol !== "udp";
     this.send(flight, server);
   }
@@ -200,14 +202,37 @@ export class Forwarder implements PortHandler {
   }
 
   private succeed(flight: Flight, server: Server): void {
-    const { reply, name, loop } = this;
-    if (flight.plain && flight.server === server && server.plainUntil <= loop.now)
-      server.plainUntil = loop.now + PLAIN_MS;
-    this.health.answered(flight, server);
-    name.read(flight.key.bytes, KEY_QUESTION, flight.key.questionEnd);
-    this.parts.router.limitTtls(reply, name, flight.route);
+    const { reply } = this;
+    const { route, spent } = flight;
+    // That it serves its own names does not show that it serves the rest again.
+    if (flight.checks || !(server.rejects && route.hasOther(server, spent) && this.isLocal(flight)))
+      this.health.answered(flight, server);
+    if (flight.server === server) this.noteEdns(flight, server);
+    this.parts.router.limitTtls(reply, this.nameOf(flight), route, route.standsIn(server, spent));
     if (reply.get16(FLAGS) & TC) reply.ttl = 0;
     this.finish(flight, reply, true);
+  }
+
+  private noteEdns({ plain, checks, route }: Flight, server: Server): void {
+    const { now } = this.loop;
+    if (!plain) {
+      server.ednsAt = now;
+      server.plainUntil = -Infinity;
+    } else if (server.plainUntil <= now && server.ednsAt + EDNS_TRUST_MS <= now) {
+      server.plainUntil = now + PLAIN_MS;
+      // A check has EDNS, and undoes this if the fault was the name's.
+      if (!checks) this.health.check(server, route);
+    }
+  }
+
+  /** Only worked out while it matters. */
+  private isLocal(flight: Flight): boolean {
+    return flight.route.hasRejecter && this.parts.router.isLocal(this.nameOf(flight));
+  }
+
+  private nameOf({ key }: Flight): Name {
+    this.name.read(key.bytes, KEY_QUESTION, key.questionEnd);
+    return this.name;
   }
 
   /** A SERVFAIL may be right, as for a bad signature. The next server is asked only if this one fails a check too. */
@@ -226,6 +251,7 @@ export class Forwarder implements PortHandler {
     if (server === undefined) {
       if (!this.mayRetry(flight)) return this.finish(flight, undefined, false);
       flight.spent.length = 0;
+      flight.unreachable = false;
       return this.advance(flight);
     }
     if (flight.doubt === "servfail") return server.down ? this.advance(flight) : this.finish(flight, undefined, false);

@@ -10,6 +10,9 @@ import type { Router } from "./router.js";
 import type { Failure, Server } from "./server.js";
 import { CHECK_MS, CHECK_NAME_MS, LOOP_CHECK_MS } from "./timeouts.js";
 
+/** One would do, but other looping names that are still on their way can spoil it. */
+const LOOP_CHECKS = 3;
+
 export interface HealthParts {
   loop: Loop;
   router: Router;
@@ -32,7 +35,11 @@ export class Health {
   markDown(server: Server, cause: Failure, reason?: string): void {
     const { loop } = this.parts;
     server.failures[cause]++;
-    if (cause === "loop") server.checkAt = loop.now + LOOP_CHECK_MS;
+    if (cause === "loop" && server.down !== "loop") {
+      // The loop may be one name's alone, which a check shows at once.
+      server.loopChecks = LOOP_CHECKS;
+      server.checkAt = loop.now;
+    }
     server.markDown(cause, loop.now, reason);
     if (!server.checking) loop.wakeAt(server.checkAt);
   }
@@ -52,6 +59,7 @@ export class Health {
     name.append(route.zone);
     const flight = this.flights.add(this.key.set(hasher, route.id, name, NS, IN, 0, undefined), route);
     server.checking = true;
+    server.loopSigns = server.failures.loop;
     flight.checks = server;
     flight.startedAt = loop.now;
     this.launch(flight);
@@ -68,13 +76,13 @@ export class Health {
 
   /** Whether the server's check asks for the root, when the answer to that would no longer clear it. */
   isOutdated(server: Server): boolean {
-    return server.suspect && !server.checkIsDeep;
+    return (server.suspect || server.down === "loop") && !server.checkIsDeep;
   }
 
   /** The server has said whether the flight's name exists. */
   answered(flight: Flight, server: Server): void {
     // Only a check that did not come back to us shows that a loop is gone.
-    if (server.down === "loop" && !(flight.checks && server.downAt < flight.startedAt)) return;
+    if (server.down === "loop" && !(flight.checks && server.loopSigns === server.failures.loop)) return;
     if (flight.checks && this.isOutdated(server)) return;
     if (!flight.checks) server.servedAt = this.parts.loop.now;
     server.suspect = false;
@@ -91,7 +99,10 @@ export class Health {
   checkEnded(server: Server): void {
     const { loop } = this.parts;
     server.checking = false;
-    server.checkAt = Math.max(server.checkAt, loop.now + (this.isOutdated(server) ? 0 : CHECK_MS));
+    const looping = server.down === "loop";
+    if (looping && server.loopChecks > 0) server.loopChecks--;
+    const soon = looping ? server.loopChecks > 0 : this.isOutdated(server);
+    server.checkAt = loop.now + (soon ? 0 : looping ? LOOP_CHECK_MS : CHECK_MS);
     if (server.down === undefined) return;
     server.failedChecks++;
     loop.wakeAt(server.checkAt);

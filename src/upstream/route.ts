@@ -28,8 +28,17 @@ export class Route {
     return true;
   }
 
-  /** The next server to ask, of those not `spent`: one that is well, or else one that might be back. */
-  pick(spent: readonly Server[]): Server | undefined {
+  /** Whether any server `rejects`. */
+  get hasRejecter(): boolean {
+    for (let i = 0; i < this.servers.length; i++) if (this.servers[i].rejects) return true;
+    return false;
+  }
+
+  /**
+   * The next server to ask, of those not `spent`: one that is well, or else one that might be back. For a `local`
+   * name, one that rejects others counts as well.
+   */
+  pick(spent: readonly Server[], local: boolean): Server | undefined {
     const { servers, policy } = this;
     const first =
       policy === "sequential" ? 0 : policy === "random" ? (Math.random() * servers.length) | 0 : this.nextTurn();
@@ -37,7 +46,7 @@ export class Route {
     for (let i = 0; i < servers.length; i++) {
       const server = servers[(first + i) % servers.length];
       if (server.down === "loop" || (spent.length > 0 && spent.includes(server))) continue;
-      if (server.down === undefined) return server;
+      if (server.down === undefined || (local && server.rejects)) return server;
       doubtful ??= server;
     }
     return doubtful;
@@ -46,6 +55,16 @@ export class Route {
   /** Whether a flight that gave up on `server` would have somewhere to go. */
   hasOther(server: Server, spent: readonly Server[]): boolean {
     return this.servers.some((other) => other !== server && other.down !== "loop" && !spent.includes(other));
+  }
+
+  /** Whether the server is asked only because one that comes before it has failed. */
+  standsIn(server: Server, spent: readonly Server[]): boolean {
+    return this.policy === "sequential" ? server !== this.servers[0] : spent.length > 0;
+  }
+
+  /** Whether a server that is not `spent` may soon be cleared of looping. */
+  awaitsLoopCheck(spent: readonly Server[]): boolean {
+    return this.servers.some((server) => server.down === "loop" && server.loopChecks > 0 && !spent.includes(server));
   }
 
   private nextTurn(): number {

@@ -17,6 +17,8 @@ const MAX_TTL = 86_400;
 const MAX_NEGATIVE_TTL = 3600;
 /** A new Service must resolve soon, whatever cluster DNS says of its absence. */
 const MAX_CLUSTER_NEGATIVE_TTL = 5;
+/** A server that stands in for another may not know that one's zones. */
+const MAX_STAND_IN_NEGATIVE_TTL = 5;
 const MAX_IN_FLIGHT = 4096;
 /** The stub zones divide this among them, down to the least that is of use. */
 const ZONES_IN_FLIGHT = 8192;
@@ -64,8 +66,16 @@ export class Router {
     return this.zones.closest(name) ?? this.outside;
   }
 
-  limitTtls(reply: Reply, name: Name, route: Route): void {
-    const negative = this.maxNegativeTtl.closest(name) ?? MAX_NEGATIVE_TTL;
+  /** Whether the name is of a kind that only the site's own resolver may know. */
+  isLocal(name: Name): boolean {
+    const { topology } = this;
+    for (let i = 0; i < topology.suffixes.length; i++) if (name.endsWith(topology.suffixes[i])) return true;
+    return name.labels === 1 || topology.isReverse(name);
+  }
+
+  limitTtls(reply: Reply, name: Name, route: Route, fromStandIn: boolean): void {
+    const configured = this.maxNegativeTtl.closest(name) ?? MAX_NEGATIVE_TTL;
+    const negative = fromStandIn ? Math.min(configured, MAX_STAND_IN_NEGATIVE_TTL) : configured;
     const inCluster = route === this.cluster || name.endsWith(this.topology.domain);
     reply.limitTtls(
       this.maxTtl.closest(name) ?? MAX_TTL,

@@ -28,7 +28,6 @@ export class Server {
   readonly label: string;
   /** Why it is passed over, while it is. */
   down: Failure | undefined = undefined;
-  downAt = -Infinity;
   /** When it last sent a reply of any kind. */
   heardAt = -Infinity;
   /** When it last answered for a client. */
@@ -41,6 +40,11 @@ export class Server {
   checking = false;
   checkIsDeep = false;
   checkAt = -Infinity;
+  /** After a sign of a loop: the checks left to show that only some name loops, and the signs when the latest began. */
+  loopChecks = 0;
+  loopSigns = 0;
+  /** When it last answered a query that had EDNS. */
+  ednsAt = -Infinity;
   /** Until when it is asked without EDNS, having rejected it. */
   plainUntil = -Infinity;
   /** Whether it is told each client's address. */
@@ -80,6 +84,11 @@ export class Server {
     this.label = serverLabel(spec);
   }
 
+  /** Whether it is down for turning queries away. It does that at once, and may still serve its own names. */
+  get rejects(): boolean {
+    return this.down === "refused" || this.down === "servfail";
+  }
+
   timed(rcode: number, microseconds: number): void {
     (this.durations[rcode & 0xf] ??= new Histogram()).observe(microseconds);
   }
@@ -96,7 +105,6 @@ export class Server {
   markDown(cause: Failure, now: number, reason?: string): void {
     if (this.down === "loop" && cause !== "loop") return;
     this.down = cause;
-    this.downAt = now;
     if (cause === "refused" && ++this.refusals !== RUN_OF_REFUSALS) return;
     if (
       now - (this.reportedAt.get(cause) ?? -Infinity) < REPORT_MS ||

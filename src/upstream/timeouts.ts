@@ -28,3 +28,5 @@ export const LOOP_CHECK_MS = 5000;
 export const CHECK_NAME_MS = 10_000;
 /** For how long a server that rejected EDNS is asked without it. */
 export const PLAIN_MS = 600_000;
+/** From a server that has answered with EDNS this lately, a rejection is about the one name. */
+export const EDNS_TRUST_MS = 60_000;

@@ -100,7 +100,45 @@ describe.each(SOCKETS)("with %s sockets", (sockets) => {
   ])("an upstream that rejects EDNS with %j is asked without it from then on", async (rejection) => {
     const { timed, first } = await setUp((query) => (query.opt ? rejection : FIRST(query)));
     for (const name of ["a.test", "b.test"]) expect(await timed(name)).toMatchObject({ data: ["192.0.2.1"], ms: 0 });
-    expect(first.queries.map(({ opt }) => Boolean(opt))).toEqual([true, false, false]);
+    expect(first.queries.filter(({ type }) => type === "A").map(({ opt }) => Boolean(opt))).toEqual([
+      true,
+      false,
+      false,
+    ]);
+  });
+
+  test.each([["odd.test"], ["a.test", "odd.test"]])(
+    "FORMERR for one name leaves EDNS on, after %s",
+    async (...names) => {
+      const { timed, first } = await setUp((query) =>
+        query.opt && query.name === "odd.test" ? { rcode: "FORMERR" } : FIRST(query),
+      );
+      for (const name of [...names, "b.test"]) expect((await timed(name)).data).toEqual(["192.0.2.1"]);
+      expect(first.queries.at(-1)).toMatchObject({ name: "b.test", opt: { type: "OPT" } });
+    },
+  );
+
+  test.each(["REFUSED", "SERVFAIL"])("one that gives %s for all but its own names keeps those", async (rcode) => {
+    const own = zone({ "*.home.net": ["A 192.0.2.1"], nas: ["A 192.0.2.1"] });
+    const first = await startUpstream((query) => (query.name.startsWith("nas") ? own(query) : { rcode }));
+    const second = await startUpstream(SECOND);
+    const { ask, clock } = await startProxy({ sockets, upstream: [first.address, second.address], search: "home.net" });
+    expect((await clock.runUntil(ask("a.test")))[0].data).toEqual(["192.0.2.2"]);
+    for (const name of ["nas.home.net", "nas"]) expect((await ask(name)).data).toEqual(["192.0.2.1"]);
+    expect(await ask("absent.org")).toMatchObject({ rcode: "NXDOMAIN", authorities: [{ ttl: 5 }] });
+    expect(first.names).toEqual(["a.test", "nas.home.net", "nas"]);
+  });
+
+  test("names that loop do not take the only upstream from the others", async () => {
+    const { ask, timed, first, address, clock } = await setUp(FIRST);
+    first.script = (query) => (query.type === "PTR" ? exchange(address, query.wire) : FIRST(query));
+    const looping = [1, 2].map((n) => ask(`${n}.2.0.192.in-addr.arpa`, "PTR"));
+    await settle();
+    const reply = await timed("a.test");
+    expect(reply.data).toEqual(["192.0.2.1"]);
+    expect(reply.ms).toBeLessThan(500);
+    expect((await clock.runUntil(Promise.all(looping)))[0].map(({ rcode }) => rcode)).toEqual(["SERVFAIL", "SERVFAIL"]);
+    expect(first.names).toHaveLength(3);
   });
 
   test("replies to another ID or question, and garbage, do not keep the real one out", async () => {
