@@ -75,7 +75,10 @@ test("the README's first screen stops a leak", async () => {
 
 test.each(COMMANDS)("%s: %s", async (_, line) => {
   const run = await createHost();
-  if (line.includes("dnsweir report")) await run("dnsweir serve");
+  if (line.includes("dnsweir report")) {
+    await run("dnsweir serve");
+    await run("dnsweir report --json >dnsweir-node-1.json");
+  }
   const { code, serving, output } = await run(line);
   // These exit 1 for what they find, and this host's nameserver answers every name.
   const reportsFindings = /dnsweir (doctor|explain|report)/.test(line) && !output.includes("dnsweir: ");

@@ -11,16 +11,9 @@ import { examine } from "../../src/doctor/examine.js";
 import { A } from "../../src/wire/constants.js";
 import { analyze, fileOf, members } from "../unit/analyze/logs.js";
 import { POD_SEARCH } from "../unit/doctor/resolver.js";
+import { freePort } from "./peers.js";
 
 const WAIT = { timeout: 20_000 };
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
 
 function start(program: string, args: string[]) {
   const child = spawn(program, args);

@@ -16,10 +16,17 @@ export function scratchFile(name: string, text: string) {
   return join(folder, name);
 }
 
+/** Below the range that the kernel hands out, so that no other socket takes one before its server has bound it. */
+let lastPort = 20_000 + (process.pid % 100) * 100;
+
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as any;
+  const port = ++lastPort;
+  const server = createServer().listen(port, "127.0.0.1");
+  try {
+    await once(server, "listening");
+  } catch {
+    return freePort();
+  }
   await once(server.close(), "close");
   return port;
 }
@@ -42,7 +49,7 @@ export async function launch(program: string, args: string[], ready: RegExp, env
 export async function serve(flags: string[], env = {}) {
   const port = await freePort();
   const own = ["--listen", `127.0.0.1:${port}`, "--admin", "off", "--resolv-conf", scratchFile("resolv.conf", "")];
-  const running = await launch(process.execPath, [MAIN, "serve", ...own, ...flags], new RegExp(`:${port}`), env);
+  const running = await launch(process.execPath, [MAIN, "serve", ...own, ...flags], /"serving"/, env);
   return Object.assign(running, {
     ask: (name: string, from?: string) => ask({ host: "127.0.0.1", port }, name, "A", { from }),
   });
