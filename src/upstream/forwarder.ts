@@ -131,7 +131,7 @@ export class Forwarder implements PortHandler {
     }
     this.lookAgain(flight, sends === 1 ? RESEND_MS : sends === 2 ? SILENT_MS - RESEND_MS : PATIENT_MS);
     try {
-      const port = Port.take(server, this.parts.datagrams, this);
+      const port = Port.take(server, this.parts.datagrams, this, this.loop);
       flight.ports[flight.portCount++] = port;
       port.socket.send(query, undefined);
     } catch (error) {

@@ -1,11 +1,15 @@
-// Source ports. The queries that leave for a server together share a new socket, which closes when the last of them
-// is done. So on a quiet node each query has a random port of its own, and under load each batch has.
+// Source ports. Each query leaves from a new socket, on a random port. A socket costs more than the rest of a miss, so
+// past a certain rate the queries that leave together share one. It closes when the last of them is done.
+import type { Loop } from "../loop.js";
 import type { Datagrams, Receiver, UdpSocket } from "../net/datagrams.js";
 import type { Packet } from "../wire/packet.js";
 import type { Server } from "./server.js";
 
 /** Past this many open ports to one server, its newest is used again until an older one closes. */
 const MAX_PORTS = 256;
+/** Queries within a batch get ports of their own at one for each of these milliseconds, and this many at once. */
+const OWN_PORT_MS = 2;
+const BURST_MS = 128 * OWN_PORT_MS;
 
 export interface PortHandler {
   onDatagram(port: Port, packet: Packet, cut: boolean): void;
@@ -28,9 +32,11 @@ export class Port implements Receiver {
   }
 
   /** The port for a query that leaves now, to be released once. Throws a system error if none can be opened. */
-  static take(server: Server, datagrams: Datagrams, handler: PortHandler): Port {
+  static take(server: Server, datagrams: Datagrams, handler: PortHandler, loop: Loop): Port {
     let { port } = server;
-    if (port === undefined || (port.batch !== datagrams.flushes && server.ports < MAX_PORTS)) {
+    const withinRate = server.portsSpentUntil < loop.time[0] + BURST_MS;
+    if (port === undefined || ((withinRate || port.batch !== datagrams.flushes) && server.ports < MAX_PORTS)) {
+      if (withinRate) server.portsSpentUntil = Math.max(server.portsSpentUntil, loop.time[0]) + OWN_PORT_MS;
       port = server.port = new Port(server, datagrams, handler);
     }
     port.users++;

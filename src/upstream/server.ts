@@ -52,6 +52,8 @@ export class Server {
   /** Its newest source port, and how many are open. */
   port: Port | undefined = undefined;
   ports = 0;
+  /** The time up to which its allowance of new ports is spent. */
+  portsSpentUntil = -Infinity;
 
   queries = 0;
   failedChecks = 0;

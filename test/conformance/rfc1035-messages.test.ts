@@ -135,7 +135,7 @@ describe.each(SOCKETS)("%s", (sockets) => {
 
   test("upstream queries have random IDs and changing ports (RFC 5452)", async () => {
     const { dns, upstream } = await start();
-    for (let i = 0; i < 50; i++) await dns.ask(`n${i}.test`, "A", { id: 7 });
+    await Promise.all(Array.from({ length: 50 }, (_, i) => dns.ask(`n${i}.test`, "A", { id: 7 })));
     const steps = upstream.queries.slice(1).map(({ id }, i) => id - upstream.queries[i].id);
     expect(new Set(steps).size).toBeGreaterThan(40);
     expect(new Set(upstream.queries.map(({ port }) => port)).size).toBeGreaterThan(40);
