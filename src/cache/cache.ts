@@ -1,4 +1,5 @@
-// Replies, as wire bytes. Finding one allocates nothing, and a full cache reuses its entries.
+// Replies, as wire bytes. lru-cache maps a key's hash to its chain of blocks, so neither finding a reply nor
+// storing one makes an object.
 import { LRUCache } from "lru-cache";
 import type { Loop } from "../loop.js";
 import { AA, FLAGS } from "../wire/constants.js";
@@ -10,16 +11,25 @@ import type { Key } from "./key.js";
 /** The hits that make an entry worth refreshing before it expires. */
 const IN_DEMAND = 2;
 
+// An entry's head, in words from the start of its chain. The time is a double, and takes two.
+const SIZES = 1;
+const STORED_AT = 2;
+const TTL = 4;
+const STATE = 5;
+// SIZES has the reply's length in its low bits, and the key's above them.
+const REPLY_BITS = 20;
+const REPLY_MASK = (1 << REPLY_BITS) - 1;
+// STATE has a bit for a negative reply, and above it the hits: up to IN_DEMAND, and one more once a refresh has begun.
+const NEGATIVE = 1;
+const HIT = 2;
+
+/** What `find` says of an entry. The cache has one, which the next `find` fills anew. */
 export class Entry {
   chain = 0;
-  keyLength = 0;
-  length = 0;
   storedAt = 0.5;
   /** Seconds. */
   ttl = 0;
   negative = false;
-  /** How often it was served, up to IN_DEMAND, and one more once its refresh has begun. */
-  hits = 0;
 }
 
 export interface CacheLimits {
@@ -31,16 +41,16 @@ export class Cache {
   /** How many of the entries are negative. */
   negatives = 0;
   bytes = 0;
-  private readonly entries: LRUCache<number, Entry>;
+  private readonly entries: LRUCache<number, number>;
   private readonly blocks: Blocks;
-  private spare: Entry | undefined = undefined;
+  private readonly entry = new Entry();
 
   constructor(
     readonly limits: CacheLimits,
     private readonly loop: Loop,
   ) {
     this.blocks = new Blocks(Math.max(limits.bytes, chainBytes(0, 2 * REPLY_CAPACITY)));
-    this.entries = new LRUCache({ max: limits.entries, dispose: (entry) => this.release(entry) });
+    this.entries = new LRUCache({ max: limits.entries, dispose: (chain) => this.release(chain) });
   }
 
   get size(): number {
@@ -49,9 +59,17 @@ export class Cache {
 
   /** Copies the key's reply to `out`, with the TTLs that it was stored with. It may have expired. */
   find(key: Key, out: Packet): Entry | undefined {
-    const entry = this.entries.get(key.hash);
-    if (entry === undefined || entry.keyLength !== key.length) return undefined;
-    return this.blocks.read(entry.chain, key, entry.length, out) ? entry : undefined;
+    const chain = this.entries.get(key.hash);
+    if (chain === undefined) return undefined;
+    const { entry, blocks } = this;
+    const { words } = blocks;
+    const sizes = words[chain + SIZES];
+    if (sizes >>> REPLY_BITS !== key.length || !blocks.read(chain, key, sizes & REPLY_MASK, out)) return undefined;
+    entry.chain = chain;
+    entry.storedAt = blocks.doubles[(chain + STORED_AT) >> 1];
+    entry.ttl = words[chain + TTL];
+    entry.negative = (words[chain + STATE] & NEGATIVE) !== 0;
+    return entry;
   }
 
   /** Whole seconds since the entry was stored. It has expired once that reaches its `ttl`. */
@@ -66,12 +84,14 @@ export class Cache {
 
   /** Counts a hit. True once, when an entry that is in demand nears its end. */
   wantsRefresh(entry: Entry): boolean {
-    if (entry.hits < IN_DEMAND) entry.hits++;
-    if (entry.hits !== IN_DEMAND) return false;
+    const { words } = this.blocks;
+    const state = entry.chain + STATE;
+    if (words[state] >> 1 < IN_DEMAND) words[state] += HIT;
+    if (words[state] >> 1 !== IN_DEMAND) return false;
     // The last tenth of its life, and at least a second, unless that is most of it.
     const life = 1000 * entry.ttl;
     if (entry.storedAt + life - this.loop.time[0] > Math.min(Math.max(life / 10, 1000), life / 2)) return false;
-    entry.hits++;
+    words[state] += HIT;
     return true;
   }
 
@@ -83,27 +103,24 @@ export class Cache {
     const size = chainBytes(key.length, reply.length);
     while (entries.size > 0 && (entries.size >= limits.entries || this.bytes + size > limits.bytes)) entries.pop();
 
-    const entry = this.spare ?? new Entry();
-    this.spare = undefined;
     const flags = reply.get16(FLAGS);
     reply.set16(FLAGS, flags & ~AA);
-    entry.chain = this.blocks.write(key, reply);
+    const chain = this.blocks.write(key, reply);
     reply.set16(FLAGS, flags);
-    entry.keyLength = key.length;
-    entry.length = reply.length;
-    entry.storedAt = this.loop.now;
-    entry.ttl = reply.ttl;
-    entry.negative = reply.negative;
-    entry.hits = 0;
+    const { words, doubles } = this.blocks;
+    words[chain + SIZES] = (key.length << REPLY_BITS) | reply.length;
+    doubles[(chain + STORED_AT) >> 1] = this.loop.time[0];
+    words[chain + TTL] = reply.ttl;
+    words[chain + STATE] = reply.negative ? NEGATIVE : 0;
     this.bytes += size;
-    if (entry.negative) this.negatives++;
-    entries.set(key.hash, entry);
+    if (reply.negative) this.negatives++;
+    entries.set(key.hash, chain);
   }
 
-  private release(entry: Entry): void {
-    this.blocks.release(entry.chain);
-    this.bytes -= chainBytes(entry.keyLength, entry.length);
-    if (entry.negative) this.negatives--;
-    this.spare = entry;
+  private release(chain: number): void {
+    const { words } = this.blocks;
+    this.bytes -= chainBytes(words[chain + SIZES] >>> REPLY_BITS, words[chain + SIZES] & REPLY_MASK);
+    if (words[chain + STATE] & NEGATIVE) this.negatives--;
+    this.blocks.release(chain);
   }
 }

@@ -31,6 +31,8 @@ export interface Service {
 export async function runService(service: Service): Promise<number> {
   // Serving keeps next to nothing alive in the young generation, so letting that grow would only cost memory.
   setFlagsFromString("--semi-space-growth-factor=1");
+  // The old one is small and quick to collect. Left alone, V8 lets it fill up with the cache index's outgrown tables.
+  setFlagsFromString("--heap-growing-percent=20");
   const load = (): Options => ({ admin: String(SCHEMA.admin.initial), ...service.load() });
   const options = load();
   const output = new LogOutput(resolveConfig(options));

@@ -15,7 +15,7 @@ export const WALK_MS = 2000;
 const CHOICE_MS = 250;
 const PAIR_MS = 20;
 
-const SETS = 8192;
+const SETS = 4096;
 const WAYS = 4;
 
 // A slot, in 32-bit words. First a 64-bit fingerprint of the client and the stem, the client, and the walk's number.
