@@ -33,6 +33,8 @@ export async function runService(service: Service): Promise<number> {
   setFlagsFromString("--semi-space-growth-factor=1");
   // The old one is small and quick to collect. Left alone, V8 lets it fill up with the cache index's outgrown tables.
   setFlagsFromString("--heap-growing-percent=20");
+  // A query passes through many small functions, more than V8 would compile as one.
+  setFlagsFromString("--max-inlined-bytecode-size-cumulative=3000");
   const load = (): Options => ({ admin: String(SCHEMA.admin.initial), ...service.load() });
   const options = load();
   const output = new LogOutput(resolveConfig(options));
