@@ -10,7 +10,7 @@ import type { Transport } from "./world.js";
 export const SLICES = 3;
 export const SLICE_SECONDS = 0.5;
 /** V8 has compiled the hot path by then. */
-export const WARM_SECONDS = 1.2;
+export const WARM_SECONDS = 2;
 /** Below the 100 that dnsmasq takes on one connection. */
 export const CHECKED_REPLIES = 96;
 /** Sizes the query files. A slice that is faster than this just ends early. */

@@ -9,7 +9,7 @@
 enum {
   BATCH = 64,
   // Batches read from one socket before the others get their turn.
-  BATCHES_A_TURN = 4,
+  BATCHES_A_TURN = 8,
   // Holds a burst of some thousand queries while the process is busy or throttled.
   RECEIVE_BUFFER = 2 << 20,
   // The length given for a datagram that was larger than its slot.
@@ -146,7 +146,9 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
   hub_t *hub = socket->hub;
   // libuv stops watching a socket that has an error to report, as one has after an ICMP message.
   if (status < 0) uv_poll_start(poll, UV_READABLE, on_readable);
-  for (int turn = 0, count = BATCH; turn < BATCHES_A_TURN && count == BATCH && !socket->closed; turn++) {
+  // A listener is read until it is empty: queries that came during a batch then cost no turn of the event loop.
+  int enough = socket->connected ? BATCH : 1;
+  for (int turn = 0, count = BATCH; turn < BATCHES_A_TURN && count >= enough && !socket->closed; turn++) {
     count = recvmmsg(socket->fd, hub->in.messages, BATCH, 0, NULL);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (count < 0) count = -errno;
