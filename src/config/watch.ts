@@ -30,8 +30,9 @@ export function watchFiles(paths: () => readonly string[], changed: () => void):
 function stateOf(paths: readonly string[]): string {
   const states = paths.map((path) => {
     try {
-      const { ino, size, mtimeMs, ctimeMs } = statSync(path);
-      return `${ino} ${size} ${mtimeMs} ${ctimeMs}`;
+      // A file that is absent is the usual case for some, and an exception would cost more than the look.
+      const stat = statSync(path, { throwIfNoEntry: false });
+      return stat ? `${stat.ino} ${stat.size} ${stat.mtimeMs} ${stat.ctimeMs}` : "absent";
     } catch {
       return "absent";
     }
