@@ -30,7 +30,7 @@ export function count(at: Directive, text = ""): number {
 
 /** In lower case, without its closing dot. */
 export function domain(at: Directive, text: string): string {
-  const name = /^[\w.*-]+$/.test(text) ? Name.parse(text) : undefined;
+  const name = /^[\w.-]+$/.test(text) ? Name.parse(text) : undefined;
   if (!name) throw errorAt(at, `"${text}" is no domain name.`);
   return name.toString();
 }

@@ -45,6 +45,6 @@ export function check(input: Buffer) {
   if (/(import|hosts|tls)[^\r\n]*\//.test(text.replaceAll("tls://", ""))) return;
   const options = read(text);
   assert.deepEqual(read(withCrlf(text)), options);
-  // A few values, such as a zone with a star in it, are refused only as settings, by key and without a line.
+  // Some values may be refused only as settings, by key and without a line.
   if (options) parsedOrRefused(() => resolveConfig(options), /^[a-z-]+[: ]/);
 }

@@ -197,6 +197,7 @@ test.each([
   "cache { success 100 300 60 }",
   "cache { keepttl }",
   "bind __PILLAR__NODE__IP__",
+  "hosts { 192.0.2.1 *.example; fallthrough }",
   "import nothing",
   'log "unclosed',
 ])("%s stops the start, naming its line", (line) => {
