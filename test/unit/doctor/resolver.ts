@@ -62,7 +62,7 @@ export async function startResolver(fault: Fault = () => undefined, host = "127.
     const reply = respond(message, true);
     if (reply) udp.send(reply, from.port, from.address);
   });
-  await once(udp.bind(port, host), "listening");
   onTestFinished(() => void (tcp.close(), udp.close()));
+  await once(udp.bind(port, host), "listening");
   return { port, asked };
 }
