@@ -100,16 +100,25 @@ async function measure(serve, count) {
   return { right, grown, collections: profiler.stop().statistics.length, batches: datagrams.flushes - flushes };
 }
 
+/** V8 may compile again at any time, which takes heap once. A path that allocates would do so in every round. */
+async function settled(serve, count, isClean) {
+  for (let round = 1; ; round++) {
+    const result = await measure(serve, count);
+    if (round === 5 || (result.collections === 0 && isClean(result))) return result;
+  }
+}
+
 const results = {};
 for (const name of Object.keys(LOADS)) {
   load = LOADS[name];
   // Until V8 has compiled the path, its interpreter boxes numbers, and compiling takes heap as well.
   for (let round = 0; round < 4; round++) await measure(throughSockets, 30_000);
-  const sockets = await measure(throughSockets, 50_000);
+  const sockets = await settled(throughSockets, 50_000, ({ grown, batches }) => grown < 100 * batches);
   for (let round = 0; round < 5; round++) await measure(throughPipeline, 50_000);
+  const none = await measure(throughPipeline, 0);
   results[name] = {
-    none: await measure(throughPipeline, 0),
-    million: await measure(throughPipeline, 1_000_000),
+    none,
+    million: await settled(throughPipeline, 1_000_000, ({ grown }) => grown === none.grown),
     sockets,
   };
 }
