@@ -239,7 +239,10 @@ export class Upstream {
       opt: message.additionals.find((record) => record.type === "OPT"),
     };
     this.queries.push(query);
-    const reply = await this.script(query);
+    // A script that asks another server may find it gone, as when its test is ending. It then stays silent.
+    const reply = await Promise.resolve(this.script(query)).catch((error) => {
+      if (!/ECONNREFUSED|ECONNRESET|^no reply for /.test(error.message)) throw error;
+    });
     if (!reply) return;
     if (Buffer.isBuffer(reply)) return void way.send(reply);
     const bytes = encodeReply(query, reply);
