@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import { buildSync } from "esbuild";
+import { build } from "rolldown";
 
 const root = join(import.meta.dirname, "..");
 const command = join(root, "dist/dnsweir.cjs");
@@ -17,24 +17,24 @@ rmSync(join(root, "dist"), { recursive: true, force: true });
 run(join(typescript, "bin/tsc"));
 run(join(root, "scripts/public-suffixes.js"));
 
-// One CommonJS file starts in about half the time of the modules, and in less memory: importing one of Node's own
-// modules as an ES module loads all that it could export. A dynamic import still runs only when it is reached.
-buildSync({
-  entryPoints: [join(root, "dist/src/main.js")],
-  outfile: command,
-  bundle: true,
+// CommonJS bundles start in about half the time of the modules, and in less memory: importing one of Node's own
+// modules as an ES module loads all that it could export. What is imported dynamically is read when it is reached.
+// A `const` has to stay one, as V8 then compiles its value into the code: that rules out esbuild, which makes it a `var`.
+await build({
+  input: { dnsweir: join(root, "dist/src/main.js"), worker: join(root, "dist/src/workers/worker.js") },
   // Serving needs pino and lru-cache at once, and finding their files costs more than running them.
   external: ["dns2", "yaml"],
   platform: "node",
-  target: "node20",
-  format: "cjs",
-  // Also puts each named offset's value in its place.
-  minifySyntax: true,
-  minifyWhitespace: true,
-  lineLimit: 200,
-  supported: { "dynamic-import": false },
-  define: { "import.meta.dirname": "__dirname", "import.meta.url": "__filename" },
-  logLevel: "warning",
+  output: {
+    dir: join(root, "dist"),
+    format: "cjs",
+    entryFileNames: "[name].cjs",
+    chunkFileNames: "chunks/[name].cjs",
+    dynamicImportInCjs: false,
+    // Between two chunks, a constant would be a property to look up.
+    codeSplitting: { groups: [{ name: "serving", test: /[/\\](engine|tallies)\.js$/ }] },
+    minify: { mangle: false },
+  },
 });
 chmodSync(command, 0o755);
 run(join(root, "native/build.js"));

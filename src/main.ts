@@ -8,27 +8,27 @@ interface Command {
   run(argv: string[]): Promise<number>;
 }
 
-const COMMANDS = new Map([
-  ["serve", "Serve DNS"],
-  ["check", "Validate the config and print it as it would take effect"],
-  ["init", "Write a config for a shim from this host's settings"],
-  ["node", "Serve as a node's cache, with its interface and packet rules"],
-  ["node-cache", "Run from NodeLocal DNSCache's flags and Corefile"],
-  ["migrate", "Print the config that equals a NodeLocal Corefile"],
-  ["sidecar", "Serve inside a pod, as the injector sets it up"],
-  ["injector", "Serve the webhook that injects the sidecar"],
-  ["inject", "Add the sidecar to manifests, offline"],
-  ["analyze", "Find cluster names and walk steps in query logs"],
-  ["explain", "Show each step of a lookup and the rule that decides it"],
-  ["doctor", "Look for DNS faults from this pod or node"],
-  ["report", "Print the leaks that running proxies have seen"],
+const COMMANDS = new Map<string, [load: () => Promise<Command>, summary: string]>([
+  ["serve", [() => import("./cli/commands/serve.js"), "Serve DNS"]],
+  ["check", [() => import("./cli/commands/check.js"), "Validate the config and print it as it would take effect"]],
+  ["init", [() => import("./cli/commands/init.js"), "Write a config for a shim from this host's settings"]],
+  ["node", [() => import("./cli/commands/node.js"), "Serve as a node's cache, with its interface and packet rules"]],
+  ["node-cache", [() => import("./cli/commands/node-cache.js"), "Run from NodeLocal DNSCache's flags and Corefile"]],
+  ["migrate", [() => import("./cli/commands/migrate.js"), "Print the config that equals a NodeLocal Corefile"]],
+  ["sidecar", [() => import("./cli/commands/sidecar.js"), "Serve inside a pod, as the injector sets it up"]],
+  ["injector", [() => import("./cli/commands/injector.js"), "Serve the webhook that injects the sidecar"]],
+  ["inject", [() => import("./cli/commands/inject.js"), "Add the sidecar to manifests, offline"]],
+  ["analyze", [() => import("./cli/commands/analyze.js"), "Find cluster names and walk steps in query logs"]],
+  ["explain", [() => import("./cli/commands/explain.js"), "Show each step of a lookup and the rule that decides it"]],
+  ["doctor", [() => import("./cli/commands/doctor.js"), "Look for DNS faults from this pod or node"]],
+  ["report", [() => import("./cli/commands/report.js"), "Print the leaks that running proxies have seen"]],
 ]);
 
 const USAGE = `dnsweir ${VERSION}: a DNS proxy and leak firewall for Kubernetes
 
 Usage: dnsweir COMMAND [FLAGS]
 
-${[...COMMANDS].map(([name, summary]) => `  ${name.padEnd(12)}${summary}`).join("\n")}
+${[...COMMANDS].map(([name, [, summary]]) => `  ${name.padEnd(12)}${summary}`).join("\n")}
 
 Run "dnsweir COMMAND --help" for a command's flags.
 `;
@@ -45,11 +45,11 @@ async function main(argv: string[]): Promise<number> {
     process.stdout.write(`${VERSION}\n`);
     return 0;
   }
-  if (!COMMANDS.has(name)) {
+  const load = COMMANDS.get(name)?.[0];
+  if (!load) {
     throw configError(`"${name}" is not a command. The commands are ${[...COMMANDS.keys()].join(", ")}.`);
   }
-  const command = (await import(`./cli/commands/${name}.js`)) as Command;
-  return command.run(rest);
+  return (await load()).run(rest);
 }
 
 main(process.argv.slice(2)).then(

@@ -92,7 +92,7 @@ export class WorkerPool {
   private async spawn(): Promise<void> {
     if (this.closed || !this.setup) return;
     const workerData: WorkerData = { identity: this.identity, backlog: new Int32Array(new SharedArrayBuffer(4)) };
-    const worker = new Worker(join(PACKAGE_ROOT, "dist/src/workers/worker.js"), { workerData, execArgv: [] });
+    const worker = new Worker(join(PACKAGE_ROOT, "dist/worker.cjs"), { workerData, execArgv: [] });
     const thread: Thread = { worker, pending: new Map(), metrics: [] };
     let reason = "it exited";
     this.threads.add(thread);
