@@ -10,6 +10,8 @@ enum {
   BATCH = 64,
   // Batches read from one socket before the others get their turn.
   BATCHES_A_TURN = 8,
+  // From a batch of this size on, it pays to take a listener out of epoll while it is served.
+  BUSY = BATCH / 2,
   // Holds a burst of some thousand queries while the process is busy or throttled.
   RECEIVE_BUFFER = 2 << 20,
   // The length given for a datagram that was larger than its slot.
@@ -140,29 +142,36 @@ static void write_local(struct msghdr *header, control_t *room, const peer_t *pe
   else *(struct in6_pktinfo *)CMSG_DATA(control) = (struct in6_pktinfo){peer->local, peer->interface};
 }
 
+// Fills the slots, and returns how many, or -errno.
+static int read_batch(hub_t *hub, int fd) {
+  int count = recvmmsg(fd, hub->in.messages, BATCH, 0, NULL);
+  if (count < 0) return errno == EAGAIN || errno == EINTR ? 0 : -errno;
+  for (int i = 0; i < count; i++) {
+    struct msghdr *header = &hub->in.messages[i].msg_hdr;
+    slot_t *slot = &hub->slots->in[i];
+    to_peer(&hub->in.addresses[i], &slot->peer);
+    read_local(header, &slot->peer);
+    slot->length = header->msg_flags & MSG_TRUNC ? CUT : (int32_t)hub->in.messages[i].msg_len;
+    header->msg_namelen = sizeof(address_t);
+    header->msg_controllen = sizeof(control_t);
+  }
+  return count;
+}
+
 static void on_readable(uv_poll_t *poll, int status, int events) {
   (void)events;
   socket_t *socket = (socket_t *)poll;
-  hub_t *hub = socket->hub;
   // libuv stops watching a socket that has an error to report, as one has after an ICMP message.
-  if (status < 0) uv_poll_start(poll, UV_READABLE, on_readable);
+  bool watched = status >= 0;
   // A listener is read until it is empty: queries that came during a batch then cost no turn of the event loop.
   int enough = socket->connected ? BATCH : 1;
   for (int turn = 0, count = BATCH; turn < BATCHES_A_TURN && count >= enough && !socket->closed; turn++) {
-    count = recvmmsg(socket->fd, hub->in.messages, BATCH, 0, NULL);
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
-    if (count < 0) count = -errno;
-    for (int i = 0; i < count; i++) {
-      struct msghdr *header = &hub->in.messages[i].msg_hdr;
-      slot_t *slot = &hub->slots->in[i];
-      to_peer(&hub->in.addresses[i], &slot->peer);
-      read_local(header, &slot->peer);
-      slot->length = header->msg_flags & MSG_TRUNC ? CUT : (int32_t)hub->in.messages[i].msg_len;
-      header->msg_namelen = sizeof(address_t);
-      header->msg_controllen = sizeof(control_t);
-    }
-    deliver(hub, socket->fd, count);
+    count = read_batch(socket->hub, socket->fd);
+    // The kernel calls on a socket's watchers for every datagram that comes or goes.
+    if (count >= BUSY && watched && !socket->connected) watched = uv_poll_stop(poll) != 0;
+    if (count != 0) deliver(socket->hub, socket->fd, count);
   }
+  if (!watched && !socket->closed) uv_poll_start(poll, UV_READABLE, on_readable);
 }
 
 // Takes over the descriptor. Returns it, or -errno.
