@@ -34,8 +34,6 @@ export interface BindOptions {
 }
 
 export interface Datagrams {
-  /** Counts the times that packets have left. */
-  readonly flushes: number;
   listen(endpoint: Endpoint, options: BindOptions, receiver: Receiver): Promise<UdpListener>;
   /** A socket on a new random port that hears only `endpoint`. Throws a system error if there is no way there. */
   connect(endpoint: Endpoint, receiver: Receiver): UdpSocket;

@@ -35,16 +35,13 @@ const MAX_ZONES = 4096;
 const literal: SocketOptions["lookup"] = (host, _options, callback) => callback(null, host, isIPv6(host) ? 6 : 4);
 
 export class DgramDatagrams implements Datagrams {
-  flushes = 0;
   private readonly packet = new Packet(MAX_UDP);
   private readonly peer = new Int32Array(PEER_WORDS);
   private readonly peerAddress = new Uint8Array(this.peer.buffer, 0, ADDRESS_BYTES);
   private readonly zones = [""];
   private readonly open = new Set<Socket>();
 
-  constructor(private readonly loop: Loop) {
-    loop.atEndOfTurn(() => this.flushes++);
-  }
+  constructor(private readonly loop: Loop) {}
 
   /**
    * node:dgram cannot tell which address of a wildcard was asked. So each of the host's addresses gets a socket of its

@@ -58,7 +58,6 @@ class NativeSocket implements UdpListener {
 }
 
 export class NativeDatagrams implements Datagrams {
-  flushes = 0;
   /** Closed at the end of the turn, so that nothing queued can leave through a new socket with the same number. */
   readonly closing: number[] = [];
   private readonly hub: Hub;
@@ -147,7 +146,6 @@ export class NativeDatagrams implements Datagrams {
   private flush(): void {
     const { outSlots, queued } = this;
     this.queued = this.queuedWords = 0;
-    this.flushes++;
     if (this.hub.send(queued) === 0) return;
     for (let slot = 0; slot < queued * SLOT_WORDS; slot += SLOT_WORDS) {
       if (outSlots[slot + ERROR] !== 0) this.failures.push([this.sockets[outSlots[slot + FD]], outSlots[slot + ERROR]]);

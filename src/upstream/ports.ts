@@ -1,5 +1,5 @@
 // Source ports. Each query leaves from a new socket, on a random port. A socket costs more than the rest of a miss, so
-// past a certain rate the queries that leave together share one. It closes when the last of them is done.
+// past a certain rate the queries of a moment share one. It closes when the last of them is done.
 import type { Loop } from "../loop.js";
 import type { Datagrams, Receiver, UdpSocket } from "../net/datagrams.js";
 import type { Packet } from "../wire/packet.js";
@@ -7,9 +7,11 @@ import type { Server } from "./server.js";
 
 /** Past this many open ports to one server, its newest is used again until an older one closes. */
 const MAX_PORTS = 256;
-/** Queries within a batch get ports of their own at one for each of these milliseconds, and this many at once. */
+/** Queries get ports of their own at one for each of these milliseconds, and this many at once. */
 const OWN_PORT_MS = 2;
 const BURST_MS = 128 * OWN_PORT_MS;
+/** Beyond that rate, a port takes this many queries at most. */
+const SHARED_BY = 64;
 
 export interface PortHandler {
   onDatagram(port: Port, packet: Packet, cut: boolean): void;
@@ -18,7 +20,8 @@ export interface PortHandler {
 
 export class Port implements Receiver {
   readonly socket: UdpSocket;
-  readonly batch: number;
+  /** All that have left from it, and those that still wait. */
+  queries = 0;
   private users = 0;
 
   private constructor(
@@ -27,7 +30,6 @@ export class Port implements Receiver {
     private readonly handler: PortHandler,
   ) {
     this.socket = datagrams.connect(server.spec, this);
-    this.batch = datagrams.flushes;
     server.ports++;
   }
 
@@ -35,10 +37,11 @@ export class Port implements Receiver {
   static take(server: Server, datagrams: Datagrams, handler: PortHandler, loop: Loop): Port {
     let { port } = server;
     const withinRate = server.portsSpentUntil < loop.time[0] + BURST_MS;
-    if (port === undefined || ((withinRate || port.batch !== datagrams.flushes) && server.ports < MAX_PORTS)) {
+    if (port === undefined || ((withinRate || port.queries >= SHARED_BY) && server.ports < MAX_PORTS)) {
       if (withinRate) server.portsSpentUntil = Math.max(server.portsSpentUntil, loop.time[0]) + OWN_PORT_MS;
       port = server.port = new Port(server, datagrams, handler);
     }
+    port.queries++;
     port.users++;
     return port;
   }

@@ -60,6 +60,8 @@ await engine.configure(
 const { pipeline, datagrams, loop } = engine.parts;
 
 let [load, right, sent, received, wanted, done] = [];
+let batches = 0;
+loop.atEndOfTurn(() => batches++);
 const channel = {
   send(reply) {
     if ((reply.bytes[3] & 15) === load.rcode) right++;
@@ -90,14 +92,13 @@ function throughSockets(count) {
 
 async function measure(serve, count) {
   const profiler = new GCProfiler();
-  const { flushes } = datagrams;
-  right = 0;
+  right = batches = 0;
   profiler.start();
   const before = getHeapStatistics().used_heap_size;
   const serving = serve(count);
   if (serving) await serving;
   const grown = getHeapStatistics().used_heap_size - before;
-  return { right, grown, collections: profiler.stop().statistics.length, batches: datagrams.flushes - flushes };
+  return { right, grown, collections: profiler.stop().statistics.length, batches };
 }
 
 /** V8 may compile again at any time, which takes heap once. A path that allocates would do so in every round. */
