@@ -138,7 +138,7 @@ export class Pipeline {
       query.verdict = LOOP;
       // REFUSED travels back along the loop, and sends the query that began it on to the next upstream.
       this.replyEmpty(query, REFUSED);
-    } else if (topology.isUnderCluster(query.name) || topology.isClusterReverse(query.name)) {
+    } else if (topology.belongsToCluster(query.name)) {
       query.returned = true;
       this.judge(query);
     } else {
@@ -203,9 +203,7 @@ export class Pipeline {
     const { subject } = query;
     const route = router.routeFor(subject);
     // A name that is only tried at cluster DNS must not go down with it.
-    const tried =
-      route === router.cluster &&
-      (query.verdict === ALLOW || !(topology.isUnderCluster(subject) || topology.isClusterReverse(subject)));
+    const tried = route === router.cluster && (query.verdict === ALLOW || !topology.belongsToCluster(subject));
     if (tried) query.fallback = router.routeOutside(subject);
     this.fetch(query, route);
   }
@@ -223,7 +221,7 @@ export class Pipeline {
     const age = entry ? cache.age(entry) : 0;
     if (entry && age < entry.ttl) {
       query.cache = "hit";
-      if (age > 0) ageTtls(this.out, age, 0);
+      ageTtls(this.out, age, 0);
       if (config.prefetch && cache.wantsRefresh(entry) && forwarder.join(this.key, route, query.clientHash))
         counters.events[PREFETCH]++;
       return this.deliver(query);

@@ -1,5 +1,6 @@
 // The cache's entries live here, outside the JavaScript heap, in chains of equal blocks. So the bound on bytes is
 // exact, nothing fragments, and a flood of new names leaves the garbage collector little to do.
+import { moveWords } from "../wire/moves.js";
 import type { Packet } from "../wire/packet.js";
 
 /** One cache line: a link to the next block, then data. */
@@ -51,10 +52,12 @@ export class Blocks {
       if ((at & (BLOCK_WORDS - 1)) === 0) at = words[at - BLOCK_WORDS] + 1;
       if (words[at] !== wanted[i]) return false;
     }
-    const target = out.words;
-    for (let i = 0, count = (length + 3) >> 2; i < count; i++, at++) {
+    for (let done = 0, count = (length + 3) >> 2; done < count;) {
       if ((at & (BLOCK_WORDS - 1)) === 0) at = words[at - BLOCK_WORDS] + 1;
-      target[i] = words[at];
+      const run = Math.min(count - done, BLOCK_WORDS - (at & (BLOCK_WORDS - 1)));
+      moveWords(out.words, done, words, at, run);
+      done += run;
+      at += run;
     }
     out.length = length;
     return true;

@@ -1,6 +1,7 @@
 import { ADDRESS_BYTES } from "../net/address.js";
 import { MAX_NAME, QUESTION_FIXED } from "../wire/constants.js";
 import { type Hasher, SMALL_HASH, stir } from "../wire/hash.js";
+import { moveWords } from "../wire/moves.js";
 import type { Name } from "../wire/name.js";
 import { Packet } from "../wire/packet.js";
 
@@ -44,22 +45,34 @@ export class Key extends Packet {
     const { words, bytes } = this;
     const scope = (route << 16) | (client ? flavour | WITH_CLIENT : flavour);
     words[0] = scope;
-    const source = name.words;
-    for (let i = (name.length - 1) >> 2; i >= 0; i--) words[KEY_QUESTION / 4 + i] = source[i];
+    moveWords(words, KEY_QUESTION / 4, name.words, 0, (name.length + 3) >> 2);
     this.length = KEY_QUESTION + name.length;
     this.add16(type);
     this.add16(klass);
     this.questionEnd = this.length;
     if (client) this.addBytes(client, 0, ADDRESS_BYTES);
     // Whole words, so that keys compare a word at a time.
-    let { length } = this;
-    while (length & 3) bytes[length++] = 0;
-    this.length = length;
+    bytes[this.length] = bytes[this.length + 1] = bytes[this.length + 2] = 0;
+    const length = (this.length = (this.length + 3) & ~3);
 
-    const hash = client ? hasher.hash(bytes, 0, length) : hasher.ofName(name, name.labels);
-    this.check = stir(hasher.extra, scope);
-    this.hash = stir(hash ^ this.check, (type << 16) | klass) & SMALL_HASH;
+    this.fingerprint(
+      client ? hasher.hash(bytes, 0, length) : hasher.ofName(name, name.labels),
+      hasher,
+      scope,
+      type,
+      klass,
+    );
     return this;
+  }
+
+  /** Sets only `hash` and `check`, as `set` would with no flavour or client. A fact is found by those alone. */
+  aim(hasher: Hasher, route: number, name: Name, type: number, klass: number): void {
+    this.fingerprint(hasher.ofName(name, name.labels), hasher, route << 16, type, klass);
+  }
+
+  private fingerprint(hash: number, { extra }: Hasher, scope: number, type: number, klass: number): void {
+    this.check = stir(extra, scope);
+    this.hash = stir(hash ^ this.check, (type << 16) | klass) & SMALL_HASH;
   }
 
   assign(other: Key): void {

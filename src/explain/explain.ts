@@ -95,7 +95,7 @@ class Walk {
   private async without(name: Name, { verdict, reply, subject }: Judged): Promise<Reply> {
     const { sandbox, question } = this;
     const { topology } = sandbox.plan;
-    if (topology.isUnderCluster(name) || topology.isClusterReverse(name)) {
+    if (topology.belongsToCluster(name)) {
       if (this.inPod) return this.askCluster(name);
       if (!question.askUpstream || topology.hasClusterDns) {
         const sentTo = destination(sandbox.router.routeOutside(name));

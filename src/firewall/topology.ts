@@ -63,13 +63,21 @@ export class Topology {
     return name.endsWith(this.domain) && (this.zones.closest(name)?.labels ?? 0) < this.domain.labels;
   }
 
+  /** Whether only cluster DNS may be asked for it. */
+  belongsToCluster(name: Name): boolean {
+    return this.isUnderCluster(name) || this.isClusterReverse(name);
+  }
+
   isReverse(name: Name): boolean {
     return name.endsWith(IN_ADDR) || name.endsWith(IP6);
   }
 
   /** Whether this is the reverse name of an address, or a whole block, in a cluster range. */
   isClusterReverse(name: Name): boolean {
-    if (this.ranges.length === 0 || !this.isReverse(name)) return false;
+    return this.isReverse(name) && this.isInRanges(name);
+  }
+
+  private isInRanges(name: Name): boolean {
     const { address } = this;
     const v4 = name.endsWith(IN_ADDR);
     for (let i = 0; i < ADDRESS_BYTES; i++) address[i] = v4 ? NO_ADDRESS[i] : 0;
@@ -102,10 +110,10 @@ export class Topology {
   /** `.svc.C.` in the middle, or `X.C.S`. */
   isBuried(name: Name): boolean {
     for (let end = this.services.labels + 1; end < name.labels; end++)
-      if (name.endsWith(this.services, end)) return true;
+      if (name.hasBefore(end, this.services)) return true;
     for (let i = 0; i < this.suffixes.length; i++) {
       const end = name.labels - this.suffixes[i].labels;
-      if (end > this.domain.labels && name.endsWith(this.suffixes[i]) && name.endsWith(this.domain, end)) return true;
+      if (end > this.domain.labels && name.endsWith(this.suffixes[i]) && name.hasBefore(end, this.domain)) return true;
     }
     return false;
   }
@@ -115,7 +123,7 @@ export class Topology {
     const end = name.labels - suffix.labels;
     for (let i = 0; i < this.suffixes.length; i++) {
       const other = this.suffixes[i];
-      if ((other === suffix || other.labels > 1) && name.endsWith(other, end)) return true;
+      if ((other === suffix || other.labels > 1) && name.hasBefore(end, other)) return true;
     }
     return false;
   }

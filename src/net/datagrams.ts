@@ -40,6 +40,21 @@ export interface Datagrams {
   close(): void;
 }
 
+/** Twice for every query, so it is spelled out: see wire/moves.ts. */
+export function copyPeer(to: Int32Array, at: number, peer: Int32Array): void {
+  to[at] = peer[0];
+  to[at + 1] = peer[1];
+  to[at + 2] = peer[2];
+  to[at + 3] = peer[3];
+  to[at + 4] = peer[4];
+  to[at + 5] = peer[5];
+  to[at + 6] = peer[6];
+  to[at + 7] = peer[7];
+  to[at + 8] = peer[8];
+  to[at + 9] = peer[9];
+  to[at + 10] = peer[10];
+}
+
 export function peerOf({ host, port }: Endpoint, scope = 0): Int32Array {
   const peer = new Int32Array(new ArrayBuffer(4 * PEER_WORDS));
   new Uint8Array(peer.buffer, 0, ADDRESS_BYTES).set(addressBytes(host));

@@ -2,10 +2,11 @@
 import { getSystemErrorName } from "node:util";
 import { type Loop, SYSTEM_CLOCK } from "../loop.js";
 import { MAX_UDP } from "../wire/constants.js";
+import { moveWords } from "../wire/moves.js";
 import { Packet } from "../wire/packet.js";
 import { type Addon, type Hub, checked } from "./addon.js";
 import type { Endpoint } from "./address.js";
-import { type BindOptions, type Datagrams, PEER_WORDS, type Receiver, type UdpListener, peerOf } from "./datagrams.js";
+import { type BindOptions, type Datagrams, type Receiver, type UdpListener, copyPeer, peerOf } from "./datagrams.js";
 
 // These match native/hub.c and native/sockets.h. A slot is a peer and then the following, in 32-bit words.
 const BATCH = 64;
@@ -106,14 +107,13 @@ export class NativeDatagrams implements Datagrams {
     if (this.queued === BATCH) this.flush();
     const { outSlots, outbox, queuedWords } = this;
     const slot = this.queued++ * SLOT_WORDS;
-    if (peer) for (let i = 0; i < PEER_WORDS; i++) outSlots[slot + i] = peer[i];
+    if (peer) copyPeer(outSlots, slot, peer);
     outSlots[slot + LENGTH] = packet.length;
     outSlots[slot + OFFSET] = 4 * queuedWords;
     outSlots[slot + FD] = fd;
     outSlots[slot + ERROR] = 0;
-    const { words } = packet;
     const count = (packet.length + 3) >> 2;
-    for (let i = 0; i < count; i++) outbox[queuedWords + i] = words[i];
+    moveWords(outbox, queuedWords, packet.words, 0, count);
     this.queuedWords += count;
   }
 

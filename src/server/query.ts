@@ -1,6 +1,6 @@
 import { NO_RULE, type Verdict } from "../firewall/verdict.js";
 import { ADDRESS_BYTES } from "../net/address.js";
-import { PEER_WORDS } from "../net/datagrams.js";
+import { PEER_WORDS, copyPeer } from "../net/datagrams.js";
 import type { Waiter } from "../upstream/flights.js";
 import type { Route } from "../upstream/route.js";
 import { NOERROR } from "../wire/constants.js";
@@ -69,7 +69,7 @@ export class Query extends Request implements Waiter {
   }
 
   begin(peer: Int32Array, channel: Channel, transport: Transport, requestBytes: number): void {
-    for (let i = 0; i < PEER_WORDS; i++) this.peer[i] = peer[i];
+    copyPeer(this.peer, 0, peer);
     this.channel = channel;
     this.transport = transport;
     this.requestBytes = requestBytes;

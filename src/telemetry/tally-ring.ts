@@ -3,6 +3,7 @@ import { VERDICTS } from "../firewall/verdict.js";
 import { ADDRESS_BYTES } from "../net/address.js";
 import { Query } from "../server/query.js";
 import { MAX_NAME } from "../wire/constants.js";
+import { moveWords } from "../wire/moves.js";
 
 // An entry in 32-bit words.
 const CLIENT = 0;
@@ -37,7 +38,7 @@ export class TallyRing {
 
   add(query: Query): void {
     const { words, next } = this;
-    const { peer, cache, question } = query;
+    const { peer, cache, name } = query;
     const at = next * ENTRY_WORDS;
     this.times[next] = this.time[0];
     this.next = (next + 1) & (this.size - 1);
@@ -49,12 +50,10 @@ export class TallyRing {
       (query.transport === "udp" ? 0 : OVER_TCP) |
       (query.audited ? AUDITED : 0) |
       (query.rejected ? REJECTED : 0) |
-      (question.length === 0 ? NAMELESS : 0);
+      (query.hasQuestion ? 0 : NAMELESS);
     words[at + TYPE_AND_ANSWERS] = (query.type << 16) | query.answers;
     words[at + MICROSECONDS] = query.microseconds;
-    // The question starts with the name, and unlike `query.name` can be copied four bytes at a time.
-    const source = question.words;
-    for (let i = (query.name.length - 1) >> 2; i >= 0; i--) words[at + NAME + i] = source[i];
+    moveWords(words, at + NAME, name.words, 0, (name.length + 3) >> 2);
   }
 
   /** Calls `describe` with each query as it was, the latest first. The query is valid during that call only. */

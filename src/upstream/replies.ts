@@ -1,9 +1,10 @@
 // What a message from a server amounts to. Allocates nothing.
-import type { Key } from "../cache/key.js";
+import { KEY_QUESTION, type Key } from "../cache/key.js";
 import {
   BADVERS,
   FLAGS,
   FORMERR,
+  HEADER,
   NOERROR,
   NOTIMP,
   NXDOMAIN,
@@ -14,6 +15,7 @@ import {
   SERVFAIL,
   TC,
 } from "../wire/constants.js";
+import { moveWords } from "../wire/moves.js";
 import type { Packet } from "../wire/packet.js";
 import type { Reply } from "../wire/reply.js";
 import { hasQuestion } from "./queries.js";
@@ -29,7 +31,7 @@ export type ReplyKind =
   | "remark"
   | "failure";
 
-/** Sets `reply.rcode`. For an answer or a remark, `reply` then holds the message. */
+/** Sets `reply.rcode`. For an answer or a remark, `reply` then holds the message, its question in lower case. */
 export function classify(message: Packet, key: Key, overStream: boolean, reply: Reply): ReplyKind {
   const flags = message.get16(FLAGS);
   reply.rcode = flags & RCODE;
@@ -39,6 +41,7 @@ export function classify(message: Packet, key: Key, overStream: boolean, reply: 
   if ((flags & (QR | OPCODE)) !== QR || !(matches || (complains && message.get16(QDCOUNT) === 0))) return "mismatch";
   if (flags & TC && !overStream) return "truncated";
   if (!matches || !reply.read(message)) return complains ? "failure" : "malformed";
+  moveWords(reply.words, HEADER / 4, key.words, KEY_QUESTION / 4, (key.questionEnd - KEY_QUESTION) >> 2);
   const { rcode } = reply;
   if (rcode === NOERROR || rcode === NXDOMAIN) return "answer";
   return rcode === SERVFAIL || rcode === FORMERR || rcode >= BADVERS ? "failure" : "remark";

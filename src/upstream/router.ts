@@ -55,7 +55,7 @@ export class Router {
 
   routeFor(name: Name): Route {
     const { cluster, topology } = this;
-    if (cluster && (topology.isUnderCluster(name) || topology.isClusterReverse(name))) return cluster;
+    if (cluster && topology.belongsToCluster(name)) return cluster;
     return (
       this.zones.closest(name) ?? (cluster && this.triesReverse && topology.isReverse(name) ? cluster : this.outside)
     );

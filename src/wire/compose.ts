@@ -4,6 +4,7 @@ import {
   ANCOUNT,
   ARCOUNT,
   CD,
+  CLASSIC_UDP,
   CNAME,
   DO,
   EDNS_UDP,
@@ -25,24 +26,29 @@ import {
   TC,
 } from "./constants.js";
 import { copyRecords } from "./copy.js";
+import { moveWords } from "./moves.js";
 import { Name } from "./name.js";
-import type { Packet } from "./packet.js";
+import { Packet } from "./packet.js";
 import { firstRecord, recordCount, skipRecord } from "./reply.js";
 import type { Request } from "./request.js";
 
 /** How long a client may keep an absence that dnsweir itself states. */
 export const DENIAL_TTL = 5;
 
-const SOA_SERVER = Name.of("dnsweir.invalid");
+const SOA_AFTER_OWNER = soaRecord(Name.of("dnsweir.invalid")).subarray(2);
 
-/** Starts a reply that holds the request's question and no record. */
+/** Starts a reply that holds the request's question, in lower case, and no record. */
 export function beginReply(out: Packet, request: Request, rcode: number): void {
-  const { question } = request;
   out.words[0] = out.words[1] = out.words[2] = 0;
   out.set16(FLAGS, rcode & RCODE);
-  out.set16(QDCOUNT, question.length > 0 ? 1 : 0);
-  out.overwrite(HEADER, question);
-  out.length = HEADER + question.length;
+  out.length = HEADER;
+  if (!request.hasQuestion) return;
+  const { name } = request;
+  out.set16(QDCOUNT, 1);
+  moveWords(out.words, HEADER / 4, name.words, 0, (name.length + 3) >> 2);
+  out.length += name.length;
+  out.add16(request.type);
+  out.add16(request.class);
 }
 
 /** Adds an answer for the question's name. */
@@ -56,11 +62,19 @@ export function addAnswer(out: Packet, type: number, ttl: number, data: Uint8Arr
 export function addSoa(out: Packet): void {
   out.set16(NSCOUNT, 1);
   const first = out.bytes[HEADER];
-  beginRecord(out, POINTER_TO_QUESTION + (first === 0 ? 0 : first + 1), SOA, DENIAL_TTL, SOA_SERVER.length + 1 + 5 * 4);
-  out.addBytes(SOA_SERVER.bytes, 0, SOA_SERVER.length);
-  out.bytes[out.length++] = 0; // no mailbox
-  out.add32(1); // serial
-  for (let timer = 0; timer < 4; timer++) out.add32(DENIAL_TTL); // refresh, retry, expire, minimum
+  out.add16(POINTER_TO_QUESTION + (first === 0 ? 0 : first + 1));
+  out.bytes.set(SOA_AFTER_OWNER, out.length);
+  out.length += SOA_AFTER_OWNER.length;
+}
+
+function soaRecord(server: Name): Uint8Array {
+  const record = new Packet(CLASSIC_UDP);
+  beginRecord(record, POINTER_TO_QUESTION, SOA, DENIAL_TTL, server.length + 1 + 5 * 4);
+  record.addBytes(server.bytes, 0, server.length);
+  record.bytes[record.length++] = 0; // no mailbox
+  record.add32(1); // serial
+  for (let timer = 0; timer < 4; timer++) record.add32(DENIAL_TTL); // refresh, retry, expire, minimum
+  return record.bytes.subarray(0, record.length);
 }
 
 function beginRecord(out: Packet, owner: number, type: number, ttl: number, size: number): void {
@@ -91,10 +105,11 @@ export function composeRenamed(out: Packet, request: Request, source: Packet): b
   return copyRecords(source, firstRecord(source), recordCount(source), out, HEADER);
 }
 
-/** Gives a reply to the request's question that client's ID, spelling, flags and OPT, within `limit` bytes. */
+/** Gives a reply, whose question is the request's in lower case, that client's ID, spelling, flags and OPT. */
 export function address(out: Packet, request: Request, rcode: number, limit: number): void {
-  const { question, flags } = request;
-  out.overwrite(HEADER, question);
+  const { spelling, flags } = request;
+  // The question's whole words hold all of its name.
+  if (spelling.length > 0) moveWords(out.words, HEADER / 4, spelling.words, 0, spelling.length >> 2);
   // AD goes only to a client that shows that it understands it (RFC 6840).
   const hidden = flags & AD || request.dnssecOk ? 0 : AD;
   out.set16(ID, request.id);

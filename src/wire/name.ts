@@ -1,14 +1,18 @@
 // Domain names as bytes. Only `parse`, `toString` and `nameText` allocate; the rest is for the hot path.
 import { HEADER, MAX_LABEL, MAX_LABELS, MAX_NAME } from "./constants.js";
+import { moveBytes } from "./moves.js";
 import type { Packet } from "./packet.js";
 
 /** Maps each byte to its lower case. Only ASCII letters have one (RFC 4343). */
 export const LOWER: Uint8Array = Uint8Array.from({ length: 256 }, (_, b) => (b >= 0x41 && b <= 0x5a ? b + 0x20 : b));
 
-/** LOWER for four bytes at once: the sums carry into a byte's top bit from `A` on, and from past `Z` on. No length is a letter. */
-function lowerWord(word: number): number {
+/**
+ * The bits that LOWER would set, for four bytes at once: the sums carry into a byte's top bit from `A` on, and from
+ * past `Z` on. No length is a letter.
+ */
+function capitalsOf(word: number): number {
   const low = word & 0x7f7f7f7f;
-  return word | ((((low + 0x3f3f3f3f) ^ (low + 0x25252525)) & ~word & 0x80808080) >>> 2);
+  return (((low + 0x3f3f3f3f) ^ (low + 0x25252525)) & ~word & 0x80808080) >>> 2;
 }
 
 const DOT = 0x2e;
@@ -25,6 +29,10 @@ export class Name {
   /** Counts the closing zero. */
   length = 1;
   labels = 0;
+  /** False only if the question last read was in lower case already. */
+  hadCapitals = false;
+  /** One bit for the last letter, in either case, and none for the root. It tells at once that the name lacks most suffixes. */
+  private ending = 0;
   /** Which Hasher has left its result in `hash` and `check`; 0 once the name has changed. */
   hashedBy = 0;
   hash = 0;
@@ -81,7 +89,14 @@ export class Name {
     if (!this.findLabels(message.bytes, HEADER, end)) return -1;
     const { words } = this;
     const source = message.words;
-    for (let i = (this.length - 1) >> 2; i >= 0; i--) words[i] = lowerWord(source[HEADER / 4 + i]);
+    let capitals = 0;
+    for (let i = (this.length - 1) >> 2; i >= 0; i--) {
+      const word = source[HEADER / 4 + i];
+      const bits = capitalsOf(word);
+      words[i] = word | bits;
+      capitals |= bits;
+    }
+    this.hadCapitals = capitals !== 0;
     return HEADER + this.length;
   }
 
@@ -94,6 +109,7 @@ export class Name {
       if (size === 0) {
         this.length = at + 1;
         this.labels = labels;
+        this.ending = at === 0 ? 0 : 1 << source[start + at - 1];
         this.hashedBy = 0;
         return true;
       }
@@ -106,7 +122,7 @@ export class Name {
 
   /** Makes this the root. */
   clear(): this {
-    this.bytes[0] = this.starts[0] = this.labels = this.hashedBy = 0;
+    this.bytes[0] = this.starts[0] = this.labels = this.ending = this.hashedBy = 0;
     this.length = 1;
     return this;
   }
@@ -118,11 +134,11 @@ export class Name {
     const base = this.length - 1;
     if (this.length + size > MAX_NAME) return false;
     const { bytes, starts } = this;
-    const source = other.bytes;
-    for (let i = 0; i < size; i++) bytes[base + i] = source[start + i];
+    moveBytes(bytes, base, other.bytes, start, size);
     bytes[base + size] = 0;
     for (let label = from + 1; label <= to; label++) starts[++this.labels] = base + other.starts[label] - start;
     this.length += size;
+    if (size > 0) this.ending = 1 << bytes[base + size - 1];
     this.hashedBy = 0;
     return true;
   }
@@ -133,8 +149,13 @@ export class Name {
     return this;
   }
 
+  /** Whether the name ends in `suffix`, or is it. */
+  endsWith(suffix: Name): boolean {
+    return (suffix.ending & ~this.ending) === 0 && this.hasBefore(this.labels, suffix);
+  }
+
   /** Whether the first `end` labels end in `suffix`, or are it. */
-  endsWith(suffix: Name, end: number = this.labels): boolean {
+  hasBefore(end: number, suffix: Name): boolean {
     const from = end - suffix.labels;
     if (from < 0) return false;
     const start = this.starts[from];
@@ -152,7 +173,7 @@ export class Name {
 
   /** Whether label `at` is the one label of `label`. */
   labelIs(at: number, label: Name): boolean {
-    return at < this.labels && this.endsWith(label, at + 1);
+    return at < this.labels && this.hasBefore(at + 1, label);
   }
 
   /** Labels `from` up to `to` as text, with no closing dot. */

@@ -1,4 +1,5 @@
 import { HEADER, MAX_LABEL, MAX_NAME, POINTER } from "./constants.js";
+import { moveBytes, moveWords } from "./moves.js";
 
 /** One message in a buffer that is used again and again. No method allocates. */
 export class Packet {
@@ -22,27 +23,13 @@ export class Packet {
 
   /** Becomes the first `length` bytes of `other`. */
   copy(other: Packet, length: number = other.length): void {
-    const { words } = this;
-    const source = other.words;
-    for (let i = (length - 1) >> 2; i >= 0; i--) words[i] = source[i];
-    this.length = length;
+    this.copyPart(other, 0, length);
   }
 
   /** Becomes the bytes of `other` from `start`, a multiple of 4, up to `end`. */
   copyPart(other: Packet, start: number, end: number): void {
-    const { words } = this;
-    const source = other.words;
-    for (let i = (end - start - 1) >> 2, shift = start >> 2; i >= 0; i--) words[i] = source[shift + i];
+    moveWords(this.words, 0, other.words, start >> 2, (end - start + 3) >> 2);
     this.length = end - start;
-  }
-
-  /** Writes `source` over the bytes at `at`, a multiple of 4, and leaves what follows them as it is. */
-  overwrite(at: number, source: Packet): void {
-    const { words, bytes } = this;
-    const { length } = source;
-    const from = source.words;
-    for (let i = (length >> 2) - 1, shift = at >> 2; i >= 0; i--) words[shift + i] = from[i];
-    for (let i = length & ~3; i < length; i++) bytes[at + i] = source.bytes[i];
   }
 
   get16(at: number): number {
@@ -75,10 +62,8 @@ export class Packet {
   }
 
   addBytes(source: Uint8Array, start: number, end: number): void {
-    const { bytes } = this;
-    const shift = this.length - start;
-    for (let at = start; at < end; at++) bytes[at + shift] = source[at];
-    this.length = end + shift;
+    moveBytes(this.bytes, this.length, source, start, end - start);
+    this.length += end - start;
   }
 
   /** The offset after the name at `at`, which `checkName` has passed. */

@@ -44,8 +44,10 @@ export class Request {
   readonly name = new Name();
   type = 0;
   class = 0;
-  /** The question as the client spelled it. Empty if there is none that can be read. */
-  readonly question = new Packet(MAX_NAME + QUESTION_FIXED);
+  /** Whether there is a question that can be read. */
+  hasQuestion = false;
+  /** The question as the client spelled it. Empty if that was in lower case, as it nearly always is. */
+  readonly spelling = new Packet(MAX_NAME + QUESTION_FIXED);
   /** The client's size limit, or 0 if it sent no OPT. */
   edns = 0;
   dnssecOk = false;
@@ -59,8 +61,8 @@ export class Request {
     this.flags = message.get16(FLAGS);
     // Answering a response would let two servers keep each other busy for ever.
     if (this.flags & QR) return IGNORE;
-    this.question.length = this.edns = this.tagAt = this.type = 0;
-    this.dnssecOk = false;
+    this.spelling.length = this.edns = this.tagAt = this.type = 0;
+    this.hasQuestion = this.dnssecOk = false;
     this.name.clear();
     const rcode = this.parseBody(message);
     if (this.flags & OPCODE) return NOTIMP;
@@ -76,7 +78,8 @@ export class Request {
     this.type = message.get16(at + TYPE);
     this.class = message.get16(at + CLASS);
     at += QUESTION_FIXED;
-    this.question.copyPart(message, HEADER, at);
+    this.hasQuestion = true;
+    if (this.name.hadCapitals) this.spelling.copyPart(message, HEADER, at);
 
     let rcode = NOERROR;
     const additional = message.get16(ARCOUNT);

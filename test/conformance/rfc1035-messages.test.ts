@@ -31,6 +31,25 @@ describe.each(SOCKETS)("%s", (sockets) => {
     expect(upstream.names).toEqual(["a.test"]);
   });
 
+  test("an upstream's spelling of the question reaches no client", async () => {
+    const { dns } = await start(({ name, type }) => ({
+      questions: [{ name: name.toUpperCase(), type }],
+      answers: [{ name, type, ttl: 60, data: "192.0.2.1" }],
+    }));
+    for (const first of ["a", "ab", "abc", "abcd"]) {
+      for (const name of [`${first}.test`, `${first}.test`, `${first}.tesT`]) {
+        expect(await dns.ask(name)).toMatchObject({ questions: [{ name, type: "A" }], data: ["192.0.2.1"] });
+      }
+    }
+  });
+
+  test("a denial has the client's spelling", async () => {
+    const { dns } = await start();
+    for (const name of ["a.cluster.local", "A.cluster.local", "ab.cluster.locaL"]) {
+      expect(await dns.ask(name)).toMatchObject({ rcode: "NXDOMAIN", questions: [{ name }] });
+    }
+  });
+
   test("unknown types and binary data pass unchanged (RFC 3597)", async () => {
     const data = hex("c00c 00ff c0c0 2e");
     const { dns } = await start(({ name, type }) => ({

@@ -6,6 +6,7 @@ import { describe, expect, test } from "vitest";
 import { address, composeAlias } from "../../src/wire/compose.js";
 import { Framer, frame } from "../../src/wire/framer.js";
 import { Hasher } from "../../src/wire/hash.js";
+import { moveBytes, moveWords } from "../../src/wire/moves.js";
 import { NameTable } from "../../src/wire/name-table.js";
 import { Name } from "../../src/wire/name.js";
 import { Packet } from "../../src/wire/packet.js";
@@ -60,6 +61,19 @@ describe("names", () => {
       const request = requestOf(Buffer.from([0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, ...wire, 0, 1, 0, 1]));
       expect(request.name.toString()).toBe(name.toString());
     }
+  });
+
+  test("a name ends in each of its suffixes and in no other, however it was spelled or put together", () => {
+    const labels = fc.array(fc.constantFrom("a", "b", "ab", "A", "!", "0"), { maxLength: 3 });
+    const nameOf = (parts) => Name.of(parts.join(".") || ".");
+    const holds = (left, right, suffix) => {
+      const joined = new Name().assign(nameOf(left));
+      joined.append(nameOf(right));
+      const [whole, end] = [[...left, ...right], suffix].map((parts) => ["", ...parts, ""].join(".").toLowerCase());
+      for (const name of [joined, nameOf([...left, ...right])])
+        expect(name.endsWith(nameOf(suffix))).toBe(whole.endsWith(end));
+    };
+    fc.assert(fc.property(labels, labels, labels, holds), SEEDED);
   });
 
   test("a name's hash follows its changes, and a stem has the hash of the same name whole", () => {
@@ -273,4 +287,17 @@ test("names that collide under one key do not under another", () => {
   const colliding = Array.from({ length: 20_000 }, (_, i) => i).filter((i) => bucket(known, i) === 0);
   expect(colliding.length).toBeGreaterThan(50);
   expect(new Set(colliding.map((i) => bucket(secret, i))).size).toBeGreaterThan(colliding.length / 2);
+});
+
+test.each([
+  [moveWords, Int32Array],
+  [moveBytes, Uint8Array],
+])("a move of any size writes its range and nothing else", (move: any, Kind: any) => {
+  const from = Kind.from({ length: 20 }, (_, i) => i + 1);
+  for (let count = 0; count <= 17; count++) {
+    const [got, want] = [new Kind(20), new Kind(20)];
+    move(got, 2, from, 1, count);
+    want.set(from.subarray(1, 1 + count), 2);
+    expect(got).toEqual(want);
+  }
 });

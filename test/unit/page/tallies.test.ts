@@ -16,9 +16,8 @@ function setUp(options = {}) {
   const tallies = new Tallies(new Hasher(1, 2), time, 0).configure(resolveConfig(options), 0);
   const query = new Query();
   const see = (name, fields = {}) => {
-    const { bytes, length } = query.name.assign(Name.of(name));
-    query.question.length = 0;
-    query.question.addBytes(bytes, 0, length);
+    query.name.assign(Name.of(name));
+    query.hasQuestion = true;
     const usual = { verdict: CLUSTER_NAME, rcode: 3, cache: "none", clientHash: 7, audited: false };
     tallies.observe(Object.assign(query, usual, fields));
   };
