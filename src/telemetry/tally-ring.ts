@@ -5,6 +5,9 @@ import { Query } from "../server/query.js";
 import { MAX_NAME } from "../wire/constants.js";
 import { moveWords } from "../wire/moves.js";
 
+/** An entry stays at least this long. Nobody could read a ring that turns faster, so a flood is only sampled. */
+const LEAST_MS = 10;
+
 // An entry in 32-bit words.
 const CLIENT = 0;
 const CLIENT_WORDS = ADDRESS_BYTES / 4;
@@ -37,6 +40,10 @@ export class TallyRing {
   }
 
   add(query: Query): void {
+    if (!(this.time[0] - this.times[this.next] < LEAST_MS)) this.write(query);
+  }
+
+  private write(query: Query): void {
     const { words, next } = this;
     const { peer, cache, name } = query;
     const at = next * ENTRY_WORDS;

@@ -59,6 +59,16 @@ test("hits and dead branches push no denial out of the recent verdicts, and are 
   expect(tallies.totals[KINDS.indexOf("saved")]).toBe(1000);
 });
 
+test("the recent verdicts sample a flood, and take the next query after it", () => {
+  const { tallies, time, see } = setUp();
+  const latest = () => tallies.recent[KINDS.indexOf("denied")].read(({ name }) => name.toString())[0];
+  for (let i = 1; i <= 1000; i++) see(`n${i}`);
+  expect(latest()).toBe("n128");
+  time[0] = 10;
+  see("later");
+  expect(latest()).toBe("later");
+});
+
 test("the timeline forgets what is older than its ring", () => {
   const { tallies, time, see } = setUp();
   for (time[0] of [0, 9000, 10_000, 3_600_000]) see("db-7");
