@@ -54,6 +54,11 @@ export function flavourOf({ dnssecOk, flags }: Query): number {
   return (dnssecOk ? WITH_DO : 0) | (flags & CD ? WITH_CD : 0);
 }
 
+/** An ExternalName is a service, whatever has become of its target. */
+function clusterFinding({ dangling, finding }: Fact): Finding {
+  return dangling ? "present" : finding;
+}
+
 export class Probes implements Evidence {
   relay = false;
   waiting = false;
@@ -106,9 +111,17 @@ export class Probes implements Evidence {
   }
 
   inCluster(name: Name): Finding {
-    const { router, hasher, loop } = this.parts;
+    const { router, hasher, loop, facts } = this.parts;
     const route = router.cluster;
     if (route === undefined) return "unknown";
+    this.key.aim(hasher, route.id, name, A, IN);
+    const fact = facts.find(this.key);
+    const settled = fact !== undefined && fact.expiresAt - loop.time[0] >= REFRESH_MS;
+    return settled ? clusterFinding(fact) : this.askCluster(name, route);
+  }
+
+  private askCluster(name: Name, route: Route): Finding {
+    const { hasher, loop } = this.parts;
     this.key.set(hasher, route.id, name, A, IN, 0, undefined);
     const fact = this.known(name);
     if (fact === undefined) {
@@ -121,8 +134,7 @@ export class Probes implements Evidence {
       fact.refreshing = true;
       this.probe(name, route);
     }
-    // An ExternalName is a service, whatever has become of its target.
-    return fact.dangling ? "present" : fact.finding;
+    return clusterFinding(fact);
   }
 
   outside(name: Name, type: number, patience: number): Finding {

@@ -10,11 +10,13 @@ import { firstRecord, skipRecord } from "../wire/reply.js";
 import type { Key } from "./key.js";
 
 const MAX_FACTS = 8192;
+const RECENT = 512;
 /** No fact outlives this, whatever its TTL. */
 export const MAX_FACT_MS = 30_000;
 
 export class Fact {
-  /** With the table's key, 62 bits of the question's hash. */
+  /** 62 bits of the question's hash. */
+  hash = 0;
   check = 0;
   finding: Finding = "unknown";
   /** Whether an absent name is an alias, and it is only its target that is missing. */
@@ -27,6 +29,8 @@ export class Fact {
 
 export class Facts {
   private readonly facts = new LRUCache<number, Fact>({ max: MAX_FACTS });
+  /** By hash, the facts last found. A walk asks for the same few at every step. */
+  private readonly recent = Array.from<Fact | undefined>({ length: RECENT });
   private readonly alias = new Packet(MAX_NAME);
 
   /** `time[0]` is the present. */
@@ -40,7 +44,9 @@ export class Facts {
   }
 
   find(key: Key): Fact | undefined {
-    const fact = this.facts.get(key.hash);
+    const slot = key.hash & (RECENT - 1);
+    let fact = this.recent[slot];
+    if (fact === undefined || fact.hash !== key.hash) fact = this.recent[slot] = this.facts.get(key.hash);
     return fact !== undefined && fact.check === key.check && fact.expiresAt > this.time[0] ? fact : undefined;
   }
 
@@ -49,6 +55,8 @@ export class Facts {
     const held = reply ? undefined : this.find(key);
     if (held) return held;
     const fact = this.facts.get(key.hash) ?? new Fact();
+    this.recent[key.hash & (RECENT - 1)] = fact;
+    fact.hash = key.hash;
     fact.check = key.check;
     fact.expiresAt = this.time[0] + Math.min(ms, MAX_FACT_MS);
     fact.refreshing = false;
