@@ -23,6 +23,10 @@ const REPLY_MASK = (1 << REPLY_BITS) - 1;
 const NEGATIVE = 1;
 const HIT = 2;
 
+const MOST_HINTS = 1 << 16;
+/** The hints are dropped each time that this share of the cache has been stored anew. */
+const HINTS_LAST = 1 / 16;
+
 /** What `find` says of an entry. The cache has one, which the next `find` fills anew. */
 export class Entry {
   chain = 0;
@@ -44,13 +48,20 @@ export class Cache {
   private readonly entries: LRUCache<number, number>;
   private readonly blocks: Blocks;
   private readonly entry = new Entry();
+  /**
+   * By hash, the chain of an entry that was lately moved to the safe end of `entries`, plus one. Until enough has been
+   * stored to bring it into danger, a hit goes straight there, and is spared lru-cache's map and list.
+   */
+  private readonly hints: Int32Array;
+  private turnover = 0;
 
   constructor(
     readonly limits: CacheLimits,
     private readonly loop: Loop,
   ) {
     this.blocks = new Blocks(Math.max(limits.bytes, chainBytes(0, 2 * REPLY_CAPACITY)));
-    this.entries = new LRUCache({ max: limits.entries, dispose: (chain) => this.release(chain) });
+    this.entries = new LRUCache({ max: limits.entries, dispose: (chain, hash) => this.release(chain, hash) });
+    this.hints = new Int32Array(Math.min(2 ** Math.ceil(Math.log2(limits.entries)), MOST_HINTS));
   }
 
   get size(): number {
@@ -59,12 +70,15 @@ export class Cache {
 
   /** Copies the key's reply to `out`, with the TTLs that it was stored with. It may have expired. */
   find(key: Key, out: Packet): Entry | undefined {
-    const chain = this.entries.get(key.hash);
-    if (chain === undefined) return undefined;
-    const { entry, blocks } = this;
+    const { entry, blocks, hints } = this;
     const { words } = blocks;
-    const sizes = words[chain + SIZES];
-    if (sizes >>> REPLY_BITS !== key.length || !blocks.read(chain, key, sizes & REPLY_MASK, out)) return undefined;
+    const hint = key.hash & (hints.length - 1);
+    let chain = hints[hint] - 1;
+    if (chain < 0 || !this.read(chain, key, out)) {
+      chain = this.entries.get(key.hash) ?? -1;
+      if (chain < 0 || !this.read(chain, key, out)) return undefined;
+      hints[hint] = chain + 1;
+    }
     entry.chain = chain;
     entry.storedAt = blocks.doubles[(chain + STORED_AT) >> 1];
     entry.ttl = words[chain + TTL];
@@ -90,7 +104,8 @@ export class Cache {
     if (words[state] >> 1 !== IN_DEMAND) return false;
     // The last tenth of its life, and at least a second, unless that is most of it.
     const life = 1000 * entry.ttl;
-    if (entry.storedAt + life - this.loop.time[0] > Math.min(Math.max(life / 10, 1000), life / 2)) return false;
+    const left = entry.storedAt + life - this.loop.time[0];
+    if (2 * left > life || (left > 1000 && 10 * left > life)) return false;
     words[state] += HIT;
     return true;
   }
@@ -101,6 +116,11 @@ export class Cache {
     entries.delete(key.hash);
     if (reply.ttl === 0) return;
     const size = chainBytes(key.length, reply.length);
+    this.turnover += Math.max(1 / limits.entries, size / limits.bytes);
+    if (this.turnover >= HINTS_LAST) {
+      this.turnover = 0;
+      this.hints.fill(0);
+    }
     while (entries.size > 0 && (entries.size >= limits.entries || this.bytes + size > limits.bytes)) entries.pop();
 
     const flags = reply.get16(FLAGS);
@@ -117,8 +137,14 @@ export class Cache {
     entries.set(key.hash, chain);
   }
 
-  private release(chain: number): void {
+  private read(chain: number, key: Key, out: Packet): boolean {
+    const sizes = this.blocks.words[chain + SIZES];
+    return sizes >>> REPLY_BITS === key.length && this.blocks.read(chain, key, sizes & REPLY_MASK, out);
+  }
+
+  private release(chain: number, hash: number): void {
     const { words } = this.blocks;
+    this.hints[hash & (this.hints.length - 1)] = 0;
     this.bytes -= chainBytes(words[chain + SIZES] >>> REPLY_BITS, words[chain + SIZES] & REPLY_MASK);
     if (words[chain + STATE] & NEGATIVE) this.negatives--;
     this.blocks.release(chain);

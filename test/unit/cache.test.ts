@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Cache } from "../../src/cache/cache.js";
+import { Facts } from "../../src/cache/facts.js";
 import { Key } from "../../src/cache/key.js";
 import { cacheLimits, resolveConfig } from "../../src/config/config.js";
 import { NOT_WALKED } from "../../src/firewall/evidence.js";
@@ -47,6 +48,43 @@ test("the entry used longest ago goes first", () => {
   cache.find(keyOf("a"), out);
   cache.store(keyOf("c"), replyOf(20, 1));
   expect(["a", "b", "c"].filter((name) => cache.find(keyOf(name), out))).toEqual(["a", "c"]);
+});
+
+test.each([
+  [256, 1 << 20],
+  [50_000, 256 * 128],
+])("an entry in steady use outlasts a flood, and no other does (%i entries, %i bytes)", (entries, bytes) => {
+  const cache = cacheOf(entries, bytes);
+  for (const name of ["steady", "once"]) cache.store(keyOf(name), replyOf(40, 1));
+  cache.find(keyOf("once"), out);
+  for (let i = 0; i < 2000; i++) {
+    cache.store(keyOf(`n${i}`), replyOf(40, 2));
+    if (i % 100 === 0) expect(cache.find(keyOf("steady"), out) && out.bytes[4]).toBe(1);
+  }
+  expect(cache.find(keyOf("once"), out)).toBeUndefined();
+});
+
+test("a reply that may not be kept ends one that has just been served", () => {
+  const cache = cacheOf(1000, 1 << 20);
+  cache.store(keyOf("a"), replyOf(20, 1));
+  expect(cache.find(keyOf("a"), out)).toBeDefined();
+  cache.store(keyOf("a"), Object.assign(replyOf(20, 2), { ttl: 0 }));
+  expect(cache.find(keyOf("a"), out)).toBeUndefined();
+});
+
+test("a fact is found by its question alone, as last learnt, and only for as long as it holds", () => {
+  const time = new Float64Array(1);
+  const facts = new Facts(hasher, time);
+  const key = new Key();
+  const find = (name) => (key.aim(hasher, 0, Name.of(name), 1, 1), facts.find(key)?.finding);
+  const names = Array.from({ length: 2000 }, (_, i) => `n${i}`);
+  const absent = new Packet(12).load(Uint8Array.of(0, 0, 0x81, 0x83, 0, 0, 0, 0, 0, 0, 0, 0));
+  for (const name of names) facts.learn(keyOf(name), undefined, 1000);
+  expect(new Set(names.map(find))).toEqual(new Set(["unknown"]));
+  facts.learn(keyOf("n7"), absent, 2000);
+  time[0] = 1500;
+  expect([...names, "other"].filter(find)).toEqual(["n7"]);
+  expect(find("n7")).toBe("absent");
 });
 
 test("two questions with one hash never get each other's reply", () => {
