@@ -34,8 +34,7 @@ export async function runService(service: Service): Promise<number> {
   // The old one is small and quick to collect. Left alone, V8 lets it fill up with the cache index's outgrown tables.
   setFlagsFromString("--heap-growing-percent=20");
   // A query passes through many small functions, more than V8 would compile as one.
-  setFlagsFromString("--max-inlined-bytecode-size-cumulative=6000");
-  setFlagsFromString("--max-inlined-bytecode-size-absolute=7000");
+  setFlagsFromString("--max-inlined-bytecode-size-cumulative=4600");
   // Its loops are short. A second copy of each would cost the compiler memory, and win nothing.
   setFlagsFromString("--no-turbo-loop-peeling");
   // A branch that V8 has not seen taken throws the compiled path away when it is. So it should watch from the first query.
