@@ -61,7 +61,7 @@ export class Cache {
   ) {
     this.blocks = new Blocks(Math.max(limits.bytes, chainBytes(0, 2 * REPLY_CAPACITY)));
     this.entries = new LRUCache({ max: limits.entries, dispose: (chain, hash) => this.release(chain, hash) });
-    this.hints = new Int32Array(Math.min(2 ** Math.ceil(Math.log2(limits.entries)), MOST_HINTS));
+    this.hints = new Int32Array(Math.min(2 ** Math.ceil(Math.log2(limits.entries + 1)), MOST_HINTS));
   }
 
   get size(): number {
@@ -70,15 +70,10 @@ export class Cache {
 
   /** Copies the key's reply to `out`, with the TTLs that it was stored with. It may have expired. */
   find(key: Key, out: Packet): Entry | undefined {
-    const { entry, blocks, hints } = this;
+    const chain = this.locate(key, out);
+    if (chain < 0) return undefined;
+    const { entry, blocks } = this;
     const { words } = blocks;
-    const hint = key.hash & (hints.length - 1);
-    let chain = hints[hint] - 1;
-    if (chain < 0 || !this.read(chain, key, out)) {
-      chain = this.entries.get(key.hash) ?? -1;
-      if (chain < 0 || !this.read(chain, key, out)) return undefined;
-      hints[hint] = chain + 1;
-    }
     entry.chain = chain;
     entry.storedAt = blocks.doubles[(chain + STORED_AT) >> 1];
     entry.ttl = words[chain + TTL];
@@ -137,6 +132,20 @@ export class Cache {
     entries.set(key.hash, chain);
   }
 
+  /** A hash has two hints, side by side. Returns the key's chain, or -1. */
+  private locate(key: Key, out: Packet): number {
+    const { hints } = this;
+    const first = key.hash & (hints.length - 1);
+    for (let way = 0; way < 2; way++) {
+      const hinted = hints[first ^ way] - 1;
+      if (hinted >= 0 && this.read(hinted, key, out)) return hinted;
+    }
+    const chain = this.entries.get(key.hash);
+    if (chain === undefined || !this.read(chain, key, out)) return -1;
+    hints[hints[first] === 0 ? first : first ^ 1] = chain + 1;
+    return chain;
+  }
+
   private read(chain: number, key: Key, out: Packet): boolean {
     const sizes = this.blocks.words[chain + SIZES];
     return sizes >>> REPLY_BITS === key.length && this.blocks.read(chain, key, sizes & REPLY_MASK, out);
@@ -144,7 +153,9 @@ export class Cache {
 
   private release(chain: number, hash: number): void {
     const { words } = this.blocks;
-    this.hints[hash & (this.hints.length - 1)] = 0;
+    const { hints } = this;
+    const first = hash & (hints.length - 1);
+    for (let way = 0; way < 2; way++) if (hints[first ^ way] === chain + 1) hints[first ^ way] = 0;
     this.bytes -= chainBytes(words[chain + SIZES] >>> REPLY_BITS, words[chain + SIZES] & REPLY_MASK);
     if (words[chain + STATE] & NEGATIVE) this.negatives--;
     this.blocks.release(chain);
