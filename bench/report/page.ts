@@ -44,14 +44,14 @@ const FAST_PATH = [
 
 const METHOD = [
   "## Method",
-  "```sh\napt-get install dnsperf gcc iproute2 dnsmasq-base unbound dnsdist   # and put coredns on PATH\nnpm run bench                                  # everything, in about 7 minutes\nnpm run bench -- --section udp --subject floor --subject dnsweir --out /tmp/bench\nnpm run bench -- --help\n```",
+  "```sh\napt-get install dnsperf gcc iproute2 dnsmasq-base unbound dnsdist   # and put coredns on PATH\nnpm run bench                                  # everything, in about 11 minutes\nnpm run bench -- --section udp --subject floor --subject dnsweir --out /tmp/bench\nnpm run bench -- --help\n```",
   bullets([
     `The run has its own network, mount and PID namespaces, with loopback alone, so no query can leave. It needs root or
       user namespaces. A peer that is not installed or does not start is skipped and named.`,
     `Each measurement has a new process, pinned to one core. dnsperf and a C program that plays both the upstream and cluster
       DNS run on the other cores. As cluster DNS, it answers as CoreDNS's kubernetes plugin does.`,
     `dnsperf keeps up to ${OUTSTANDING} queries outstanding on ${SOCKETS} sockets. After ${WARM_SECONDS} s of warm-up it runs
-      ${SLICES} slices of ${SLICE_SECONDS} s, both times the scale below. CPU time is user and system time of all threads and
+      ${SLICES} slices of ${SLICE_SECONDS} s, both times the scale below. The subjects of one table take turns at each slice, so that a machine whose speed drifts slows them all alike; short-lived answers expire between turns. CPU time is user and system time of all threads and
       children, from /proc, for each right reply; tables give the median slice and the range. It includes the kernel's work of
       delivering on loopback, and no network card's. Peak memory is the process's highest resident size.`,
     `Every reply's rcode is counted against what its load should give. During each warm-up a second client also reads

@@ -1,5 +1,5 @@
 // CPU time a query, for each subject under each load: one section for UDP and one for TCP.
-import { type Cost, measureCost, summarizeCost, writeScript } from "../cost.js";
+import { type Cost, scripted, takeTurns, writeScript } from "../cost.js";
 import { SOCKETS } from "../dnsperf.js";
 import { HIT_NAMES, LOADS, type LoadName, MIX } from "../loads.js";
 import { panel } from "../report/chart.js";
@@ -27,17 +27,14 @@ export function standing(rows: readonly CostRow[]): string {
   const peers = rows.filter(({ kind }) => kind === "peer").toSorted((a, b) => a.microseconds - b.microseconds);
   if (!own || peers.length === 0) return "";
   const [cheapest] = peers;
-  const overlap =
-    Math.min(...own.slices) <= Math.max(...cheapest.slices) && Math.min(...cheapest.slices) <= Math.max(...own.slices);
+  const won = own.slices.filter((microseconds, turn) => microseconds < cheapest.slices[turn]).length;
   const ahead = peers.filter(({ microseconds }) => microseconds <= own.microseconds).map(({ title }) => title);
   const place = ahead.length === 0 ? "less than every peer measured" : `more than ${list(ahead)}`;
-  const doubt = overlap
-    ? ` Its slices overlap those of ${cheapest.title}, so another run may order the two otherwise.`
-    : "";
-  return `dnsweir costs ${place}.${doubt}`;
+  return `dnsweir costs ${place}. It was below ${cheapest.title}, the cheapest peer, in ${won} of ${own.slices.length} turns.`;
 }
 
-function costTable(rows: CostRow[], floor: number | undefined): string {
+function costTable(rows: CostRow[]): string {
+  const floor = rows.find(({ kind }) => kind === "floor")?.microseconds;
   const own = rows.find(({ id }) => id === "dnsweir")?.microseconds;
   return table(
     ["Subject", "CPU µs", "Range", "To floor", "To dnsweir", "Queries/s", "Passed on", "Peak MiB", "Wrong", "Lost"],
@@ -63,19 +60,21 @@ function costSection(transport: Transport, introduction: string): Section<CostRo
     title,
     async measure(rig) {
       const rows: CostRow[] = [];
+      const hits = writeScript(rig, LOADS.hit, "hits");
       for (const load of LOAD_NAMES) {
         const script = writeScript(rig, LOADS[load]);
-        for (const subject of rig.subjects.filter(({ kind }) => kind !== "floor" || load === "hit")) {
-          const work = (): Promise<Cost> =>
-            rig.serving(subject, (server) => measureCost(rig, server, script, transport));
-          const costs = await rig.step(`${transport} ${load}, ${subject.title}`, work, summarizeCost);
-          rows.push(...costs.map((cost) => ({ ...named(subject), ...cost, load })));
-        }
+        const costs = await takeTurns(
+          rig,
+          rig.subjects.map((subject) => {
+            const label = `${transport} ${load}, ${subject.title}`;
+            return scripted(rig, label, subject, subject.kind === "floor" ? hits : script, transport);
+          }),
+        );
+        rows.push(...costs.flatMap((cost, index) => (cost ? [{ ...named(rig.subjects[index]), ...cost, load }] : [])));
       }
       return rows;
     },
     render(rows, draw) {
-      const floor = rows.find(({ kind }) => kind === "floor")?.microseconds;
       const under = (load: LoadName): CostRow[] => rows.filter((row) => row.load === load);
       const panels = LOAD_NAMES.map((load) =>
         panel(`${LOADS[load].title}: CPU µs a query`, under(load), (row) => row.microseconds),
@@ -86,7 +85,7 @@ function costSection(transport: Transport, introduction: string): Section<CostRo
         ...LOAD_NAMES.filter((load) => under(load).length > 0).flatMap((load) => [
           `### ${LOADS[load].title}, ${transport.toUpperCase()}`,
           paragraph(`${transport === "udp" ? MEANINGS[load] : ""} ${standing(under(load))}`),
-          costTable(under(load), floor),
+          costTable(under(load)),
         ]),
       ];
     },
@@ -95,7 +94,7 @@ function costSection(transport: Transport, introduction: string): Section<CostRo
 
 export const udp = costSection(
   "udp",
-  `Lower is better. "To floor" compares with the floor's hit. "Passed on" is the queries sent to the upstream or cluster
+  `Lower is better. The floor serves hits in every table. "Passed on" is the queries sent to the upstream or cluster
   DNS, as a share of those answered. Queries a second need not be a subject's limit: the load generator is often the slower side.`,
 );
 

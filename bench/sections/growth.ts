@@ -2,26 +2,26 @@
 import { type Tally, ask } from "../client.js";
 import {
   type Cost,
+  type Entrant,
   SLICES,
   SLICE_SECONDS,
   WARM_SECONDS,
   addUp,
-  measureCost,
-  summarizeCost,
-  timeSlices,
+  scripted,
+  takeTurns,
   writeScript,
 } from "../cost.js";
 import { LOADS, deniedBy, denyPatterns, hits } from "../loads.js";
 import type { Panel } from "../report/chart.js";
 import { fixed, paragraph, ratio, table } from "../report/text.js";
-import type { Rig } from "../rig.js";
+import type { Rig, Server } from "../rig.js";
 import type { Section } from "../section.js";
 import { dnsweir } from "../subjects.js";
 
 interface Dimension {
   title: string;
   sizes: number[];
-  measure(rig: Rig, size: number): Promise<Cost>;
+  entrant(rig: Rig, size: number, label: string): Entrant;
 }
 
 type GrowthRow = Cost & { dimension: string; size: number };
@@ -36,37 +36,50 @@ const DIMENSIONS: Dimension[] = [
   {
     title: "Cached names",
     sizes: [10_000, 100_000, 1_000_000],
-    measure(rig, size) {
+    entrant(rig, size, label) {
       const limits = { "cache-entries": size + SPARE_ENTRIES, "cache-bytes": size * BYTES_A_NAME };
-      const script = writeScript(rig, hits(size));
-      return rig.serving(dnsweir("names", "dnsweir", limits), (server) => measureCost(rig, server, script, "udp"));
+      const script = writeScript(rig, hits(size), `names-${size}`);
+      return scripted(rig, label, dnsweir("names", "dnsweir", limits), script, "udp");
     },
   },
   {
     title: "Clients",
     sizes: [10, 100, 1000],
-    measure: (rig, clients) =>
-      rig.serving(dnsweir("clients", "dnsweir"), async (server) => {
-        const drive = async (part: number, seconds: number): Promise<Tally & { seconds: number }> => ({
-          ...(await ask(server.address, LOADS.mix.questions(part), { clients, seconds })),
-          seconds,
-        });
+    entrant(rig, clients, label) {
+      const drive = async (
+        { address }: Server,
+        part: number,
+        seconds: number,
+      ): Promise<Tally & { seconds: number }> => ({
+        ...(await ask(address, LOADS.mix.questions(part), { clients, seconds })),
+        seconds,
+      });
+      return {
+        label,
+        subject: dnsweir("clients", "dnsweir"),
         // This client is slower than dnsperf, and takes longer to warm the server up.
-        const warm = await drive(SLICES, 2 * WARM_SECONDS * rig.scale);
-        return timeSlices(rig, server, warm, (slice) => drive(slice, SLICE_SECONDS * rig.scale));
-      }),
+        warm: (server) => drive(server, SLICES, 2 * WARM_SECONDS * rig.scale),
+        drive: (server, slice) => drive(server, slice, SLICE_SECONDS * rig.scale),
+      };
+    },
   },
   {
     title: "Patterns",
     sizes: [10, 100, 1000, 10_000],
-    measure(rig, size) {
+    entrant(rig, size, label) {
       const deny = denyPatterns(size);
-      const script = writeScript(rig, LOADS.hit);
-      return rig.serving(dnsweir("patterns", "dnsweir", { deny }), async (server) => {
-        const cost = await measureCost(rig, server, script, "udp");
-        const denials = await ask(server.address, deny.slice(-PATTERNS_CHECKED).map(deniedBy));
-        return { ...cost, ...addUp([cost, denials]) };
-      });
+      const entrant = scripted(
+        rig,
+        label,
+        dnsweir("patterns", "dnsweir", { deny }),
+        writeScript(rig, LOADS.hit),
+        "udp",
+      );
+      const covered = deny.slice(-PATTERNS_CHECKED).map(deniedBy);
+      return {
+        ...entrant,
+        warm: async (server) => addUp([await ask(server.address, covered), await entrant.warm(server)]),
+      };
     },
   },
 ];
@@ -78,11 +91,12 @@ export const growth: Section<GrowthRow> = {
     if (!rig.subjects.some(({ id }) => id === "dnsweir")) return [];
     const rows = [];
     for (const dimension of DIMENSIONS) {
-      for (const size of dimension.sizes) {
-        const label = `growth, ${fixed(size)} ${dimension.title.toLowerCase()}`;
-        const costs = await rig.step(label, () => dimension.measure(rig, size), summarizeCost);
-        rows.push(...costs.map((cost) => ({ ...cost, dimension: dimension.title, size })));
-      }
+      const { title, sizes } = dimension;
+      const entrants = sizes.map((size) =>
+        dimension.entrant(rig, size, `growth, ${fixed(size)} ${title.toLowerCase()}`),
+      );
+      const costs = await takeTurns(rig, entrants);
+      rows.push(...costs.flatMap((cost, index) => (cost ? [{ ...cost, dimension: title, size: sizes[index] }] : [])));
     }
     return rows;
   },
@@ -101,7 +115,7 @@ export const growth: Section<GrowthRow> = {
         \`--cache-entries\` and \`--cache-bytes\` raised to fit. Clients: the mix, with each lookup from the next of so many
         source addresses. dnsperf has only one, so the benchmark's own client sends these and reads every reply in full; it is
         slower, so compare these rows only with each other. Patterns: hits that pass so many \`--deny\` patterns (exact
-        names, suffixes, prefixes, substrings and some with two wildcards), after which names that they cover must be denied.`),
+        names, suffixes, prefixes, substrings and some with two wildcards), while names that they cover must be denied.`),
       draw("growth", "CPU time a query as names, clients and patterns grow", [panels]),
       table(
         ["What grows", "To", "CPU µs", "To the smallest", "Passed on", "Peak MiB", "Wrong", "Lost"],

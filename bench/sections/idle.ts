@@ -12,7 +12,8 @@ interface Idle extends Named {
 }
 
 const STARTS = 5;
-const SETTLE_SECONDS = 1;
+/** V8 tidies its heap once, 8 s after the start. */
+const SETTLE_SECONDS = 10;
 const IDLE_SECONDS = 6;
 
 export const idle: Section<Idle> = {
@@ -55,7 +56,7 @@ export const idle: Section<Idle> = {
   },
   render: (rows, _draw, scale) => [
     paragraph(`The time from launch to the first right answer, which needs the upstream, is the median of ${STARTS} starts on
-      one core. The last one is then left alone: its CPU time is taken over ${fixed(IDLE_SECONDS * scale, 1)} s, and its
+      one core. The last one is then left alone: after ${fixed(SETTLE_SECONDS * scale, 1)} s its CPU time is taken over ${fixed(IDLE_SECONDS * scale, 1)} s, and its
       resident memory at the end.`),
     table(
       ["Subject", "First answer, ms", "Idle MiB", "Idle CPU, % of a core"],

@@ -14,9 +14,11 @@ function row(title: string, microseconds: number): CostRow {
 
 test("the page's verdict follows the figures", () => {
   const peers = [row("floor", 4), row("Slow", 50), row("Quick", 10)];
-  expect(standing([...peers, row("dnsweir", 5)])).toBe("dnsweir costs less than every peer measured.");
-  expect(standing([...peers, row("dnsweir", 60)])).toBe("dnsweir costs more than Quick and Slow.");
-  expect(standing([...peers, row("dnsweir", 9)])).toContain("overlap those of Quick");
+  expect(standing([...peers, row("dnsweir", 5)])).toMatch(/^dnsweir costs less than every peer measured\..* 2 of 2/);
+  expect(standing([...peers, row("dnsweir", 60)])).toMatch(/^dnsweir costs more than Quick and Slow\..* 0 of 2/);
+  expect(standing([...peers, { ...row("dnsweir", 9), slices: [9.5, 8.5] }])).toContain(
+    "below Quick, the cheapest peer, in 1 of 2 turns",
+  );
   expect(standing([row("dnsweir", 5)])).toBe("");
 });
 
