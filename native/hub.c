@@ -163,8 +163,9 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
   socket_t *socket = (socket_t *)poll;
   // libuv stops watching a socket that has an error to report, as one has after an ICMP message.
   bool watched = status >= 0;
-  // A listener is read until it is empty: queries that came during a batch then cost no turn of the event loop.
-  int enough = socket->connected ? BATCH : 1;
+  // A listener is read again after a batch: queries that came meanwhile then cost no turn of the event loop. After a
+  // lone query there seldom are any.
+  int enough = socket->connected ? BATCH : 2;
   for (int turn = 0, count = BATCH; turn < BATCHES_A_TURN && count >= enough && !socket->closed; turn++) {
     count = read_batch(socket->hub, socket->fd);
     // The kernel calls on a socket's watchers for every datagram that comes or goes.
