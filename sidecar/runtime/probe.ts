@@ -10,7 +10,8 @@ const RETRY_MS = 20;
 export async function awaitListener(endpoint: Endpoint, waitMs: number): Promise<boolean> {
   const signal = AbortSignal.timeout(waitMs);
   while (!signal.aborted) {
-    const socket = connect(endpoint);
+    // At the deadline `once` takes its own listener away, and a refusal may still be on its way.
+    const socket = connect(endpoint).on("error", () => {});
     try {
       await once(socket, "connect", { signal });
       return true;

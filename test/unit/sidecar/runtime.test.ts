@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } fr
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { afterAll, expect, test } from "vitest";
 import { awaitListener } from "../../../sidecar/runtime/probe.js";
 import { appResolvConf, clusterDomainOf, shareFile } from "../../../sidecar/runtime/resolv-conf.js";
@@ -47,13 +48,27 @@ test("a missing volume is named", () => {
   expect(() => shareFile(join(folder, "none/file"), "")).toThrow("Mount an emptyDir");
 });
 
-test("the probe fails while nothing listens, and waits for what starts late", async () => {
+async function closedServer() {
   const server = createServer((socket) => socket.destroy());
   await once(server.listen(0, "127.0.0.1"), "listening");
   const endpoint = { host: "127.0.0.1", port: server.address().port };
   await once(server.close(), "close");
+  return { server, endpoint };
+}
+
+test("the probe fails while nothing listens, and waits for what starts late", async () => {
+  const { server, endpoint } = await closedServer();
   expect(await awaitListener(endpoint, 50)).toBe(false);
   setTimeout(() => server.listen(endpoint), 50);
   expect(await awaitListener(endpoint, 20_000)).toBe(true);
   server.close();
+});
+
+test("a refusal that comes after the probe's deadline is no uncaught error", async () => {
+  const { endpoint } = await closedServer();
+  // Timers run right after immediates, so a deadline that passes here is seen before the refusal.
+  await setImmediate();
+  const result = awaitListener(endpoint, 1);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+  expect(await result).toBe(false);
 });
