@@ -12,6 +12,11 @@ import { SILENT } from "../../dist/src/telemetry/logger.js";
 import { Name } from "../../dist/src/wire/name.js";
 import { Packet } from "../../dist/src/wire/packet.js";
 
+/** Node itself makes one empty object at each turn of its event loop. A batch is at most one turn. */
+const NODE_BYTES_A_TURN = 56;
+/** For the promise and the statistics of the measurement itself, and for code that V8 compiles late. */
+const SLACK = 64 << 10;
+
 const hex = (text) => Buffer.from(text, "hex");
 const queriesFor = (suffixes) =>
   Array.from({ length: 100 }, (_, i) => {
@@ -102,11 +107,22 @@ async function measure(serve, count) {
 }
 
 /** V8 may compile again at any time, which takes heap once. A path that allocates would do so in every round. */
-async function settled(serve, count, isClean) {
+async function settled(serve, count, allowance) {
   for (let round = 1; ; round++) {
     const result = await measure(serve, count);
-    if (round === 5 || (result.collections === 0 && isClean(result))) return result;
+    const excess = Math.max(0, result.grown - (await allowance(result)));
+    if (round === 5 || (result.collections === 0 && excess === 0)) return { ...result, excess };
   }
+}
+
+/** What the measurement takes with no query. It is the least of a few, since compiling may swell one. */
+async function emptyMeasurement() {
+  const sizes = [];
+  while (sizes.length < 3) {
+    const { grown, collections } = await measure(throughPipeline, 0);
+    if (collections === 0) sizes.push(grown);
+  }
+  return Math.min(...sizes);
 }
 
 const results = {};
@@ -114,14 +130,9 @@ for (const name of Object.keys(LOADS)) {
   load = LOADS[name];
   // Until V8 has compiled the path, its interpreter boxes numbers, and compiling takes heap as well.
   for (let round = 0; round < 4; round++) await measure(throughSockets, 30_000);
-  const sockets = await settled(throughSockets, 50_000, ({ grown, batches }) => grown < 100 * batches);
+  const sockets = await settled(throughSockets, 50_000, ({ batches }) => batches * NODE_BYTES_A_TURN + SLACK);
   for (let round = 0; round < 5; round++) await measure(throughPipeline, 50_000);
-  const none = await measure(throughPipeline, 0);
-  results[name] = {
-    none,
-    million: await settled(throughPipeline, 1_000_000, ({ grown }) => grown === none.grown),
-    sockets,
-  };
+  results[name] = { sockets, million: await settled(throughPipeline, 1_000_000, emptyMeasurement) };
 }
 console.log(JSON.stringify(results));
 upstream.close();
