@@ -12,10 +12,8 @@ import { SILENT } from "../../dist/src/telemetry/logger.js";
 import { Name } from "../../dist/src/wire/name.js";
 import { Packet } from "../../dist/src/wire/packet.js";
 
-/** Node itself makes one empty object at each turn of its event loop. A batch is at most one turn. */
-const NODE_BYTES_A_TURN = 56;
-/** For the promise and the statistics of the measurement itself, and for code that V8 compiles late. */
-const SLACK = 64 << 10;
+// The test's bounds, so that a round is repeated whenever it would fail them.
+const [bytesATurn, slack] = process.argv.slice(2).map(Number);
 
 const hex = (text) => Buffer.from(text, "hex");
 const queriesFor = (suffixes) =>
@@ -107,11 +105,10 @@ async function measure(serve, count) {
 }
 
 /** V8 may compile again at any time, which takes heap once. A path that allocates would do so in every round. */
-async function settled(serve, count, allowance) {
+async function settled(serve, count, isClean) {
   for (let round = 1; ; round++) {
     const result = await measure(serve, count);
-    const excess = Math.max(0, result.grown - (await allowance(result)));
-    if (round === 5 || (result.collections === 0 && excess === 0)) return { ...result, excess };
+    if (round === 5 || (result.collections === 0 && isClean(result))) return result;
   }
 }
 
@@ -122,7 +119,7 @@ async function emptyMeasurement() {
     const { grown, collections } = await measure(throughPipeline, 0);
     if (collections === 0) sizes.push(grown);
   }
-  return Math.min(...sizes);
+  return { grown: Math.min(...sizes) };
 }
 
 const results = {};
@@ -130,9 +127,14 @@ for (const name of Object.keys(LOADS)) {
   load = LOADS[name];
   // Until V8 has compiled the path, its interpreter boxes numbers, and compiling takes heap as well.
   for (let round = 0; round < 4; round++) await measure(throughSockets, 30_000);
-  const sockets = await settled(throughSockets, 50_000, ({ batches }) => batches * NODE_BYTES_A_TURN + SLACK);
+  const sockets = await settled(throughSockets, 50_000, ({ grown, batches }) => grown < batches * bytesATurn + slack);
   for (let round = 0; round < 5; round++) await measure(throughPipeline, 50_000);
-  results[name] = { sockets, million: await settled(throughPipeline, 1_000_000, emptyMeasurement) };
+  const none = await emptyMeasurement();
+  results[name] = {
+    none,
+    million: await settled(throughPipeline, 1_000_000, ({ grown }) => grown === none.grown),
+    sockets,
+  };
 }
 console.log(JSON.stringify(results));
 upstream.close();
