@@ -42,7 +42,7 @@ const FLAGS: FlagTable = {
   subject: { value: "NAME", repeatable: true, help: `Measure only these: ${idsOf(SUBJECTS).join(", ")}` },
   scale: {
     value: "FACTOR",
-    help: `Multiply every duration, by ${SCALES.join(" to ")} (default: 1, about 11 minutes in all)`,
+    help: `Multiply every duration, by ${SCALES.join(" to ")} (default: 1, about 10 minutes in all)`,
   },
   out: { value: "FOLDER", help: "Where the page, the charts and results/ go (default: docs, and bench/results)" },
   "page-only": { help: "Measure nothing, and write the page from the results that are kept" },

@@ -44,7 +44,7 @@ const FAST_PATH = [
 
 const METHOD = [
   "## Method",
-  "```sh\napt-get install dnsperf gcc iproute2 dnsmasq-base unbound dnsdist   # and put coredns on PATH\nnpm run bench                                  # everything, in about 11 minutes\nnpm run bench -- --section udp --subject floor --subject dnsweir --out /tmp/bench\nnpm run bench -- --help\n```",
+  "```sh\napt-get install dnsperf gcc iproute2 dnsmasq-base unbound dnsdist   # and put coredns on PATH\nnpm run bench                                  # everything, in about 10 minutes\nnpm run bench -- --section udp --subject floor --subject dnsweir --out /tmp/bench\nnpm run bench -- --help\n```",
   bullets([
     `The run has its own network, mount and PID namespaces, with loopback alone, so no query can leave. It needs root or
       user namespaces. A peer that is not installed or does not start is skipped and named.`,
