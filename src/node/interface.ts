@@ -3,6 +3,7 @@ import { createSocket } from "node:dgram";
 import { isIPv6 } from "node:net";
 import { codeOf } from "../errors.js";
 import { ProgramError, runProgram } from "./programs.js";
+import { moveSource, removeSourceRoute, restoreSource } from "./source.js";
 
 /** NodeLocal's name, which network plugins know to pass over when they look for the node's own address. */
 export const DEFAULT_INTERFACE = "nodelocaldns";
@@ -62,7 +63,11 @@ export async function addAddresses(name: string, hosts: readonly string[]): Prom
   const changes: string[] = [];
   let link = await findLink(name);
   for (const host of hosts) {
-    if (holds(link, host) || (await holderOf(host))) continue;
+    const holder = holds(link, host) ? name : await holderOf(host);
+    if (holder !== undefined) {
+      await restoreSource(host, holder);
+      continue;
+    }
     link ??= await makeLink(name);
     if (!link) throw new ProgramError(`ip link add ${name}`, "the link vanished as soon as it was made");
     // On another's link, `scope host` keeps the address from being chosen as a source, and marks it as ours.
@@ -79,29 +84,58 @@ export async function addAddresses(name: string, hosts: readonly string[]): Prom
 }
 
 /**
- * Removes the addresses that are not `inUse`, and our link once it is empty. On a link that is not ours, only
- * addresses that are `known` and bear our mark are touched. Resolves to what it changed.
+ * The links that may hold our addresses, each with those that are not `inUse`, and whether it has no others. On a link
+ * that is not ours, only addresses that are `known` and bear our mark count.
  */
+async function findUnused(
+  name: string,
+  known: ReadonlySet<string>,
+  inUse: ReadonlySet<string>,
+): Promise<{ link: Link; hosts: string[]; keepsNone: boolean }[]> {
+  const links = await Promise.all([...new Set([name, "lo"])].map(findLink));
+  return links.flatMap((link) => {
+    if (!link) return [];
+    const hosts: string[] = [];
+    let keepsNone = true;
+    for (const { local, prefixlen, scope, nodad } of link.addr_info) {
+      if (!local || (isIPv6(local) && scope === "link" && !nodad)) continue;
+      const single = `${local}/${prefixlen}` === prefixOf(local);
+      const marked = known.has(local) && (isIPv6(local) ? nodad : scope === "host");
+      if (single && !inUse.has(local) && (isOurs(link) || marked)) hosts.push(local);
+      else keepsNone = false;
+    }
+    return { link, hosts, keepsNone };
+  });
+}
+
+/** Keeps the host's new sockets off the addresses that `removeAddresses` would remove. Resolves to what it changed. */
+export async function drainAddresses(
+  name: string,
+  known: ReadonlySet<string>,
+  inUse: ReadonlySet<string>,
+): Promise<string[]> {
+  const changes: string[] = [];
+  for (const { link, hosts } of await findUnused(name, known, inUse)) {
+    for (const host of hosts) changes.push(...(await moveSource(host, link.ifname)));
+  }
+  return changes;
+}
+
+/** Removes our addresses that are not `inUse`, and our link once it is empty. Resolves to what it changed. */
 export async function removeAddresses(
   name: string,
   known: ReadonlySet<string>,
   inUse: ReadonlySet<string>,
 ): Promise<string[]> {
   const changes: string[] = [];
-  for (const device of new Set([name, "lo"])) {
-    const link = await findLink(device);
-    if (!link) continue;
-    let kept = 0;
-    for (const { local, prefixlen, scope, nodad } of link.addr_info) {
-      if (!local || (isIPv6(local) && scope === "link" && !nodad)) continue;
-      const single = `${local}/${prefixlen}` === prefixOf(local);
-      const marked = known.has(local) && (isIPv6(local) ? nodad : scope === "host");
-      if (single && !inUse.has(local) && (isOurs(link) || marked)) {
-        await ip("address", "delete", prefixOf(local), "dev", device);
-        changes.push(`removed ${local} from ${device}`);
-      } else kept++;
+  for (const { link, hosts, keepsNone } of await findUnused(name, known, inUse)) {
+    const device = link.ifname;
+    for (const host of hosts) {
+      await ip("address", "delete", prefixOf(host), "dev", device);
+      await removeSourceRoute(host, device);
+      changes.push(`removed ${host} from ${device}`);
     }
-    if (kept === 0 && isOurs(link)) {
+    if (keepsNone && isOurs(link)) {
       await ip("link", "delete", "dev", device);
       changes.push(`removed the link ${device}`);
     }

@@ -2,11 +2,12 @@
 //
 // Every change is made under the node's lock and aims at one state: what this instance needs, plus whatever is
 // already there that another instance claims. So two instances agree, and the last to leave finds nothing to keep.
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../errors.js";
 import { type Endpoint, endpointText } from "../net/address.js";
 import type { Logger } from "../telemetry/logger.js";
 import { BACKENDS, type RuleChoice, chooseBackend } from "./backends.js";
-import { addAddresses, holderOf, isMissing, removeAddresses } from "./interface.js";
+import { addAddresses, drainAddresses, holderOf, isMissing, removeAddresses } from "./interface.js";
 import { type Claim, Claims, dnsListeners, withNodeLock } from "./peers.js";
 import { type Adopt, type Backend, type Fallback, isLockError } from "./rules.js";
 
@@ -29,6 +30,8 @@ const WATCH_MS = 500;
 /** Every so many syncs also look for leftovers: other back ends' rules, and addresses that nobody uses. */
 const SYNCS_PER_SWEEP = 6;
 const RETRY_MS = 2000;
+/** For CoreDNS to answer the host's queries that were sent from an address that is about to go. */
+const DRAIN_MS = 1000;
 
 const WEAK_FALLBACKS: Record<Fallback, string | undefined> = {
   all: undefined,
@@ -63,8 +66,12 @@ async function sweep(
   }
   if (errors.length > 0) throw errors[0];
   if (settings.interface !== undefined) {
-    const inUse = new Set([...claims.map(({ endpoint }) => endpoint.host), ...(await dnsListeners())]);
-    changes.push(...(await removeAddresses(settings.interface, known, inUse)));
+    // Asked twice, since NodeLocal takes no lock, and may start to listen during the wait.
+    const inUse = async (): Promise<Set<string>> =>
+      new Set([...claims.map(({ endpoint }) => endpoint.host), ...(await dnsListeners())]);
+    const drained = await drainAddresses(settings.interface, known, await inUse());
+    if (drained.length > 0) await sleep(DRAIN_MS);
+    changes.push(...drained, ...(await removeAddresses(settings.interface, known, await inUse())));
   }
   return changes;
 }
@@ -138,8 +145,12 @@ export class NodeNetwork {
     if (!wasServing || !backend || !settings.teardown) return;
     await this.change("stopped capturing", async () => {
       if ((await this.claims.ofOthers()).length > 0) return [];
+      // First, so that no query goes to CoreDNS from an address of ours, and leaving need not wait for any.
+      const own = new Set(hostsOf(settings.endpoints));
+      const drained = settings.interface === undefined ? [] : await drainAddresses(settings.interface, own, new Set());
       const snapshot = await backend.read(settings.endpoints);
-      return (await snapshot.apply({ endpoints: snapshot.endpoints, capture: false }, () => false)).changes;
+      const { changes } = await snapshot.apply({ endpoints: snapshot.endpoints, capture: false }, () => false);
+      return [...drained, ...changes];
     }).catch((error: unknown) => this.log.warn({ error: messageOf(error) }, "could not stop capturing before closing"));
   }
 

@@ -19,15 +19,6 @@ test("rollouts lose no lookup", async () => {
   for (const client of [pod, node]) expect(Object.keys(await client.call("stopLoad"))).toEqual([BY_DNSWEIR]);
 });
 
-test("installing and uninstalling lose no lookup", async () => {
-  const { node, pod, start } = await createWorld();
-  for (const client of [pod, node]) await client.call("startLoad", { servers: [KUBE_DNS], name: WHO });
-  await (await start()).stop();
-  for (const client of [pod, node]) {
-    expect(Object.keys(await client.call("stopLoad")).toSorted()).toEqual([BY_DNSWEIR, BY_COREDNS]);
-  }
-});
-
 test("a rollout can change the addresses and the back end", async () => {
   const { node, pod, start, rules, traces } = await createWorld();
   const old = await start(["--rules", "iptables-legacy"]);

@@ -39,16 +39,22 @@ function ask({ server, name, tcp, fromPort }) {
 }
 
 let load;
+let delayMs = 0;
 
 const commands = {
   ask,
+  /** From now on, each UDP answer takes this long. */
+  slowDown({ ms }) {
+    delayMs = ms;
+  },
   /** Answers every A query with `address`. */
   async serve({ hosts, address }) {
     for (const host of hosts) {
       const udp = createSocket(isIPv6(host) ? "udp6" : "udp4");
-      udp.on("message", (bytes, from) =>
-        udp.send(packet.encode(answer(packet.decode(bytes), address)), from.port, from.address),
-      );
+      udp.on("message", async (bytes, from) => {
+        if (delayMs > 0) await sleep(delayMs);
+        udp.send(packet.encode(answer(packet.decode(bytes), address)), from.port, from.address);
+      });
       await new Promise((resolve) => udp.bind(53, host, resolve));
       const tcp = createServer((socket) => {
         let held = Buffer.alloc(0);

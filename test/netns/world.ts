@@ -133,7 +133,9 @@ export async function createWorld() {
   /** Whatever a node cache has left on the node. */
   const traces = () => [
     ...rules().filter((line) => /dnsweir|nodelocal|notrack/i.test(line)),
-    ...(node.sh("ip -oneline link; ip -oneline address").match(/nodelocaldns|169\.254\S+|10\.96\S+|fd00:96\S+/g) ?? []),
+    ...(node
+      .sh("ip -oneline link; ip -oneline address; ip route show table all type local")
+      .match(/nodelocaldns|169\.254\S+|10\.96\S+|fd00:96\S+/g) ?? []),
   ];
 
   /** A folder to put first on PATH, with a `program` that runs `script` before the real one. */
@@ -143,7 +145,7 @@ export async function createWorld() {
     return { PATH: `${folder}:${process.env.PATH}` };
   }
 
-  return { node, pod, folder, launch, start, rules, traces, wrapProgram };
+  return { node, pod, coredns, folder, launch, start, rules, traces, wrapProgram };
 }
 
 /** The commands that leave a node as a killed NodeLocal DNSCache does. */
