@@ -2,7 +2,8 @@
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
 import { type Endpoint, endpointText, parseEndpoint } from "../net/address.js";
-import { type Directive, errorAt, placeText } from "./corefile.js";
+import { type Directive, errorAt, placeText, unsupported } from "./corefile.js";
+import { checkTuning } from "./tuning.js";
 import { ROOT, canonicalHost, count, domain, duration, parseListenAddress, zones } from "./values.js";
 
 export interface Forward {
@@ -63,10 +64,6 @@ const TLS_PORT = 853;
 /** Stands in for the address when `migrate` does not know it. */
 export const CLUSTER_DNS_VARIABLE = "__PILLAR__CLUSTER__DNS__";
 
-export function unsupported(at: Directive, cure: string): Error {
-  return errorAt(at, `dnsweir cannot honour "${[at.name, ...at.args].join(" ")}". ${cure}`);
-}
-
 function readTargets(at: Directive, forward: Forward, tcp: boolean, tlsName: string | undefined): void {
   for (const target of at.args.slice(1)) {
     const [, scheme = "dns", address] = /^(?:(\w+):\/\/)?(.*)$/s.exec(target)!;
@@ -123,7 +120,7 @@ function readForward(at: Directive, reading: Reading): Forward {
       case "max_fails":
       case "health_check":
       case "expire":
-        reading.note(option, `${option.name}: dnsweir checks its upstreams and keeps connections on its own schedule.`);
+        reading.note(option, checkTuning(option, option.name));
         break;
       default:
         throw unsupported(option, "Remove it, or forward this zone to CoreDNS and set it there.");
@@ -169,7 +166,7 @@ function readCache(at: Directive, reading: Reading): Cache {
         cache.disabled[first].push(...(rest.length > 0 ? rest.flatMap((text) => zones(option, text)) : [ROOT]));
         break;
       case "servfail":
-        reading.note(option, "servfail: dnsweir holds on to failures by its own rule.");
+        reading.note(option, checkTuning(option, option.name));
         break;
       default:
         throw unsupported(option, "Remove it.");
@@ -286,10 +283,7 @@ export function readBlock(at: Directive, reading: Reading): Block {
         allowOnly("consolidate", "stacktrace");
         break;
       case "bufsize":
-        reading.note(
-          line,
-          "bufsize: dnsweir offers its upstreams 1232 bytes, and a client what it asks for up to that.",
-        );
+        reading.note(line, checkTuning(line, line.name));
         break;
       default:
         throw unsupported(line, "Remove it, or move it to CoreDNS and forward this zone there.");

@@ -44,6 +44,10 @@ export function errorAt(place: Place, message: string): DnsweirError {
   return configError(`${place.file}${place.line === undefined ? "" : `, line ${place.line}`}: ${message}`);
 }
 
+export function unsupported(at: Directive, cure: string): Error {
+  return errorAt(at, `dnsweir cannot honour "${[at.name, ...at.args].join(" ")}". ${cure}`);
+}
+
 function* tokenize(text: string, file: string, env: NodeJS.ProcessEnv): Generator<Token> {
   const expand = (word: string): string =>
     word.replaceAll(/\{\$([^{}]+)\}|\{%([^{}%]+)%\}/g, (_, unix?: string, dos?: string) => env[unix ?? dos!] ?? "");

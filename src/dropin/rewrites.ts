@@ -1,6 +1,6 @@
 // The Corefile's `rewrite` of names. dnsweir always gives the answer under the name that was asked.
-import { type Block, type Reading, unsupported } from "./block.js";
-import { type Directive, errorAt } from "./corefile.js";
+import { type Block, type Reading } from "./block.js";
+import { type Directive, errorAt, unsupported } from "./corefile.js";
 import { type Layout, forwardIn, sameServers } from "./layout.js";
 import { ROOT, domain, isWithin } from "./values.js";
 

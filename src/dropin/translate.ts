@@ -1,8 +1,8 @@
 // From a Corefile's server blocks to the native settings that do the same.
 import type { Options } from "../config/options.js";
 import { type Endpoint, endpointText, isWildcard } from "../net/address.js";
-import { type Block, type Forward, type Reading, readBlock, unsupported } from "./block.js";
-import { type Directive, type Source, errorAt, placeText } from "./corefile.js";
+import { type Block, type Forward, type Reading, readBlock } from "./block.js";
+import { type Directive, type Source, errorAt, placeText, unsupported } from "./corefile.js";
 import { Layout, cacheIn, changesAt, parentsFirst, sameServers } from "./layout.js";
 import { LocalAnswers } from "./local-answers.js";
 import { REVERSE_ZONES, ROOT, isReverse, isWithin } from "./values.js";

@@ -196,6 +196,14 @@ test.each([
   "forward a.example 10.0.0.1 { next NXDOMAIN }",
   "cache { success 100 300 60 }",
   "cache { keepttl }",
+  "forward a.example 10.0.0.1 { max_fails 0 }",
+  "forward a.example 10.0.0.1 { max_fails }",
+  "forward a.example 10.0.0.1 { health_check 5s }",
+  "forward a.example 10.0.0.1 { health_check 0.5s domain a.example }",
+  "forward a.example 10.0.0.1 { expire 1s }",
+  "cache { servfail 30s }",
+  "bufsize 1231",
+  "bufsize big",
   "bind __PILLAR__NODE__IP__",
   "hosts { 192.0.2.1 *.example; fallthrough }",
   "import nothing",
@@ -217,9 +225,18 @@ test.each([
   expect(() => translate(text)).toThrow(reason);
 });
 
-test("what is done another way is noted with its line", () => {
-  const { notes } = translate(inRoot("forward a.example 10.0.0.1 { max_fails 3 }"));
-  expect(notes).toEqual([expect.stringContaining(`Corefile:${ROOT_LINE + 1}: max_fails`)]);
+test.each([
+  ["max_fails", "forward a.example 10.0.0.1 { max_fails 2 }"],
+  ["health_check", "forward a.example 10.0.0.1 { health_check 500ms }"],
+  ["expire", "forward a.example 10.0.0.1 { expire 10s }"],
+  ["servfail", "cache { servfail 0 }"],
+  ["servfail", "cache { servfail 5s }"],
+  ["bufsize", "bufsize"],
+  ["bufsize", "bufsize 1232"],
+  ["bufsize", "bufsize 4096"],
+])("%s passes with a note where it asks for nothing more: %s", (name, line) => {
+  const { notes } = translate(`. {\n${line}\nforward . 10.0.0.2\n}`);
+  expect(notes).toEqual([expect.stringContaining(`Corefile:2: ${name}: dnsweir `)]);
 });
 
 test("snippets, imported files, comments and Windows line ends", () => {
