@@ -83,15 +83,19 @@ export async function addAddresses(name: string, hosts: readonly string[]): Prom
   return changes;
 }
 
-/**
- * The links that may hold our addresses, each with those that are not `inUse`, and whether it has no others. On a link
- * that is not ours, only addresses that are `known` and bear our mark count.
- */
-async function findUnused(
+/** A link that may hold our addresses, those of them that can go, and whether it has no others. */
+interface Unused {
+  link: Link;
+  hosts: string[];
+  keepsNone: boolean;
+}
+
+/** Our addresses that are not `inUse`. On a link that is not ours, only those that are `known` and bear our mark count. */
+export async function findUnused(
   name: string,
   known: ReadonlySet<string>,
   inUse: ReadonlySet<string>,
-): Promise<{ link: Link; hosts: string[]; keepsNone: boolean }[]> {
+): Promise<Unused[]> {
   const links = await Promise.all([...new Set([name, "lo"])].map(findLink));
   return links.flatMap((link) => {
     if (!link) return [];
@@ -108,27 +112,19 @@ async function findUnused(
   });
 }
 
-/** Keeps the host's new sockets off the addresses that `removeAddresses` would remove. Resolves to what it changed. */
-export async function drainAddresses(
-  name: string,
-  known: ReadonlySet<string>,
-  inUse: ReadonlySet<string>,
-): Promise<string[]> {
+/** Keeps the host's new sockets off the addresses. Resolves to what it changed. */
+export async function drainAddresses(unused: readonly Unused[]): Promise<string[]> {
   const changes: string[] = [];
-  for (const { link, hosts } of await findUnused(name, known, inUse)) {
+  for (const { link, hosts } of unused) {
     for (const host of hosts) changes.push(...(await moveSource(host, link.ifname)));
   }
   return changes;
 }
 
-/** Removes our addresses that are not `inUse`, and our link once it is empty. Resolves to what it changed. */
-export async function removeAddresses(
-  name: string,
-  known: ReadonlySet<string>,
-  inUse: ReadonlySet<string>,
-): Promise<string[]> {
+/** Removes the addresses, and our link once it is empty. Resolves to what it changed. */
+export async function removeAddresses(unused: readonly Unused[]): Promise<string[]> {
   const changes: string[] = [];
-  for (const { link, hosts, keepsNone } of await findUnused(name, known, inUse)) {
+  for (const { link, hosts, keepsNone } of unused) {
     const device = link.ifname;
     for (const host of hosts) {
       await ip("address", "delete", prefixOf(host), "dev", device);

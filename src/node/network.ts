@@ -7,7 +7,7 @@ import { messageOf } from "../errors.js";
 import { type Endpoint, endpointText } from "../net/address.js";
 import type { Logger } from "../telemetry/logger.js";
 import { BACKENDS, type RuleChoice, chooseBackend } from "./backends.js";
-import { addAddresses, drainAddresses, holderOf, isMissing, removeAddresses } from "./interface.js";
+import { addAddresses, drainAddresses, findUnused, holderOf, isMissing, removeAddresses } from "./interface.js";
 import { type Claim, Claims, dnsListeners, withNodeLock } from "./peers.js";
 import { type Adopt, type Backend, type Fallback, isLockError } from "./rules.js";
 
@@ -65,15 +65,17 @@ async function sweep(
     );
   }
   if (errors.length > 0) throw errors[0];
-  if (settings.interface !== undefined) {
-    // Asked twice, since NodeLocal takes no lock, and may start to listen during the wait.
-    const inUse = async (): Promise<Set<string>> =>
-      new Set([...claims.map(({ endpoint }) => endpoint.host), ...(await dnsListeners())]);
-    const drained = await drainAddresses(settings.interface, known, await inUse());
-    if (drained.length > 0) await sleep(DRAIN_MS);
-    changes.push(...drained, ...(await removeAddresses(settings.interface, known, await inUse())));
+  const name = settings.interface;
+  if (name === undefined) return changes;
+  const claimedHosts = claims.map(({ endpoint }) => endpoint.host);
+  let unused = await findUnused(name, known, new Set([...claimedHosts, ...(await dnsListeners())]));
+  const drained = await drainAddresses(unused);
+  if (drained.length > 0) {
+    await sleep(DRAIN_MS);
+    // NodeLocal takes no lock, and may have started to listen meanwhile.
+    unused = await findUnused(name, known, new Set([...claimedHosts, ...(await dnsListeners())]));
   }
-  return changes;
+  return [...changes, ...drained, ...(await removeAddresses(unused))];
 }
 
 /** NodeLocal's rules hold whether or not anything listens, so they go wherever it is dead or `served` replaces it. */
@@ -147,7 +149,8 @@ export class NodeNetwork {
       if ((await this.claims.ofOthers()).length > 0) return [];
       // First, so that no query goes to CoreDNS from an address of ours, and leaving need not wait for any.
       const own = new Set(hostsOf(settings.endpoints));
-      const drained = settings.interface === undefined ? [] : await drainAddresses(settings.interface, own, new Set());
+      const going = settings.interface === undefined ? [] : await findUnused(settings.interface, own, new Set());
+      const drained = await drainAddresses(going);
       const snapshot = await backend.read(settings.endpoints);
       const { changes } = await snapshot.apply({ endpoints: snapshot.endpoints, capture: false }, () => false);
       return [...drained, ...changes];
