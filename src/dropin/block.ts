@@ -1,6 +1,7 @@
 // What one server block asks for. Every directive is either read here or stops the start.
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
+import { DNS_PORT } from "../config/values.js";
 import { type Endpoint, endpointText, parseEndpoint } from "../net/address.js";
 import { type Directive, errorAt, placeText, unsupported } from "./corefile.js";
 import { checkTuning } from "./tuning.js";
@@ -58,7 +59,6 @@ const SUCCESS_TTL = 3600;
 const DENIAL_TTL = 1800;
 const MIN_TTL = 5;
 const STALE_SECONDS = 3600;
-const DNS_PORT = 53;
 const TLS_PORT = 853;
 
 /** Stands in for the address when `migrate` does not know it. */

@@ -5,7 +5,7 @@ import { isIP } from "node:net";
 import { readHosts } from "../config/hosts-file.js";
 import type { Options } from "../config/options.js";
 import { messageOf } from "../errors.js";
-import { type Block, type Reading } from "./block.js";
+import type { Block, Reading } from "./block.js";
 import { type Directive, type Source, errorAt, unsupported } from "./corefile.js";
 import { type Layout, cacheIn, changesAt, parentsFirst } from "./layout.js";
 import { readRewrite, rewriteWords } from "./rewrites.js";

@@ -1,5 +1,5 @@
 // The Corefile's `rewrite` of names. dnsweir always gives the answer under the name that was asked.
-import { type Block, type Reading } from "./block.js";
+import type { Block, Reading } from "./block.js";
 import { type Directive, errorAt, unsupported } from "./corefile.js";
 import { type Layout, forwardIn, sameServers } from "./layout.js";
 import { ROOT, domain, isWithin } from "./values.js";

@@ -1,11 +1,11 @@
 // Turns what was found, and what the user said, into a shim's settings.
 import { isIPv4 } from "node:net";
+import { DNS_PORT } from "../config/values.js";
 import { configError } from "../errors.js";
 import { endpointText, isLoopback, isWildcard, parseEndpoint } from "../net/address.js";
 import type { ClusterSurvey } from "./cluster-survey.js";
 import type { HostResolvers } from "./host-survey.js";
 
-const DNS_PORT = 53;
 const DEFAULT_DOMAIN = "cluster.local";
 
 /** A value of a list, and what it stands for. */

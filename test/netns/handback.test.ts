@@ -1,4 +1,4 @@
-// Every way in which the ClusterIP leaves the node, with lookups on their way to a slow CoreDNS and back.
+// The ClusterIP leaves the node, with lookups on their way to a slow CoreDNS and back.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { BY_COREDNS, BY_DNSWEIR, KUBE_DNS, KUBE_DNS_6, LINK_LOCAL, UPSTREAM_SERVICE, WHO } from "./world.js";
