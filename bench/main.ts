@@ -2,8 +2,8 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { type FlagTable, helpText, parseArguments, suggestion } from "../src/cli/flags.js";
-import { DnsweirError, configError } from "../src/errors.js";
+import { type FlagTable, helpText, parseArguments, suggestion } from "../src/base/flags.js";
+import { DnsweirError, configError } from "../src/base/errors.js";
 import { isInstalled } from "./processes.js";
 import { writePage } from "./report/page.js";
 import { circumstancesOf, loadResult, saveResult } from "./results.js";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../src/errors.js";
+import { messageOf } from "../src/base/errors.js";
 import { encodeQuery, isRight, udpLine } from "./client.js";
 import { type QueryFile, writeQueries } from "./dnsperf.js";
 import { Daemon, pinned } from "./processes.js";

@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
-import { DnsweirError } from "../src/errors.js";
+import { DnsweirError } from "../src/base/errors.js";
 import { isInstalled, output } from "./processes.js";
 
 interface Manifest {

@@ -1,31 +1,31 @@
 // The library's entry.
 import { EventEmitter } from "node:events";
-import type { HttpListener } from "./admin/http.js";
+import type { HttpListener } from "./net/http.js";
 import { type Config, resolveConfig } from "./config/config.js";
 import type { Options } from "./config/options.js";
 import { keyOf } from "./config/schema.js";
-import { Engine } from "./engine.js";
-import { DnsweirError } from "./errors.js";
-import { createIdentity } from "./identity.js";
-import { type Clock, SYSTEM_CLOCK } from "./loop.js";
+import { Engine } from "./resolver/engine.js";
+import { DnsweirError } from "./base/errors.js";
+import { createIdentity } from "./resolver/identity.js";
+import { type Clock, SYSTEM_CLOCK } from "./base/loop.js";
 import { type Addon, addonFailure, loadAddon } from "./net/addon.js";
 import { type Endpoint, endpointText } from "./net/address.js";
-import { type MetricFamily, counter, gauge } from "./telemetry/families.js";
-import { type Logger, SILENT } from "./telemetry/logger.js";
-import { renderFamilies } from "./telemetry/merge.js";
-import { processMetrics } from "./telemetry/process-metrics.js";
-import type { VerdictEvent } from "./telemetry/verdict-event.js";
-import { VERSION } from "./version.js";
-import type { WorkerPool } from "./workers/pool.js";
+import { type MetricFamily, counter, gauge } from "./resolver/metrics/families.js";
+import { type Logger, SILENT } from "./base/logger.js";
+import { renderFamilies } from "./resolver/metrics/merge.js";
+import { processMetrics } from "./resolver/metrics/process-metrics.js";
+import type { VerdictEvent } from "./resolver/metrics/verdict-event.js";
+import { VERSION } from "./base/version.js";
+import type { WorkerPool } from "./resolver/workers/pool.js";
 
 export type { FirewallMode, Options } from "./config/options.js";
-export { DnsweirError, type ErrorCode } from "./errors.js";
+export { DnsweirError, type ErrorCode } from "./base/errors.js";
 export type { Rule } from "./firewall/verdict.js";
-export type { Clock } from "./loop.js";
+export type { Clock } from "./base/loop.js";
 export type { Endpoint } from "./net/address.js";
-export type { MetricFamily } from "./telemetry/families.js";
-export type { Logger } from "./telemetry/logger.js";
-export type { Outcome, VerdictEvent } from "./telemetry/verdict-event.js";
+export type { MetricFamily } from "./resolver/metrics/families.js";
+export type { Logger } from "./base/logger.js";
+export type { Outcome, VerdictEvent } from "./resolver/metrics/verdict-event.js";
 
 /** The command's settings, with the same defaults, except that there is no admin port unless one is given. */
 export interface ProxyOptions extends Options {
@@ -162,7 +162,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     this.emitVerdicts(wanted);
     await this.engine.configure(config);
     if (config.workers > 1 && addon) {
-      const { WorkerPool } = await import("./workers/pool.js");
+      const { WorkerPool } = await import("./resolver/workers/pool.js");
       this.pool = new WorkerPool(identity, log, (event) => this.emit("verdict", event));
       this.pool.emitVerdicts(wanted);
       await this.pool.start(config.workers - 1, this.options, this.addresses);
@@ -171,8 +171,8 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     }
     if (config.admin) {
       const [{ serveHttp }, { adminRoutes }] = await Promise.all([
-        import("./admin/http.js"),
-        import("./admin/routes.js"),
+        import("./net/http.js"),
+        import("./inspect/admin/routes.js"),
       ]);
       this.admin = await serveHttp(
         config.admin,

@@ -1,7 +1,7 @@
 // Finds the pods in a file of manifests, and injects each.
 import { isDeepStrictEqual } from "node:util";
 import { type Document, LineCounter, type Tags, parseAllDocuments } from "yaml";
-import { DnsweirError, configError, messageOf } from "../../src/errors.js";
+import { DnsweirError, configError, messageOf } from "../../src/base/errors.js";
 import { injectPod } from "../pod/inject.js";
 import { isRecord, readPod } from "../pod/pod.js";
 import type { Template } from "../pod/template.js";

@@ -1,5 +1,5 @@
 // The parts of a Pod that injection reads or writes. Anything else in one is carried along untouched.
-import { configError } from "../../src/errors.js";
+import { configError } from "../../src/base/errors.js";
 
 /** Hand-written YAML leaves keys empty, which Kubernetes reads as absent. */
 type Optional<T> = { [Key in keyof T]?: T[Key] | null };

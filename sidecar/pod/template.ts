@@ -1,7 +1,7 @@
 // The cluster-wide part of every sidecar, from the flags that `dnsweir injector` and `dnsweir inject` share.
-import { type Arguments, type FlagTable, parseArguments } from "../../src/cli/flags.js";
+import { type Arguments, type FlagTable, parseArguments } from "../../src/base/flags.js";
 import { SETTING_FLAGS, gatherOptions } from "../../src/config/sources.js";
-import { configError, messageOf } from "../../src/errors.js";
+import { configError, messageOf } from "../../src/base/errors.js";
 import { TUNABLES, type Tuning, readTuning } from "./tuning.js";
 
 export interface Template {

@@ -1,6 +1,6 @@
 // What can be tuned about a sidecar. One table reads the injector's flags and a pod's annotations, which have the same
 // names. Whatever passes here must start: a value that the sidecar or the API server refused would stop the pod.
-import { suggestion } from "../../src/cli/flags.js";
+import { suggestion } from "../../src/base/flags.js";
 import { PATTERN } from "../../src/config/values.js";
 import { MAX_NAME } from "../../src/wire/constants.js";
 import { quantity } from "./quantity.js";

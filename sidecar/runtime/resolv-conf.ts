@@ -1,6 +1,6 @@
 // The resolv.conf that the app sees: kubelet's, with the sidecar as its only nameserver.
 import { chmodSync, lstatSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
-import { DnsweirError, messageOf } from "../../src/errors.js";
+import { DnsweirError, messageOf } from "../../src/base/errors.js";
 
 /** A second nameserver would be no fallback: musl asks all at once, around the firewall. */
 export function appResolvConf(original: string, nameserver: string): string {

@@ -1,13 +1,13 @@
 // `dnsweir serve`, with the defaults of a pod, after it has written the app's resolv.conf.
 import { existsSync } from "node:fs";
-import { type FlagTable, helpText, parseArguments } from "../../src/cli/flags.js";
-import { runService } from "../../src/cli/service.js";
+import { type FlagTable, helpText, parseArguments } from "../../src/base/flags.js";
+import { runService } from "../../src/modes/service.js";
 import type { Options } from "../../src/config/options.js";
 import { parseResolvConf } from "../../src/config/resolv-conf.js";
 import { SETTING_FLAGS, configPath, gatherOptions } from "../../src/config/sources.js";
-import { readTextFile } from "../../src/config/text-file.js";
+import { readTextFile } from "../../src/base/text-file.js";
 import { integer } from "../../src/config/values.js";
-import { configError } from "../../src/errors.js";
+import { configError } from "../../src/base/errors.js";
 import {
   ADMIN_PORT,
   DNS_PORT,

@@ -4,8 +4,8 @@
 // webhook's configuration. So there is no Secret to guard, lose or agree on, and no leader. A certificate is used only
 // once the API servers have had time to trust it, and stays in the bundle until it expires: renewal has no gap.
 import { X509Certificate, createPrivateKey } from "node:crypto";
-import { readTextFile } from "../../src/config/text-file.js";
-import { configError, messageOf } from "../../src/errors.js";
+import { readTextFile } from "../../src/base/text-file.js";
+import { configError, messageOf } from "../../src/base/errors.js";
 import { ApiError, type KubeClient } from "../../src/kube/client.js";
 import { type KeyPair, SUBJECT, selfSigned } from "./certificate.js";
 

@@ -1,7 +1,7 @@
 // The webhook's HTTP side. Any pod can reach it, so what it holds for callers is bounded.
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
-import { DnsweirError, messageOf } from "../../src/errors.js";
-import type { Logger } from "../../src/telemetry/logger.js";
+import { DnsweirError, messageOf } from "../../src/base/errors.js";
+import type { Logger } from "../../src/base/logger.js";
 import type { Template } from "../pod/template.js";
 import type { InjectorMetrics, RequestError } from "./metrics.js";
 import { answerReview } from "./review.js";

@@ -1,5 +1,5 @@
 // One AdmissionReview in, one out. No pod is ever denied.
-import { configError, messageOf } from "../../src/errors.js";
+import { configError, messageOf } from "../../src/base/errors.js";
 import { injectPod } from "../pod/inject.js";
 import { isRecord, readPod } from "../pod/pod.js";
 import type { Template } from "../pod/template.js";

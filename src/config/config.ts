@@ -1,5 +1,5 @@
-import { suggestion } from "../cli/flags.js";
-import { configError } from "../errors.js";
+import { suggestion } from "../base/flags.js";
+import { configError } from "../base/errors.js";
 import type { Options } from "./options.js";
 import { SCHEMA, SETTINGS, type Setting, type SettingName, keyOf } from "./schema.js";
 import { type ServerSpec, serverLabel } from "./values.js";

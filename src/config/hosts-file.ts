@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import type { Name } from "../wire/name.js";
-import { configError } from "../errors.js";
-import { readTextFile } from "./text-file.js";
+import { configError } from "../base/errors.js";
+import { readTextFile } from "../base/text-file.js";
 import { NAME } from "./values.js";
 
 export type HostEntry = [name: Name, address: string];

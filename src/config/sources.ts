@@ -1,11 +1,11 @@
 // Where settings come from: a flag, or else a variable, or else the file.
 import { dirname, resolve } from "node:path";
-import { type Arguments, type FlagTable, suggestion } from "../cli/flags.js";
-import { configError } from "../errors.js";
+import { type Arguments, type FlagTable, suggestion } from "../base/flags.js";
+import { configError } from "../base/errors.js";
 import { parseSetting } from "./config.js";
 import type { Options } from "./options.js";
 import { SETTINGS, type Setting, keyOf, variableOf } from "./schema.js";
-import { readTextFile } from "./text-file.js";
+import { readTextFile } from "../base/text-file.js";
 import { FILE, REWRITE } from "./values.js";
 import { parseYamlKeys } from "./yaml.js";
 

@@ -1,7 +1,7 @@
-import { messageOf } from "../errors.js";
-import type { Logger } from "../telemetry/logger.js";
+import { messageOf } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
 import { type ResolvConf, parseResolvConf } from "./resolv-conf.js";
-import { readTextFile } from "./text-file.js";
+import { readTextFile } from "../base/text-file.js";
 
 /** Where systemd-resolved lists the servers behind its stub. */
 export const RESOLVED_CONF = "/run/systemd/resolve/resolv.conf";

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import type * as Yaml from "yaml";
-import { configError, messageOf } from "../errors.js";
+import { configError, messageOf } from "../base/errors.js";
 import type { Options } from "./options.js";
 import { SETTINGS, keyOf } from "./schema.js";
 

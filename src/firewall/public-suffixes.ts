@@ -2,7 +2,7 @@
 // finished hash table, because the packages that they come from cost megabytes, and filling a table slows the start.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { PACKAGE_ROOT } from "../version.js";
+import { PACKAGE_ROOT } from "../base/version.js";
 import { hashLabels } from "../wire/name-table.js";
 import { Name } from "../wire/name.js";
 

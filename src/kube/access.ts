@@ -2,8 +2,8 @@
 import { readFile } from "node:fs/promises";
 import { isIPv6 } from "node:net";
 import { join } from "node:path";
-import { decodeText, readTextFile } from "../config/text-file.js";
-import { configError } from "../errors.js";
+import { decodeText, readTextFile } from "../base/text-file.js";
+import { configError } from "../base/errors.js";
 
 export const SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
 

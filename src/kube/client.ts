@@ -2,8 +2,8 @@
 import type { Agent, ClientRequest, IncomingMessage } from "node:http";
 import type { RequestOptions } from "node:https";
 import { isIP } from "node:net";
-import { DnsweirError, codeOf } from "../errors.js";
-import { VERSION } from "../version.js";
+import { DnsweirError, codeOf } from "../base/errors.js";
+import { VERSION } from "../base/version.js";
 import { type Access, serviceAccountAccess } from "./access.js";
 import { kubeconfigAccess } from "./kubeconfig.js";
 

@@ -1,6 +1,6 @@
 // Credentials from a program that the kubeconfig names (client.authentication.k8s.io), as EKS, GKE and OIDC logins use.
 import { execFile } from "node:child_process";
-import { DnsweirError, codeOf } from "../errors.js";
+import { DnsweirError, codeOf } from "../base/errors.js";
 import { type CredentialSource, type Credentials, bearer } from "./access.js";
 
 /** Cloud plugins make a few web requests. One that takes longer is waiting for a person. */

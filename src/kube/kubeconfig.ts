@@ -3,8 +3,8 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { delimiter, dirname, resolve } from "node:path";
 import type * as Yaml from "yaml";
-import { readTextFile } from "../config/text-file.js";
-import { configError } from "../errors.js";
+import { readTextFile } from "../base/text-file.js";
+import { configError } from "../base/errors.js";
 import { type Access, type CredentialSource, bearer, readText } from "./access.js";
 import { type ExecConfig, ExecPlugin } from "./exec-plugin.js";
 

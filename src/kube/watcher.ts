@@ -1,7 +1,7 @@
 // Follows the cluster's namespaces, services and StatefulSets, and one node's pods. Serving never waits for any of it.
-import { codeOf, messageOf } from "../errors.js";
+import { codeOf, messageOf } from "../base/errors.js";
 import type { Inventory } from "../firewall/inventory.js";
-import type { Logger } from "../telemetry/logger.js";
+import type { Logger } from "../base/logger.js";
 import { ApiError, type KubeClient, type KubeClientOptions, createKubeClient } from "./client.js";
 import { Facts } from "./facts.js";
 import { type KubeObject, Reflector, type Resource, TIMING, type Timing } from "./reflector.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { getSystemErrorName } from "node:util";
-import { messageOf } from "../errors.js";
-import { PACKAGE_ROOT } from "../version.js";
+import { messageOf } from "../base/errors.js";
+import { PACKAGE_ROOT } from "../base/version.js";
 
 /** One proxy's UDP sockets (native/hub.c). A negative number is -errno. */
 export interface Hub {

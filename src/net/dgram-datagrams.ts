@@ -2,8 +2,8 @@
 import { type RemoteInfo, type Socket, type SocketOptions, createSocket } from "node:dgram";
 import { once } from "node:events";
 import { isIPv6 } from "node:net";
-import { codeOf } from "../errors.js";
-import type { Loop } from "../loop.js";
+import { codeOf } from "../base/errors.js";
+import type { Loop } from "../base/loop.js";
 import { MAX_UDP } from "../wire/constants.js";
 import { Packet } from "../wire/packet.js";
 import { ADDRESS_BYTES, type Endpoint, addressBytes, addressText, isWildcard } from "./address.js";

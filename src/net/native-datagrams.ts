@@ -1,6 +1,6 @@
 // UDP through the addon, a batch at a time. Receiving and sending allocate nothing.
 import { getSystemErrorName } from "node:util";
-import { type Loop, SYSTEM_CLOCK } from "../loop.js";
+import { type Loop, SYSTEM_CLOCK } from "../base/loop.js";
 import { MAX_UDP } from "../wire/constants.js";
 import { moveWords } from "../wire/moves.js";
 import { Packet } from "../wire/packet.js";

@@ -3,12 +3,12 @@ import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { GCProfiler, getHeapStatistics } from "node:v8";
 import { resolveConfig } from "../../dist/src/config/config.js";
-import { Engine } from "../../dist/src/engine.js";
-import { createIdentity } from "../../dist/src/identity.js";
-import { SYSTEM_CLOCK } from "../../dist/src/loop.js";
+import { Engine } from "../../dist/src/resolver/engine.js";
+import { createIdentity } from "../../dist/src/resolver/identity.js";
+import { SYSTEM_CLOCK } from "../../dist/src/base/loop.js";
 import { loadAddon } from "../../dist/src/net/addon.js";
 import { peerOf } from "../../dist/src/net/datagrams.js";
-import { SILENT } from "../../dist/src/telemetry/logger.js";
+import { SILENT } from "../../dist/src/base/logger.js";
 import { Name } from "../../dist/src/wire/name.js";
 import { Packet } from "../../dist/src/wire/packet.js";
 

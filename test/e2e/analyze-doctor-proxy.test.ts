@@ -1,14 +1,14 @@
 // The cures that analyze and doctor give, tried on the proxy.
 import { expect, onTestFinished, test } from "vitest";
-import { parseArguments } from "../../src/cli/flags.js";
+import { parseArguments } from "../../src/base/flags.js";
 import { parseResolvConf } from "../../src/config/resolv-conf.js";
 import { SETTING_FLAGS, gatherOptions } from "../../src/config/sources.js";
-import { ask } from "../../src/doctor/client.js";
-import { examine } from "../../src/doctor/examine.js";
+import { ask } from "../../src/tools/doctor/client.js";
+import { examine } from "../../src/tools/doctor/examine.js";
 import { createProxy } from "../../src/proxy.js";
 import { A, PTR } from "../../src/wire/constants.js";
-import { BYSTANDERS, analyze, fileOf, members, pihole } from "../unit/analyze/logs.js";
-import { OUTSIDE_ABSENT, POD_SEARCH, startResolver } from "../unit/doctor/resolver.js";
+import { BYSTANDERS, analyze, fileOf, members, pihole } from "../unit/tools/analyze/logs.js";
+import { OUTSIDE_ABSENT, POD_SEARCH, startResolver } from "../unit/tools/doctor/resolver.js";
 
 async function startProxy(options: Parameters<typeof createProxy>[0]) {
   const proxy = createProxy({

@@ -3,8 +3,8 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { fileOf, members, pihole } from "../unit/analyze/logs.js";
-import { OUTSIDE_ABSENT, POD_SEARCH, startResolver } from "../unit/doctor/resolver.js";
+import { fileOf, members, pihole } from "../unit/tools/analyze/logs.js";
+import { OUTSIDE_ABSENT, POD_SEARCH, startResolver } from "../unit/tools/doctor/resolver.js";
 
 const MAIN = join(import.meta.dirname, "../../dist/dnsweir.cjs");
 

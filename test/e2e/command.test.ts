@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { SETTINGS, keyOf } from "../../src/config/schema.js";
 import { DnsweirError, createProxy } from "../../src/proxy.js";
-import { VERSION } from "../../src/version.js";
+import { VERSION } from "../../src/base/version.js";
 import { startUpstream, until } from "../support/dns.js";
 import { runProgram, scratchFolder, startProgram, startProxy } from "../support/proxy.js";
 

@@ -7,7 +7,7 @@ import { parseConfigFile } from "../../src/config/sources.js";
 import { ask, startUpstream, until } from "../support/dns.js";
 import { MAIN, metric, runProgram, scratchFolder } from "../support/proxy.js";
 
-const STOCK = join(import.meta.dirname, "../unit/dropin/fixtures/stock.corefile");
+const STOCK = join(import.meta.dirname, "../unit/modes/nodelocal/fixtures/stock.corefile");
 const NO_NODE = ["-localip", "127.0.0.1", "-setupinterface=false", "-setupiptables=false"];
 
 /** Runs node-cache's command line on free ports. `root` is more lines for the root block. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { exchange } from "../support/dns.js";
 import { runProgram, scratchFolder } from "../support/proxy.js";
-import { startPage, startWorld } from "../unit/page/world.js";
+import { startPage, startWorld } from "../unit/inspect/page/world.js";
 
 const env = { DNSWEIR_RESOLV_CONF: "/dev/null" };
 const rulesOf = ({ steps }) => steps.map(({ rule }) => rule);

@@ -1,7 +1,7 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { SYSTEM_CLOCK } from "../../src/loop.js";
+import { SYSTEM_CLOCK } from "../../src/base/loop.js";
 import { TcpClient, ask, encodeQuery, startUpstream, until, zone } from "../support/dns.js";
 import { scratchFolder, startProgram, startProxy } from "../support/proxy.js";
 

@@ -1,11 +1,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { refusal } from "../../src/admin/access.js";
+import { refusal } from "../../src/inspect/admin/access.js";
 import { until } from "../support/dns.js";
 import { runProgram, scratchFolder, startProgram } from "../support/proxy.js";
 import { FakeApi } from "../unit/kube/fake-api.js";
-import { get, startPage, startWorld, walk } from "../unit/page/world.js";
+import { get, startPage, startWorld, walk } from "../unit/inspect/page/world.js";
 
 const PATHS = ["/", "/api/report", "/api/explain?name=example.com"];
 const REAL = { "etcd-9.home.net": ["A 192.168.1.9"] };

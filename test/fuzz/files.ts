@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { DnsweirError } from "../../src/errors.js";
+import { DnsweirError } from "../../src/base/errors.js";
 
 /** The parser's result, or undefined if it refuses the file as it should: with a config error that names `place`. */
 export function parsedOrRefused<T>(parse: () => T, place: RegExp): T | undefined {

@@ -1,10 +1,10 @@
 // The whole serving path with no socket and no real time, so that an input takes microseconds.
 import assert from "node:assert/strict";
 import { resolveConfig } from "../../src/config/config.js";
-import { Engine } from "../../src/engine.js";
-import { createIdentity } from "../../src/identity.js";
+import { Engine } from "../../src/resolver/engine.js";
+import { createIdentity } from "../../src/resolver/identity.js";
 import { peerOf } from "../../src/net/datagrams.js";
-import { SILENT } from "../../src/telemetry/logger.js";
+import { SILENT } from "../../src/base/logger.js";
 import { Packet } from "../../src/wire/packet.js";
 
 export const OUTSIDE_PORT = 1;

@@ -11,7 +11,7 @@ const STOCK_FLAGS = ["-conf", "/etc/Corefile", "-upstreamsvc", "kube-dns-upstrea
 async function swapIn({ folder, node, launch }, setUp, flags, health, { as = "-basecorefile", env = {} } = {}) {
   const path = join(folder, "coredns/Corefile");
   mkdirSync(join(folder, "coredns"), { recursive: true });
-  writeFileSync(path, readFileSync(join(import.meta.dirname, `../unit/dropin/fixtures/${setUp}.corefile`)));
+  writeFileSync(path, readFileSync(join(import.meta.dirname, `../unit/modes/nodelocal/fixtures/${setUp}.corefile`)));
   const instance = launch([...flags, as, path], { env: { KUBE_DNS_UPSTREAM_SERVICE_HOST: UPSTREAM_SERVICE, ...env } });
   await expect.poll(async () => (await node.call("get", { url: health })).status || instance.output).toBe(200);
   return instance;

@@ -21,7 +21,7 @@ const COMMANDS = blocks("sh", "console").flatMap(({ path, language, code }) =>
 const PIHOLE_LOG = "Dec  7 23:04:53 dnsmasq[1]: query[A] db.shop.svc.cluster.local.home.net from 192.168.1.12";
 const KUBECTL = `case "$*" in
   logs*) echo '[INFO] 10.244.0.2:5 - 1 "A IN a.com.cluster.local. udp 40 false 512" NXDOMAIN qr,aa,rd 133 0.0001s' ;;
-  *configmap*) printf 'kind: ConfigMap\\ndata:\\n  Corefile: |\\n'; sed 's/^/    /' ${ROOT}/test/unit/dropin/fixtures/stock.corefile ;;
+  *configmap*) printf 'kind: ConfigMap\\ndata:\\n  Corefile: |\\n'; sed 's/^/    /' ${ROOT}/test/unit/modes/nodelocal/fixtures/stock.corefile ;;
   apply*) grep -q dnsweir ;;
   *) exit 2 ;;
 esac`;

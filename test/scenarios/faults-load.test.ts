@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Facts } from "../../src/cache/facts.js";
-import { Key } from "../../src/cache/key.js";
+import { Facts } from "../../src/resolver/cache/facts.js";
+import { Key } from "../../src/resolver/cache/key.js";
 import { NOT_WALKED } from "../../src/firewall/evidence.js";
 import { Walks } from "../../src/firewall/walks.js";
 import { Hasher } from "../../src/wire/hash.js";

@@ -6,11 +6,11 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { parseResolvConf } from "../../src/config/resolv-conf.js";
-import { ask } from "../../src/doctor/client.js";
-import { examine } from "../../src/doctor/examine.js";
+import { ask } from "../../src/tools/doctor/client.js";
+import { examine } from "../../src/tools/doctor/examine.js";
 import { A } from "../../src/wire/constants.js";
-import { analyze, fileOf, members } from "../unit/analyze/logs.js";
-import { POD_SEARCH } from "../unit/doctor/resolver.js";
+import { analyze, fileOf, members } from "../unit/tools/analyze/logs.js";
+import { POD_SEARCH } from "../unit/tools/doctor/resolver.js";
 import { freePort } from "./peers.js";
 
 const WAIT = { timeout: 20_000 };

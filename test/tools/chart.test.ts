@@ -5,9 +5,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
-import { parseArguments } from "../../src/cli/flags.js";
+import { parseArguments } from "../../src/base/flags.js";
 import { SETTING_FLAGS } from "../../src/config/sources.js";
-import { VERSION } from "../../src/version.js";
+import { VERSION } from "../../src/base/version.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const CHART = join(ROOT, "manifests/chart");

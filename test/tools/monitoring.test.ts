@@ -9,7 +9,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { startUpstream, until } from "../support/dns.js";
 import { scratchFolder, startProgram } from "../support/proxy.js";
-import { startWorld, walk } from "../unit/page/world.js";
+import { startWorld, walk } from "../unit/inspect/page/world.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const ALERTS = join(ROOT, "manifests/monitoring/alerts.yaml");

@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { startPage, walk } from "../unit/page/world.js";
+import { startPage, walk } from "../unit/inspect/page/world.js";
 
 let browser;
 beforeAll(async () => {

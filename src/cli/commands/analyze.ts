@@ -1,12 +1,12 @@
 import { statSync } from "node:fs";
-import { STANDARD_INPUT } from "../../analyze/lines.js";
-import { EMPTY_FILE, Log } from "../../analyze/log.js";
-import { renderReport } from "../../analyze/render.js";
-import { buildReport } from "../../analyze/report.js";
-import { isHostName } from "../../analyze/shapes.js";
-import { configError } from "../../errors.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../flags.js";
-import { ProgressBar, jsonText, plural, print, safeText, styleFor } from "../terminal.js";
+import { STANDARD_INPUT } from "../../tools/analyze/lines.js";
+import { EMPTY_FILE, Log } from "../../tools/analyze/log.js";
+import { renderReport } from "../../tools/analyze/render.js";
+import { buildReport } from "../../tools/analyze/report.js";
+import { isHostName } from "../../tools/analyze/shapes.js";
+import { configError } from "../../base/errors.js";
+import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { ProgressBar, jsonText, plural, print, safeText, styleFor } from "../../base/terminal.js";
 
 const INTRO = `
 Usage: dnsweir analyze [FLAGS] FILE…

@@ -7,11 +7,11 @@ import { SystemResolvers } from "../../config/system-resolvers.js";
 import { DNS_PORT } from "../../config/values.js";
 import { optionsToYaml } from "../../config/yaml.js";
 import { reaches } from "../../net/own-addresses.js";
-import { NEARBY_RANGES } from "../../server/gate.js";
-import { SILENT } from "../../telemetry/logger.js";
-import { readCa } from "../../upstream/links.js";
+import { NEARBY_RANGES } from "../../resolver/server/gate.js";
+import { SILENT } from "../../base/logger.js";
+import { readCa } from "../../resolver/upstream/links.js";
 import { Name } from "../../wire/name.js";
-import { helpText, parseArguments, refusePositionals } from "../flags.js";
+import { helpText, parseArguments, refusePositionals } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir check [FLAGS]

@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { type ResolvConf, parseResolvConf } from "../../config/resolv-conf.js";
-import { readTextFile } from "../../config/text-file.js";
-import type { Setting } from "../../doctor/exam.js";
-import { examine } from "../../doctor/examine.js";
-import { renderDiagnosis } from "../../doctor/render.js";
-import { configError } from "../../errors.js";
+import { readTextFile } from "../../base/text-file.js";
+import type { Setting } from "../../tools/doctor/exam.js";
+import { examine } from "../../tools/doctor/examine.js";
+import { renderDiagnosis } from "../../tools/doctor/render.js";
+import { configError } from "../../base/errors.js";
 import { Name } from "../../wire/name.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../flags.js";
-import { jsonText, print, safeText, styleFor } from "../terminal.js";
+import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { jsonText, print, safeText, styleFor } from "../../base/terminal.js";
 
 const INTRO = `
 Usage: dnsweir doctor [FLAGS]

@@ -4,17 +4,17 @@ import { resolveConfig } from "../../config/config.js";
 import type { Options } from "../../config/options.js";
 import { type ResolvConf, parseResolvConf } from "../../config/resolv-conf.js";
 import { SETTING_FLAGS, gatherOptions } from "../../config/sources.js";
-import { readTextFile } from "../../config/text-file.js";
-import { Engine } from "../../engine.js";
-import { configError } from "../../errors.js";
-import { explain } from "../../explain/explain.js";
-import { isRelay, nameOf, podSearch, typeOf } from "../../explain/question.js";
-import { renderExplanation } from "../../explain/render.js";
-import { createIdentity } from "../../identity.js";
-import { SYSTEM_CLOCK } from "../../loop.js";
-import { SILENT } from "../../telemetry/logger.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../flags.js";
-import { jsonText, print, styleFor } from "../terminal.js";
+import { readTextFile } from "../../base/text-file.js";
+import { Engine } from "../../resolver/engine.js";
+import { configError } from "../../base/errors.js";
+import { explain } from "../../inspect/explain/explain.js";
+import { isRelay, nameOf, podSearch, typeOf } from "../../inspect/explain/question.js";
+import { renderExplanation } from "../../inspect/explain/render.js";
+import { createIdentity } from "../../resolver/identity.js";
+import { SYSTEM_CLOCK } from "../../base/loop.js";
+import { SILENT } from "../../base/logger.js";
+import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { jsonText, print, styleFor } from "../../base/terminal.js";
 
 const INTRO = `
 Usage: dnsweir explain NAME [TYPE] [FLAGS]

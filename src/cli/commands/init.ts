@@ -4,14 +4,14 @@ import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { parseSetting } from "../../config/config.js";
 import { SCHEMA } from "../../config/schema.js";
-import { DnsweirError, codeOf, configError, messageOf } from "../../errors.js";
-import { type ClusterSurvey, surveyCluster } from "../../init/cluster-survey.js";
-import { lanAddresses, readResolvers } from "../../init/host-survey.js";
-import { planShim } from "../../init/plan.js";
-import { renderConfig } from "../../init/render.js";
+import { DnsweirError, codeOf, configError, messageOf } from "../../base/errors.js";
+import { type ClusterSurvey, surveyCluster } from "../../tools/init/cluster-survey.js";
+import { lanAddresses, readResolvers } from "../../tools/init/host-survey.js";
+import { planShim } from "../../tools/init/plan.js";
+import { renderConfig } from "../../tools/init/render.js";
 import { createKubeClient } from "../../kube/client.js";
-import { type FlagTable, helpText, parseArguments } from "../flags.js";
-import { safeText } from "../terminal.js";
+import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { safeText } from "../../base/terminal.js";
 
 /** Someone is waiting at a terminal, and the config is of use without the cluster's part. */
 const API_LIMIT_MS = 8000;

@@ -1,9 +1,9 @@
 import { buffer } from "node:stream/consumers";
 import { injectManifests } from "../../../sidecar/offline/manifests.js";
 import { TEMPLATE_FLAGS, readTemplate } from "../../../sidecar/pod/template.js";
-import { decodeText, readTextFile } from "../../config/text-file.js";
-import { codeOf, configError } from "../../errors.js";
-import { type FlagTable, helpText, parseArguments } from "../flags.js";
+import { decodeText, readTextFile } from "../../base/text-file.js";
+import { codeOf, configError } from "../../base/errors.js";
+import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir inject -f FILE [FLAGS]

@@ -6,11 +6,11 @@ import { resolveConfig } from "../../config/config.js";
 import type { Options } from "../../config/options.js";
 import { SETTING_FLAGS } from "../../config/sources.js";
 import { type Kind, integer } from "../../config/values.js";
-import { configError } from "../../errors.js";
+import { configError } from "../../base/errors.js";
 import { type KubeClient, createKubeClient } from "../../kube/client.js";
 import { parseEndpoint } from "../../net/address.js";
-import { LogOutput } from "../../telemetry/log-output.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../flags.js";
+import { LogOutput } from "../../base/log-output.js";
+import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir injector (--webhook-config NAME | --tls-cert FILE --tls-key FILE) [FLAGS]

@@ -1,14 +1,14 @@
 import { buffer } from "node:stream/consumers";
 import { resolveConfig } from "../../config/config.js";
-import { decodeText, readTextFile } from "../../config/text-file.js";
+import { decodeText, readTextFile } from "../../base/text-file.js";
 import { optionsToYaml } from "../../config/yaml.js";
-import { CLUSTER_DNS_VARIABLE } from "../../dropin/block.js";
-import { NODE_CACHE_FLAGS, parseGoArguments } from "../../dropin/flags.js";
-import { translateInput } from "../../dropin/load.js";
-import { corefileIn } from "../../dropin/manifest.js";
-import { configError } from "../../errors.js";
+import { CLUSTER_DNS_VARIABLE } from "../../modes/nodelocal/block.js";
+import { NODE_CACHE_FLAGS, parseGoArguments } from "../../modes/nodelocal/flags.js";
+import { translateInput } from "../../modes/nodelocal/load.js";
+import { corefileIn } from "../../modes/nodelocal/manifest.js";
+import { configError } from "../../base/errors.js";
 import { endpointText } from "../../net/address.js";
-import { type FlagTable, helpText } from "../flags.js";
+import { type FlagTable, helpText } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir migrate COREFILE [FLAGS]

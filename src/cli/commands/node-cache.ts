@@ -1,16 +1,16 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Options } from "../../config/options.js";
-import { NODE_CACHE_FLAGS, nodeCacheSettings, parseGoArguments } from "../../dropin/flags.js";
-import { loadDropIn } from "../../dropin/load.js";
-import { NodeCachePorts } from "../../dropin/ports.js";
-import { messageOf } from "../../errors.js";
+import { NODE_CACHE_FLAGS, nodeCacheSettings, parseGoArguments } from "../../modes/nodelocal/flags.js";
+import { loadDropIn } from "../../modes/nodelocal/load.js";
+import { NodeCachePorts } from "../../modes/nodelocal/ports.js";
+import { messageOf } from "../../base/errors.js";
 import { endpointText } from "../../net/address.js";
-import { noSetupErrors, runOnNode } from "../../node/service.js";
-import { nodeEndpoints } from "../../node/settings.js";
-import { type MetricFamily, byLabel, counter } from "../../telemetry/families.js";
-import type { Logger } from "../../telemetry/logger.js";
-import { helpText, refusePositionals } from "../flags.js";
+import { noSetupErrors, runOnNode } from "../../modes/node/service.js";
+import { nodeEndpoints } from "../../modes/node/settings.js";
+import { type MetricFamily, byLabel, counter } from "../../resolver/metrics/families.js";
+import type { Logger } from "../../base/logger.js";
+import { helpText, refusePositionals } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir [node-cache] -localip ADDR[,ADDR] [FLAGS]

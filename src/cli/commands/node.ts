@@ -1,12 +1,18 @@
 import type { Options } from "../../config/options.js";
 import { SETTING_FLAGS, configPath, gatherOptions, optionLoader } from "../../config/sources.js";
-import { configError } from "../../errors.js";
+import { configError } from "../../base/errors.js";
 import { endpointText } from "../../net/address.js";
-import { cleanUp } from "../../node/network.js";
-import { distinct } from "../../node/rules.js";
-import { noSetupErrors, runOnNode } from "../../node/service.js";
-import { DEFAULT_ADDRESS, NODE_FLAGS, nodeEndpoints, nodeSettings, withNodeDefaults } from "../../node/settings.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../flags.js";
+import { cleanUp } from "../../modes/node/network.js";
+import { distinct } from "../../modes/node/rules.js";
+import { noSetupErrors, runOnNode } from "../../modes/node/service.js";
+import {
+  DEFAULT_ADDRESS,
+  NODE_FLAGS,
+  nodeEndpoints,
+  nodeSettings,
+  withNodeDefaults,
+} from "../../modes/node/settings.js";
+import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir node [FLAGS]

@@ -1,11 +1,11 @@
-import { DnsweirError, configError } from "../../errors.js";
-import { conclude } from "../../report/conclude.js";
-import { fromNode, mergeFindings } from "../../report/merge.js";
-import { renderReport } from "../../report/render.js";
-import type { Findings } from "../../report/report.js";
-import { addressOf, readFindings } from "../../report/sources.js";
-import { type FlagTable, helpText, parseArguments } from "../flags.js";
-import { jsonText, print, safeText, styleFor } from "../terminal.js";
+import { DnsweirError, configError } from "../../base/errors.js";
+import { conclude } from "../../inspect/report/conclude.js";
+import { fromNode, mergeFindings } from "../../inspect/report/merge.js";
+import { renderReport } from "../../inspect/report/render.js";
+import type { Findings } from "../../resolver/metrics/findings.js";
+import { addressOf, readFindings } from "../../inspect/report/sources.js";
+import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { jsonText, print, safeText, styleFor } from "../../base/terminal.js";
 
 const INTRO = `
 Usage: dnsweir report [FLAGS] [SOURCE …]

@@ -1,6 +1,6 @@
 import { SETTING_FLAGS, configPath, optionLoader } from "../../config/sources.js";
-import { helpText, parseArguments, refusePositionals } from "../flags.js";
-import { runService } from "../service.js";
+import { helpText, parseArguments, refusePositionals } from "../../base/flags.js";
+import { runService } from "../../modes/service.js";
 
 const INTRO = `
 Usage: dnsweir serve [FLAGS]

@@ -1,5 +1,5 @@
 import { DNS_PORT, NAMESERVER, PROBE_FLAG, PROBE_WAIT_SECONDS } from "../../../sidecar/contract.js";
-import { DnsweirError } from "../../errors.js";
+import { DnsweirError } from "../../base/errors.js";
 
 /** The probe and the server run side by side as the pod starts, and neither loads the other. */
 export async function run(argv: string[]): Promise<number> {

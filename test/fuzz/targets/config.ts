@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { resolveConfig } from "../../../src/config/config.js";
 import { SETTINGS, keyOf } from "../../../src/config/schema.js";
 import { parseConfigFile } from "../../../src/config/sources.js";
-import { decodeText } from "../../../src/config/text-file.js";
+import { decodeText } from "../../../src/base/text-file.js";
 import { optionsToYaml } from "../../../src/config/yaml.js";
 import { Patterns } from "../../../src/firewall/patterns.js";
-import { Local } from "../../../src/server/local.js";
+import { Local } from "../../../src/resolver/server/local.js";
 import { parsedOrRefused } from "../files.js";
 
 export const seeds = [

@@ -1,8 +1,8 @@
 // A Corefile, from its syntax to the settings that it is turned into.
 import assert from "node:assert/strict";
 import { resolveConfig } from "../../../src/config/config.js";
-import { parseCorefile } from "../../../src/dropin/corefile.js";
-import { translate } from "../../../src/dropin/translate.js";
+import { parseCorefile } from "../../../src/modes/nodelocal/corefile.js";
+import { translate } from "../../../src/modes/nodelocal/translate.js";
 import { parsedOrRefused, withCrlf } from "../files.js";
 
 const CLUSTER = `cluster.local:53 in-addr.arpa:53 ip6.arpa:53 {

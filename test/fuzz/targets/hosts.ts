@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { isIP } from "node:net";
 import { resolveConfig } from "../../../src/config/config.js";
 import { parseHosts } from "../../../src/config/hosts-file.js";
-import { decodeText } from "../../../src/config/text-file.js";
-import { Local } from "../../../src/server/local.js";
+import { decodeText } from "../../../src/base/text-file.js";
+import { Local } from "../../../src/resolver/server/local.js";
 import { parsedOrRefused, withCrlf } from "../files.js";
 
 export const seeds = [

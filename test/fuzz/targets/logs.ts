@@ -1,7 +1,7 @@
 // The lines that `dnsweir analyze` reads.
 import assert from "node:assert/strict";
-import { isBlank, parseLine } from "../../../src/analyze/formats.js";
-import { symptomOf } from "../../../src/analyze/symptoms.js";
+import { isBlank, parseLine } from "../../../src/tools/analyze/formats.js";
+import { symptomOf } from "../../../src/tools/analyze/symptoms.js";
 
 const COREDNS =
   '[INFO] 10.244.0.5:40212 - 7 "A IN Db.shop.svc.cluster.local. udp 54 false 512" NXDOMAIN qr,rd 147 0.1s';

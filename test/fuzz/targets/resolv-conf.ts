@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { isIP } from "node:net";
 import { parseResolvConf } from "../../../src/config/resolv-conf.js";
-import { decodeText } from "../../../src/config/text-file.js";
+import { decodeText } from "../../../src/base/text-file.js";
 import { addressBytes } from "../../../src/net/address.js";
 import { Name } from "../../../src/wire/name.js";
 import { withCrlf } from "../files.js";

@@ -1,5 +1,5 @@
 import { TEMPLATE_FLAGS, readTemplate } from "../../../sidecar/pod/template.js";
-import { parseArguments } from "../../../src/cli/flags.js";
+import { parseArguments } from "../../../src/base/flags.js";
 
 export const templateOf = (...argv) => readTemplate(parseArguments(argv, TEMPLATE_FLAGS));
 

@@ -9,7 +9,7 @@ import { fromFiles } from "../../../sidecar/webhook/certificate-source.js";
 import { selfSigned } from "../../../sidecar/webhook/certificate.js";
 import { MAX_BUFFERED_BYTES, MAX_REVIEW_BYTES } from "../../../sidecar/webhook/handler.js";
 import { startInjector } from "../../../sidecar/webhook/injector.js";
-import { SILENT } from "../../../src/telemetry/logger.js";
+import { SILENT } from "../../../src/base/logger.js";
 import { podOf, reviewOf, templateOf } from "./support.js";
 
 const HOST = "hook.dns.svc";

@@ -1,0 +1,100 @@
+// Command-line flags, for every command: one table gives both the parser and the help.
+import { configError } from "./errors.js";
+
+export interface Flag {
+  /** What the value is called in the help, such as `FILE`. A flag without one is a switch. */
+  value?: string;
+  repeatable?: boolean;
+  /** A one-letter alias. */
+  short?: string;
+  help: string;
+}
+
+export type FlagTable = Readonly<Record<string, Flag>>;
+
+export class Arguments {
+  readonly positionals: string[] = [];
+  /** Each flag's values in order. A switch has "true" or "false". */
+  readonly flags = new Map<string, string[]>();
+
+  /** The last value given. */
+  get(name: string): string | undefined {
+    return this.flags.get(name)?.at(-1);
+  }
+
+  all(name: string): string[] {
+    return this.flags.get(name) ?? [];
+  }
+
+  isOn(name: string): boolean {
+    return this.get(name) === "true";
+  }
+}
+
+const HELP: FlagTable = { help: { short: "h", help: "Show this help" } };
+const HELP_COLUMN = 32;
+const HELP_WIDTH = 110;
+
+/** Reads `--name value`, `--name=value`, `-n value`, `--switch` and `--switch=false`. `--help` is always known. */
+export function parseArguments(argv: readonly string[], own: FlagTable): Arguments {
+  const table = { ...own, ...HELP };
+  const parsed = new Arguments();
+  for (let i = 0; i < argv.length; i++) {
+    if (argv[i] === "--") {
+      parsed.positionals.push(...argv.slice(i + 1));
+      break;
+    }
+    const [, dashes, word, inline] = /^(--?)([^=]+)(?:=(.*))?$/s.exec(argv[i]) ?? [];
+    if (!dashes) {
+      parsed.positionals.push(argv[i]);
+      continue;
+    }
+    const name = Object.keys(table).find((key) => (dashes === "--" ? key : table[key].short) === word);
+    if (!name) throw configError(`${dashes}${word} is not a flag.${suggestion(word, Object.keys(table), "--")}`);
+    const takes = table[name].value;
+    const value = inline ?? (takes ? argv[++i] : "true");
+    if (value === undefined || (inline === undefined && value.startsWith("--"))) {
+      throw configError(`--${name} needs a value: ${takes}.`);
+    }
+    if (!takes && value !== "true" && value !== "false")
+      throw configError(`--${name} takes true or false, or no value.`);
+    parsed.flags.set(name, [...parsed.all(name), value]);
+  }
+  return parsed;
+}
+
+/** `intro` is the usage line and what the command does. */
+export function helpText(intro: string, own: FlagTable): string {
+  const rows = Object.entries({ ...own, ...HELP }).map(([name, { value, repeatable, short, help }]) => {
+    const left = `  ${short ? `-${short}, ` : ""}--${name}${value ? ` ${value}` : ""}${repeatable ? " …" : ""}`;
+    const indent = `\n${" ".repeat(HELP_COLUMN)}`;
+    const lines = help.match(new RegExp(`\\S.{0,${HELP_WIDTH - HELP_COLUMN}}(?=\\s|$)|\\S+`, "g")) ?? [];
+    return (left.length < HELP_COLUMN - 1 ? left.padEnd(HELP_COLUMN) : left + indent) + lines.join(indent);
+  });
+  return `${intro.trim()}\n\n${rows.join("\n")}\n`;
+}
+
+/** A closing sentence for an error about `word`: the known word nearest to it, or where to look. */
+export function suggestion(word: string, known: readonly string[], prefix = ""): string {
+  const [nearest] = known.toSorted((a, b) => distance(word, a) - distance(word, b));
+  return nearest && distance(word, nearest) <= 2 ? ` Did you mean ${prefix}${nearest}?` : " See --help for the list.";
+}
+
+function distance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, i) => i);
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < b.length; j++)
+      next.push(Math.min(next[j] + 1, row[j + 1] + 1, row[j] + (a[i] === b[j] ? 0 : 1)));
+    row = next;
+  }
+  return row[b.length];
+}
+
+/** For a command that takes flags alone. */
+export function refusePositionals({ positionals }: Arguments): void {
+  if (positionals.length === 0) return;
+  throw configError(
+    `${JSON.stringify(positionals[0])} belongs to no flag. Repeat a flag for each value, and name a file with --config.`,
+  );
+}

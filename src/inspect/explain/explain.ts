@@ -1,0 +1,184 @@
+// Takes a lookup's steps one by one through a sandbox, and works out what each would have come to without dnsweir.
+import { CLUSTER_ABSENT } from "../../firewall/verdict.js";
+import { ADVICE } from "../report/advice.js";
+import { allowFlags, allowPattern } from "../report/allow.js";
+import { outcomeOf } from "../../resolver/metrics/verdict-event.js";
+import { typeName } from "../../wire/mnemonics.js";
+import { Name } from "../../wire/name.js";
+import type { Explanation, Question, Reply, Result, Step } from "./explanation.js";
+import { notesOn } from "./notes.js";
+import { stepsOf } from "./question.js";
+import { type Judged, type Model, Sandbox, destination } from "./sandbox.js";
+
+const BASES = ["assumed", "inferred", "asked"] as const;
+
+export async function explain(model: Model, question: Question): Promise<Explanation> {
+  const sandbox = await Sandbox.open(model, question.relay);
+  try {
+    const walk = new Walk(sandbox, question);
+    const steps = await walk.take();
+    const allow = steps.flatMap((step) => (step.with && step.allow && !walk.isRoutine(step) ? step.allow : []));
+    const { name, type, search, ndots, relay } = question;
+    const explanation = {
+      name,
+      type: typeName(type),
+      search,
+      ndots,
+      relay,
+      mode: model.engine.parts.pipeline.plan.config.firewall,
+      steps,
+      with: resultOf(steps, "with", name),
+      without: resultOf(steps, "without", name),
+      allow,
+      allowFlags: allowFlags(allow),
+    };
+    return { ...explanation, notes: notesOn(explanation, sandbox, model, walk.inPod) };
+  } finally {
+    await sandbox.close();
+  }
+}
+
+class Walk {
+  /** Whether the client's own nameserver is cluster DNS. A host-network pod's is the node's. */
+  readonly inPod: boolean;
+
+  constructor(
+    private readonly sandbox: Sandbox,
+    private readonly question: Question,
+  ) {
+    this.inPod = question.search.includes(sandbox.plan.topology.domain.toString());
+  }
+
+  /**
+   * The walk with dnsweir goes first and alone, since what it proves lasts two seconds. A step that only the other
+   * walk reaches is judged too, for it may be a name that must not leave.
+   */
+  async take(): Promise<Step[]> {
+    const names = stepsOf(this.question);
+    const judged: (Judged | undefined)[] = [];
+    const steps: Step[] = [];
+    const takeNext = async (): Promise<Step> => {
+      const name = names[steps.length];
+      const result = this.isUnseen(name) ? undefined : await this.sandbox.judge(name, this.question.type);
+      judged.push(result);
+      steps.push(result ? stepOf(name, result) : await this.relayedStep(name));
+      return steps[steps.length - 1];
+    };
+    while (steps.length < names.length && !isAnswer((await takeNext()).with));
+    const taken = steps.length;
+    for (let i = 0; i < names.length && !isAnswer(steps[i - 1]?.without); i++) {
+      const step = steps[i] ?? (await takeNext());
+      const result = judged[i];
+      step.without = result ? await this.without(names[i], result) : step.with;
+      if (i >= taken) step.with = undefined;
+    }
+    return steps;
+  }
+
+  /** A step under the cluster's own suffixes that is denied because it cannot exist. Nobody wants that lifted. */
+  isRoutine({ name, rule }: Step): boolean {
+    const isTyped = Name.of(this.question.name).equals(Name.of(name));
+    return !isTyped && (rule === "dead-branch" || rule === "cluster");
+  }
+
+  /** A name with a closing dot stands for that very query, and is always put to dnsweir. */
+  private isUnseen(name: Name): boolean {
+    const { relay, name: typed } = this.question;
+    return relay && typed !== `${name.toString()}.` && this.inPod && this.sandbox.plan.topology.isUnderCluster(name);
+  }
+
+  private async relayedStep(name: Name): Promise<Step> {
+    const why = "The relay answers this step itself, and dnsweir never sees it.";
+    return { name: name.toString(), why, evidence: [], with: await this.askCluster(name) };
+  }
+
+  private async without(name: Name, { verdict, reply, subject }: Judged): Promise<Reply> {
+    const { sandbox, question } = this;
+    const { topology } = sandbox.plan;
+    if (topology.belongsToCluster(name)) {
+      if (this.inPod) return this.askCluster(name);
+      if (!question.askUpstream || topology.hasClusterDns) {
+        const sentTo = destination(sandbox.router.routeOutside(name));
+        return {
+          status: "NXDOMAIN",
+          records: [],
+          basis: "assumed",
+          sentTo,
+          note: "the node's resolver knows no cluster names",
+        };
+      }
+    }
+    const wasSent = verdict.action === "forward" && subject === name.toString();
+    // A reply is in the sandbox's cache by now. A failure would have to be waited for again.
+    if (wasSent && reply.status === "SERVFAIL") return reply;
+    return wasSent || question.askUpstream ? sandbox.ask(name, question.type) : this.infer(name);
+  }
+
+  private async askCluster(name: Name): Promise<Reply> {
+    const { sandbox } = this;
+    if (sandbox.plan.topology.hasClusterDns) return sandbox.ask(name, this.question.type);
+    return { status: "NXDOMAIN", records: [], basis: "assumed", note: "there is no cluster DNS to ask" };
+  }
+
+  /** Without sending the name: a made-up one shows whether its suffix answers for everything. */
+  private async infer(name: Name): Promise<Reply> {
+    const { sandbox } = this;
+    const { suffixes, madeUp } = sandbox.plan.topology;
+    const suffix = suffixes.find((known) => name.labels > known.labels && name.endsWith(known));
+    const probe = suffix && Name.parse(`${madeUp.toString()}.${suffix.toString()}`);
+    const reply = probe && (await sandbox.ask(probe, this.question.type));
+    if (reply?.status === "NOERROR" || reply?.status === "NODATA") {
+      return { ...reply, basis: "inferred", note: `${String(suffix)} answers so for a made-up name` };
+    }
+    const sentTo = destination(sandbox.router.routeFor(name));
+    return { status: "NXDOMAIN", records: [], basis: "assumed", sentTo, note: "the name was not sent" };
+  }
+}
+
+function stepOf(name: Name, { verdict, evidence, reply, subject }: Judged): Step {
+  const { rule, action } = verdict;
+  const isStopped = action === "deny" || action === "fail";
+  const isRewritten = rule !== "shortcut" && subject !== name.toString();
+  const why =
+    verdict === CLUSTER_ABSENT
+      ? "A cluster name, with no cluster DNS to ask. It is never sent to the upstream."
+      : ADVICE[rule].why;
+  return {
+    name: name.toString(),
+    rule,
+    action: outcomeOf(verdict),
+    why: isRewritten ? `It is rewritten to ${subject}. ${why}` : why,
+    evidence,
+    with: reply,
+    allow: isStopped ? allowPattern(subject) : undefined,
+  };
+}
+
+/** glibc walks on after anything else. */
+function isAnswer(reply: Reply | undefined): boolean {
+  return reply?.status === "NOERROR";
+}
+
+function resultOf(all: Step[], side: "with" | "without", typed: string): Result {
+  const steps = all.flatMap((step) => (step[side] ? { step, name: step.name, ...step[side] } : []));
+  const answer = steps.find(isAnswer);
+  const failure = steps.find(({ status }) => status !== "NXDOMAIN" && status !== "NODATA");
+  const firstStop = steps.find(({ status }) => status !== "NXDOMAIN");
+  // A name with dots that is sent as it was typed is the client's own question, whatever the answer.
+  const isMeant = (name: Name): boolean => name.labels > 1 && name.equals(Name.of(typed));
+  const leaves = ({ sentTo }: Reply): boolean => sentTo !== undefined && sentTo.route !== "cluster";
+  const isLeak = ({ step, ...reply }: (typeof steps)[number]): boolean =>
+    leaves(reply) &&
+    (step.action === "denied" ||
+      step.rule === "cluster" ||
+      (reply.status === "NXDOMAIN" && !isMeant(Name.of(step.name))));
+  return {
+    status: (answer ?? failure ?? firstStop)?.status ?? "NXDOMAIN",
+    name: answer?.name,
+    records: answer?.records ?? [],
+    basis: BASES.find((basis) => steps.some((step) => step.basis === basis)) ?? "asked",
+    queries: steps.length,
+    leaks: steps.filter(isLeak).length,
+    musl: answer && firstStop && firstStop !== answer ? { status: firstStop.status, name: firstStop.name } : undefined,
+  };
+}

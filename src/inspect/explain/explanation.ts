@@ -1,0 +1,81 @@
+// What `dnsweir explain` and the page's box are asked, and what they answer.
+import type { Finding } from "../../firewall/evidence.js";
+import type { Rule } from "../../firewall/verdict.js";
+import type { Outcome } from "../../resolver/metrics/verdict-event.js";
+
+export interface Question {
+  /** As the application gives it. A closing dot keeps it from being searched. */
+  name: string;
+  type: number;
+  /** The client's resolv.conf. */
+  search: string[];
+  ndots: number;
+  /** Whether the client is a relay, or a pod behind one. */
+  relay: boolean;
+  /** Whether names that dnsweir keeps from the upstream may be sent there, to see the result without dnsweir. */
+  askUpstream: boolean;
+}
+
+export interface Fact {
+  source: "walk" | "cluster-dns" | "api" | "upstream" | "relay";
+  name: string;
+  finding: Finding;
+  text: string;
+}
+
+export interface Reply {
+  /** An rcode, or NODATA for a name that has no record of the type. */
+  status: string;
+  /** Such as `A 192.0.2.1`. */
+  records: string[];
+  /** `asked`: this is a real reply. `inferred`: it follows from one for another name. `assumed`: nothing tells. */
+  basis: "asked" | "inferred" | "assumed";
+  /** `cluster`, `outside` or a stub zone, with its servers. Absent where dnsweir answers by itself. */
+  sentTo?: { route: string; servers: string[] };
+  note?: string;
+}
+
+export interface Step {
+  name: string;
+  /** Absent for a step that the relay answers, and dnsweir never sees. */
+  rule?: Rule;
+  action?: Outcome;
+  why: string;
+  evidence: Fact[];
+  /** Each is absent if that walk has ended before this step. */
+  with?: Reply;
+  without?: Reply;
+  /** For a step that is denied: the pattern that lifts that. */
+  allow?: string;
+}
+
+export interface Result {
+  status: string;
+  /** The step that was answered. */
+  name?: string;
+  records: string[];
+  /** The weakest of its steps. */
+  basis: Reply["basis"];
+  /** What the client sends, and how many of those go on to a server outside the cluster and get no real answer. */
+  queries: number;
+  leaks: number;
+  /** Where musl, which stops at the first step that is not NXDOMAIN, ends otherwise. */
+  musl?: { status: string; name: string };
+}
+
+export interface Explanation {
+  name: string;
+  type: string;
+  search: string[];
+  ndots: number;
+  relay: boolean;
+  mode: string;
+  steps: Step[];
+  with: Result;
+  without: Result;
+  /** The patterns that lift the denials, apart from those of steps under the cluster's own suffixes. */
+  allow: string[];
+  allowFlags: string;
+  /** What is wrong without dnsweir, and what could not be known. */
+  notes: string[];
+}

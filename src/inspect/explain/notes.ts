@@ -1,0 +1,86 @@
+// What an explanation's steps add up to: the fault that they show, and what could not be known.
+import { plural } from "../../base/terminal.js";
+import { Name } from "../../wire/name.js";
+import type { Explanation } from "./explanation.js";
+import type { Model, Sandbox } from "./sandbox.js";
+
+type Steps = Omit<Explanation, "notes">;
+
+export function notesOn(explanation: Steps, sandbox: Sandbox, model: Model, inPod: boolean): string[] {
+  return [...faults(explanation, sandbox, inPod), ...outages(sandbox, model), ...limits(explanation, sandbox)];
+}
+
+function* faults(
+  { name, type, steps, with: now, without }: Steps,
+  { plan }: Sandbox,
+  inPod: boolean,
+): Iterable<string> {
+  const stopped = steps.filter((step) => step.action === "denied" && step.without);
+  const captured = stopped.find((step) => step.without?.status === "NOERROR" && step.name === without.name);
+  const isClusterName = stopped.some(({ rule }) => rule === "cluster-name" || rule === "buried");
+  const ended = steps.filter(({ rule }) => rule === "dead-branch" || rule === "public-name" || rule === "shortcut");
+  const empty = stopped.find((step) => step.without?.status === "NODATA");
+  if (captured) {
+    const isWildcard = captured.without?.basis === "inferred" || captured.rule === "catch-all";
+    yield isWildcard
+      ? `Without dnsweir, a wildcard under the search suffix captures the lookup at ${captured.name}.`
+      : `dnsweir changes this lookup: ${captured.name} has an answer, from its own record or a wildcard, and is denied.`;
+  }
+  if (empty) {
+    yield `Without dnsweir, ${empty.name} gets NODATA instead of NXDOMAIN, and musl (Alpine) gives up there.`;
+  }
+  if (isClusterName && (now.status === "NXDOMAIN" || now.status === "NODATA") && !captured) {
+    const lack = now.status === "NODATA" ? `has no ${type} record` : "cluster DNS does not have";
+    yield `${name} is a cluster name that ${lack}. Without dnsweir, each lookup leaks ${plural(without.leaks, "query", "queries")} to the upstream.`;
+  }
+  if (now.status === "NOERROR" && without.queries > 1 && ended.length > 0 && !captured) {
+    yield `The search list makes one lookup cost ${without.queries} round trips. A closing dot, or a lower ndots, makes it one.`;
+  }
+  if (now.leaks > 0 && now.status === "NXDOMAIN") {
+    yield `No rule ties ${name} to the cluster, so it still reaches the upstream. If it is a mistyped service, mend the workload; deny would stop it too.`;
+  }
+  if (!inPod && plan.topology.isUnderCluster(Name.of(name))) {
+    yield (
+      "This resolv.conf has no cluster suffixes, as in a host-network pod: without dnsweir, cluster names go to the " +
+      "node's resolver. dnsPolicy: ClusterFirstWithHostNet cures that too."
+    );
+  }
+}
+
+function* outages({ router }: Sandbox, { engine }: Model): Iterable<string> {
+  if (router.outside.servers.length === 0) {
+    yield `There is no upstream: ${engine.unready ?? "every upstream is dnsweir itself, which would be a loop."}`;
+  }
+  for (const { label, route, down, spec } of router.servers) {
+    const server = `${route === "cluster" ? "Cluster DNS" : "The upstream"} ${label}`;
+    // A query that loops comes back to the proxy that listens, and the sandbox only hears it refused.
+    if (engine.parts.router.servers.some((known) => known.label === label && known.down === "loop"))
+      yield `${server} leads back to dnsweir: a forwarding loop.`;
+    else if (down) yield `${server} is failing (${down}), so what it has cannot be known.`;
+    if (spec.host === "127.0.0.53") {
+      yield `${server} is systemd-resolved's stub, which a pod cannot reach and which may loop. Use /run/systemd/resolve/resolv.conf.`;
+    }
+  }
+}
+
+function* limits({ mode, relay, steps }: Steps, { plan, metAnother }: Sandbox): Iterable<string> {
+  if (metAnother) yield "A server that was asked is a dnsweir itself, so its rules show in both results.";
+  if (!plan.topology.hasClusterDns && !plan.inventory?.current) {
+    yield (
+      "No cluster DNS is set (--cluster-dns), so what exists in the cluster cannot be known. Names under " +
+      `${plan.topology.domain.toString()} count as absent, and the rules that need cluster facts do not fire.`
+    );
+  }
+  if (relay) yield "The query is taken to come through a relay, such as CoreDNS, so dnsweir sees no walk.";
+  if (mode === "audit") yield "The firewall is in audit mode and denies nothing yet. This is what enforce would do.";
+  if (mode === "off") yield "The firewall is off, so no rule applies.";
+  if (steps.some(({ action, allow }) => action === "denied" && !allow)) {
+    yield "No allow pattern matches this name alone: allow would read its * as a wildcard.";
+  }
+  if (steps.some(({ rule, without }) => rule && without?.sentTo && without.basis !== "asked")) {
+    yield (
+      "Names that dnsweir keeps from the upstream were not sent there, so a record of their own would not show. " +
+      "To send them all the same, use --ask-upstream."
+    );
+  }
+}

@@ -1,0 +1,57 @@
+import type { Rule } from "../../firewall/verdict.js";
+
+export interface Advice {
+  why: string;
+  /** What would keep such queries from being sent at all. */
+  cure: string;
+}
+
+const FEWER_STEPS = "End the name with a dot, or set ndots to 2 in the pod's dnsConfig.";
+
+export const ADVICE: Readonly<Record<Rule, Advice>> = {
+  none: {
+    why: "No rule fits: nothing ties the name to the cluster.",
+    cure: "If it is a mistyped or removed service, mend the workload. deny or firewall: strict would stop it.",
+  },
+  static: { why: "A static host has this name.", cure: "" },
+  allow: { why: "An allow pattern matches, so it is forwarded as asked.", cure: "" },
+  deny: { why: "A deny pattern matches.", cure: "" },
+  "dead-branch": {
+    why: "A whole branch of the cluster domain above this name does not exist, so the name cannot.",
+    cure: FEWER_STEPS,
+  },
+  cluster: {
+    why: "A cluster name: only cluster DNS may be asked for it, never the upstream.",
+    cure: "Its sender cannot see cluster DNS. Give a host-network pod dnsPolicy: ClusterFirstWithHostNet.",
+  },
+  buried: {
+    why: "A full cluster name with a search suffix after it.",
+    cure: "End the name with a dot. If it is missing even so, the service is gone or has no ready pod.",
+  },
+  doubled: { why: "The name already ended in a search suffix, and got another.", cure: FEWER_STEPS },
+  "typed-in-full": {
+    why: "The client did not add this suffix on a search walk, so the name is meant as it stands.",
+    cure: "If the client is a resolver such as CoreDNS, list it under relay.",
+  },
+  "cluster-name": {
+    why: "A short form of a cluster name, which cluster DNS did not have under that type or number.",
+    cure: "The workload asks for peers or services that are not there. List only those that exist, in full, with a closing dot.",
+  },
+  "public-name": {
+    why: "A public name with the node's search suffix after it. The bare name wins if it exists.",
+    cure: FEWER_STEPS,
+  },
+  "catch-all": {
+    why: "The search suffix answers for every name, and would capture one that exists without it.",
+    cure: "Take the suffix out of kubelet's resolv.conf, or replace its wildcard with single records.",
+  },
+  "unknown-tld": {
+    why: "The last label is no public top-level domain, search suffix or stub zone.",
+    cure: "Mend the name in the workload, or name its zone with zone or allow.",
+  },
+  shortcut: { why: "Every later step is known to be absent, so the first is answered for the bare name.", cure: "" },
+  loop: {
+    why: "The query is one that dnsweir sent itself, and it came back.",
+    cure: "Point the upstream, or dnsweir, at a resolver that does not lead back.",
+  },
+};

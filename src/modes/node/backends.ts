@@ -1,0 +1,58 @@
+// Which tool writes the rules. Skipping connection tracking works from any of them, but an ACCEPT only helps in the
+// back end that holds the host's firewall.
+import { DnsweirError, messageOf } from "../../base/errors.js";
+import type { Endpoint } from "../../net/address.js";
+import { Iptables } from "./iptables.js";
+import { Nft } from "./nft.js";
+import { runProgram } from "./programs.js";
+import { BACKEND_NAMES, type Backend } from "./rules.js";
+
+export const RULE_CHOICES = ["auto", "iptables", ...BACKEND_NAMES, "none"] as const;
+export type RuleChoice = (typeof RULE_CHOICES)[number];
+
+const IPTABLES = [new Iptables("nft"), new Iptables("legacy")];
+export const BACKENDS: readonly Backend[] = [...IPTABLES, new Nft()];
+
+/** Signs that the host uses an iptables back end, strongest first. kubelet leaves the first before any pod starts. */
+const SIGNS: [table: string, line: RegExp][] = [
+  ["mangle", /^:KUBE-(IPTABLES-HINT|KUBELET-CANARY) /],
+  ["filter", /^:KUBE-(SERVICES|FIREWALL) /],
+  ["filter", /^-A (INPUT|OUTPUT|FORWARD) (?!-j DNSWEIR-|.*NodeLocal)|^:(INPUT|OUTPUT) DROP/],
+  ["nat", /^-A (PREROUTING|OUTPUT|POSTROUTING) /],
+  ["raw", /^:DNSWEIR-|NodeLocal DNS Cache/],
+];
+
+async function hostsIptables(): Promise<Backend | undefined> {
+  for (const [table, sign] of SIGNS) {
+    for (const backend of IPTABLES) {
+      for (const family of [4, 6] as const) {
+        if ((await backend.list(family, table, sign).catch(() => [])).length > 0) return backend;
+      }
+    }
+  }
+  return undefined;
+}
+
+/** The first back end that `choice` allows and that works here. */
+export async function chooseBackend(
+  choice: Exclude<RuleChoice, "none">,
+  endpoints: readonly Endpoint[],
+): Promise<Backend> {
+  const allowed = BACKENDS.filter(({ name }) => choice === "auto" || name.startsWith(choice));
+  const hosts = allowed.length > 1 ? await hostsIptables() : undefined;
+  let firstError: unknown;
+  for (const backend of hosts ? [hosts] : allowed) {
+    try {
+      // Reading a legacy table that does not exist yet starts no program, and so proves nothing.
+      if (backend instanceof Iptables) await runProgram(backend.program(4, "restore"), ["--version"]);
+      await backend.read(endpoints);
+      return backend;
+    } catch (error) {
+      firstError ??= error;
+    }
+  }
+  throw new DnsweirError(
+    "DNSWEIR_ENVIRONMENT",
+    `Cannot set packet rules. ${messageOf(firstError)} To serve without rules, give --rules none.`,
+  );
+}

@@ -1,0 +1,237 @@
+// The node's addresses and packet rules, through an instance's life.
+//
+// Every change is made under the node's lock and aims at one state: what this instance needs, plus whatever is
+// already there that another instance claims. So two instances agree, and the last to leave finds nothing to keep.
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../../base/errors.js";
+import { type Endpoint, endpointText } from "../../net/address.js";
+import type { Logger } from "../../base/logger.js";
+import { BACKENDS, type RuleChoice, chooseBackend } from "./backends.js";
+import { addAddresses, drainAddresses, findUnused, holderOf, isMissing, removeAddresses } from "./interface.js";
+import { type Claim, Claims, dnsListeners, withNodeLock } from "./peers.js";
+import { type Adopt, type Backend, type Fallback, isLockError } from "./rules.js";
+
+export interface NetworkSettings {
+  /** Neither wildcards nor loopback addresses. */
+  endpoints: readonly Endpoint[];
+  /** None: the addresses are someone else's to provide. */
+  interface: string | undefined;
+  rules: RuleChoice;
+  syncSeconds: number;
+  /** Whether the last instance to leave removes everything. */
+  teardown: boolean;
+}
+
+/** Named as node-cache names them in its metric. */
+export type SetupError = "iptables" | "iptables_lock" | "interface_add" | "interface_check" | "configmap";
+
+/** A lost address is an outage, and a departing NodeLocal deletes the link, so addresses are watched closely. */
+const WATCH_MS = 500;
+/** Every so many syncs also look for leftovers: other back ends' rules, and addresses that nobody uses. */
+const SYNCS_PER_SWEEP = 6;
+const RETRY_MS = 2000;
+/** For CoreDNS to answer the host's queries that were sent from an address that is about to go. */
+const DRAIN_MS = 1000;
+
+const WEAK_FALLBACKS: Record<Fallback, string | undefined> = {
+  all: undefined,
+  pods: "the kernel lacks the recent match or dynamic sets: after a crash, pods reach CoreDNS but the host does not",
+  nobody: "the kernel lacks the socket match: after a crash, these addresses get no answer until the restart",
+};
+
+const hostsOf = (endpoints: readonly Endpoint[]): string[] => endpoints.map(({ host }) => host);
+
+function claimed(installed: Endpoint[], claims: Claim[], backend: Backend): Endpoint[] {
+  const texts = claims.filter((claim) => claim.backend === backend.name).map((claim) => endpointText(claim.endpoint));
+  return installed.filter((endpoint) => texts.includes(endpointText(endpoint)));
+}
+
+/** Removes what neither `claims` nor a live listener uses, from the back ends given and from the interface. */
+async function sweep(
+  settings: Pick<NetworkSettings, "endpoints" | "interface">,
+  backends: readonly Backend[],
+  claims: Claim[],
+  adopt: Adopt,
+): Promise<string[]> {
+  const changes: string[] = [];
+  const errors: unknown[] = [];
+  const known = new Set(hostsOf(settings.endpoints));
+  for (const backend of backends) {
+    const snapshot = await backend.read([]);
+    for (const { host } of snapshot.endpoints) known.add(host);
+    await snapshot.apply({ endpoints: claimed(snapshot.endpoints, claims, backend), capture: true }, adopt).then(
+      (outcome) => changes.push(...outcome.changes),
+      (error: unknown) => errors.push(error),
+    );
+  }
+  if (errors.length > 0) throw errors[0];
+  const name = settings.interface;
+  if (name === undefined) return changes;
+  const claimedHosts = claims.map(({ endpoint }) => endpoint.host);
+  let unused = await findUnused(name, known, new Set([...claimedHosts, ...(await dnsListeners())]));
+  const drained = await drainAddresses(unused);
+  if (drained.length > 0) {
+    await sleep(DRAIN_MS);
+    // NodeLocal takes no lock, and may have started to listen meanwhile.
+    unused = await findUnused(name, known, new Set([...claimedHosts, ...(await dnsListeners())]));
+  }
+  return [...changes, ...drained, ...(await removeAddresses(unused))];
+}
+
+/** NodeLocal's rules hold whether or not anything listens, so they go wherever it is dead or `served` replaces it. */
+async function adoption(known: readonly Endpoint[], served: boolean): Promise<Adopt> {
+  const listeners = await dnsListeners();
+  return (host, labelled) =>
+    hostsOf(known).includes(host) ? served || !listeners.has(host) : labelled && !listeners.has(host);
+}
+
+/** Removes what dead instances and a dead NodeLocal left. `kept` is what running instances still use. */
+export function cleanUp(
+  settings: Pick<NetworkSettings, "endpoints" | "interface" | "rules">,
+): Promise<{ changes: string[]; kept: Endpoint[] }> {
+  return withNodeLock(async () => {
+    // Rules that cannot be read would pass for none.
+    if (settings.rules !== "none") await chooseBackend(settings.rules, settings.endpoints);
+    const claims = await new Claims().ofOthers();
+    const backends = settings.rules === "none" ? [] : BACKENDS;
+    const changes = await sweep(settings, backends, claims, await adoption(settings.endpoints, false));
+    return { changes, kept: claims.map(({ endpoint }) => endpoint) };
+  });
+}
+
+export class NodeNetwork {
+  private readonly claims = new Claims();
+  private backend: Backend | undefined;
+  private fallback: Fallback = "all";
+  private prepared = false;
+  private watching = false;
+  private timer: NodeJS.Timeout | undefined;
+  private round: Promise<void> = Promise.resolve();
+  private syncs = 0;
+  private nextSync = 0;
+  private failing = false;
+
+  constructor(
+    private readonly settings: NetworkSettings,
+    private readonly log: Logger,
+    private readonly events: { synced(): void; failed(kind: SetupError): void },
+  ) {}
+
+  /** Before listening: makes the addresses. No rule is added yet, so a start that fails captures nothing. */
+  async prepare(): Promise<void> {
+    const { endpoints, rules, interface: name } = this.settings;
+    if (endpoints.length === 0 || (name === undefined && rules === "none")) return;
+    if (rules !== "none") this.backend = await chooseBackend(rules, endpoints);
+    await this.claims.make(endpoints, this.backend?.name ?? "none");
+    this.prepared = true;
+    if (name === undefined) return;
+    await this.change("prepared the node", () => addAddresses(name, hostsOf(endpoints)));
+    for (const address of hostsOf(endpoints)) {
+      if ((await holderOf(address)) !== "kube-ipvs0") continue;
+      this.log.warn({ address }, "kube-proxy's IPVS takes this address's queries: point kubelet at a link-local one");
+    }
+  }
+
+  /** Once listening: adds the rules, and keeps everything in repair. A failure is logged and tried again. */
+  async capture(): Promise<void> {
+    if (!this.prepared) return this.events.synced();
+    this.watching = true;
+    await (this.round = this.watch());
+  }
+
+  /** Before closing: if no other instance is left, new queries go to CoreDNS while this one finishes its own. */
+  async release(): Promise<void> {
+    const wasServing = this.watching;
+    await this.stopWatching();
+    const { backend, settings } = this;
+    if (!wasServing || !backend || !settings.teardown) return;
+    await this.change("stopped capturing", async () => {
+      if ((await this.claims.ofOthers()).length > 0) return [];
+      // First, so that no query goes to CoreDNS from an address of ours, and leaving need not wait for any.
+      const own = new Set(hostsOf(settings.endpoints));
+      const going = settings.interface === undefined ? [] : await findUnused(settings.interface, own, new Set());
+      const drained = await drainAddresses(going);
+      const snapshot = await backend.read(settings.endpoints);
+      const { changes } = await snapshot.apply({ endpoints: snapshot.endpoints, capture: false }, () => false);
+      return [...drained, ...changes];
+    }).catch((error: unknown) => this.log.warn({ error: messageOf(error) }, "could not stop capturing before closing"));
+  }
+
+  /** After closing, or after a start that failed: removes whatever no other instance uses. */
+  async leave(): Promise<void> {
+    await this.stopWatching();
+    this.claims.release();
+    if (!this.prepared || !this.settings.teardown) return;
+    this.prepared = false;
+    await this.change("left the node", async () => {
+      const adopt = await adoption(this.settings.endpoints, false);
+      return sweep(this.settings, this.backend ? BACKENDS : [], await this.claims.ofOthers(), adopt);
+    });
+  }
+
+  private async stopWatching(): Promise<void> {
+    this.watching = false;
+    clearTimeout(this.timer);
+    await this.round;
+  }
+
+  private async watch(): Promise<void> {
+    const { endpoints, interface: name, syncSeconds } = this.settings;
+    const watched = name === undefined || this.failing ? [] : hostsOf(endpoints);
+    const lost = (await Promise.all(watched.map(isMissing))).includes(true);
+    if (lost || performance.now() >= this.nextSync) {
+      this.failing = !(await this.sync());
+      this.nextSync = performance.now() + Math.min(syncSeconds * 1000, this.failing ? RETRY_MS : Infinity);
+    }
+    if (this.watching) this.timer = setTimeout(() => void (this.round = this.watch()), WATCH_MS).unref();
+  }
+
+  /** Resolves to whether the addresses and rules are in place. */
+  private async sync(): Promise<boolean> {
+    const { backend, settings } = this;
+    const { endpoints, interface: name } = settings;
+    const message = this.syncs === 0 ? "capturing the node's DNS" : "repaired the node";
+    const attempt = (kind: SetupError, work: () => Promise<string[]>): Promise<boolean> =>
+      this.change(message, work).then(
+        () => true,
+        (error: unknown) => {
+          this.events.failed(isLockError(error) ? "iptables_lock" : kind);
+          if (!this.failing) this.log.error({ error: messageOf(error) }, "could not set up the node; trying again");
+          return false;
+        },
+      );
+
+    const addressed =
+      name === undefined || (await attempt("interface_add", () => addAddresses(name, hostsOf(endpoints))));
+    // Untracked packets for an address that the node lacks would be routed away.
+    if (!addressed || (backend && !(await attempt("iptables", () => this.writeRules(backend))))) return false;
+    if (this.syncs++ % SYNCS_PER_SWEEP === 0) {
+      await attempt("interface_check", async () => {
+        const own = endpoints.map((endpoint) => ({ endpoint, backend: "none" }));
+        const others = backend ? BACKENDS.filter((other) => other !== backend) : [];
+        return sweep(settings, others, [...own, ...(await this.claims.ofOthers())], await adoption(endpoints, true));
+      });
+    }
+    this.events.synced();
+    return true;
+  }
+
+  private async writeRules(backend: Backend): Promise<string[]> {
+    const own = this.settings.endpoints;
+    const snapshot = await backend.read(own);
+    const endpoints = [...own, ...claimed(snapshot.endpoints, await this.claims.ofOthers(), backend)];
+    const { changes, fallback } = await snapshot.apply({ endpoints, capture: true }, await adoption(own, true));
+    const warning = WEAK_FALLBACKS[fallback];
+    if (warning && fallback !== this.fallback) this.log.warn({ backend: backend.name }, warning);
+    this.fallback = fallback;
+    return changes;
+  }
+
+  private change(message: string, work: () => Promise<string[]>): Promise<void> {
+    return withNodeLock(async (locked) => {
+      if (!locked) this.log.warn({}, "another process does not let go of the node's lock; going on without it");
+      const changes = await work();
+      if (changes.length > 0) this.log.info({ changes }, message);
+    });
+  }
+}

@@ -1,0 +1,118 @@
+// The packet rules, apart from any back end's syntax.
+//
+// Skipping connection tracking keeps kube-proxy from sending the kube-dns ClusterIP's packets to CoreDNS, since NAT
+// needs tracking and the raw hook runs first. The rules skip it only while the node has the address and something
+// listens on it:
+// - A pod's packet is matched against the node's sockets as it arrives.
+// - The host's own packet meets NAT before any socket can be looked up. So the first one that finds no socket marks
+//   the address as down, later ones are left to kube-proxy, and the next instance clears the mark.
+import { isIPv6 } from "node:net";
+import { type Endpoint, endpointText, parseEndpoint } from "../../net/address.js";
+
+export const BACKEND_NAMES = ["iptables-nft", "iptables-legacy", "nft"] as const;
+export type BackendName = (typeof BACKEND_NAMES)[number];
+
+/** Who reaches CoreDNS when nothing listens, best first. The kernel's modules decide which can be had. */
+export const FALLBACKS = ["all", "pods", "nobody"] as const;
+export type Fallback = (typeof FALLBACKS)[number];
+
+export type Role =
+  /** Arriving queries. */
+  | "capture-if-listening"
+  | "capture"
+  | "mark-down"
+  /** The host's own queries. */
+  | "capture-host-unless-down"
+  | "capture-host"
+  /** Replies. Tracked, each would leave an entry that hides the ClusterIP from a client that keeps its port. */
+  | "reply";
+
+export interface Rule {
+  endpoint: Endpoint;
+  protocol: "udp" | "tcp";
+  role: Role;
+}
+
+export interface Plan {
+  endpoints: readonly Endpoint[];
+  /** False while the last instance drains: its replies still pass, and new queries go to CoreDNS. */
+  capture: boolean;
+}
+
+/** What a back end holds at one moment. */
+export interface Snapshot {
+  /** Those that dnsweir's rules name. */
+  endpoints: Endpoint[];
+  /** Makes the rules equal to the plan, writing nothing if they are. */
+  apply(plan: Plan, adopt: Adopt): Promise<Outcome>;
+}
+
+/** Whether to take away NodeLocal's rule for an address. Its older versions do not label their rules. */
+export type Adopt = (host: string, labelled: boolean) => boolean;
+
+export interface Outcome {
+  changes: string[];
+  fallback: Fallback;
+}
+
+export interface Backend {
+  name: BackendName;
+  /** Fails only if it cannot read the rules of a family that one of `needed` is in. */
+  read(needed: readonly Endpoint[]): Promise<Snapshot>;
+}
+
+const CAPTURE_ROLES: Record<Fallback, Role[]> = {
+  all: ["capture-if-listening", "mark-down", "capture-host-unless-down"],
+  pods: ["capture-if-listening", "capture-host"],
+  nobody: ["capture", "capture-host"],
+};
+
+export const PROTOCOLS = ["udp", "tcp"] as const;
+
+export const familyOf = ({ host }: Endpoint): 4 | 6 => (isIPv6(host) ? 6 : 4);
+
+/** Without repeats, in an order that every instance arrives at. */
+export function distinct(endpoints: readonly Endpoint[]): Endpoint[] {
+  const byText = new Map(endpoints.map((endpoint) => [endpointText(endpoint), endpoint]));
+  return [...byText].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, endpoint]) => endpoint);
+}
+
+export function rulesOf({ endpoints, capture }: Plan, fallback: Fallback): Rule[] {
+  const roles: Role[] = ["reply", ...(capture ? CAPTURE_ROLES[fallback] : [])];
+  return distinct(endpoints).flatMap((endpoint) =>
+    PROTOCOLS.flatMap((protocol) => roles.map((role) => ({ endpoint, protocol, role }))),
+  );
+}
+
+/** Every rule carries a label, and rules are compared by label, as each version of the tools prints them its own way. */
+export function label(endpoint: Endpoint, protocol: string, role: string): string {
+  return `"dnsweir ${endpointText(endpoint)} ${protocol} ${role}"`;
+}
+
+/** One entry for each rule, empty for a rule that is not ours. */
+export function labelsOf(rules: readonly string[]): string {
+  return rules.map((rule) => /"dnsweir [^"]*"/.exec(rule)?.[0] ?? "").join();
+}
+
+export function endpointsIn(rules: readonly string[]): Endpoint[] {
+  return distinct(rules.flatMap((rule) => parseEndpoint(/"dnsweir (\S+) /.exec(rule)?.[1] ?? "", 0) ?? []));
+}
+
+/** Tries each fallback, best first, so that rules weakened by a passing failure are mended by the next sync. */
+export async function withBestFallback(write: (fallback: Fallback) => Promise<string[]>): Promise<Outcome> {
+  let firstError: unknown;
+  for (const fallback of FALLBACKS) {
+    try {
+      return { changes: await write(fallback), fallback };
+    } catch (error) {
+      firstError ??= error;
+      // A busy lock says nothing about the kernel's modules.
+      if (isLockError(error)) break;
+    }
+  }
+  throw firstError;
+}
+
+export function isLockError(error: unknown): boolean {
+  return error instanceof Error && /xtables[ .]lock/.test(error.message);
+}

@@ -1,0 +1,70 @@
+// The source address of the host's own queries.
+//
+// A socket that talks to one of the node's addresses takes that address as its source, even when NAT then sends the
+// query on to CoreDNS. Remove the address, and the reply has nowhere to go. So an address that is about to go first gets
+// a local route that names the source which the host will use without it.
+import { createSocket } from "node:dgram";
+import { isIPv6 } from "node:net";
+import { DNS_PORT } from "../../config/values.js";
+import { ADDRESS_BYTES, addressBytes, addressText } from "../../net/address.js";
+import { ProgramError, runProgram } from "./programs.js";
+
+/** Marks the route as dnsweir's. iproute2's list of routing protocols leaves this number free. */
+const PROTOCOL = "53";
+
+const localRoute = (host: string, device: string): string[] => [host, "dev", device, "table", "local"];
+
+/** The source that the kernel gives a socket for `host`, if it has a route. Connecting a UDP socket sends nothing. */
+function sourceFor(host: string): Promise<string | undefined> {
+  return new Promise((resolve) => {
+    const socket = createSocket(isIPv6(host) ? "udp6" : "udp4");
+    const finish = (error?: Error): void => {
+      const source = error ? undefined : socket.address().address;
+      socket.close(() => resolve(source));
+    };
+    socket.once("error", finish).connect(DNS_PORT, host, finish);
+  });
+}
+
+/** The address next to `host`, which is routed as `host` would be if the node did not have it. */
+function neighbourOf(host: string): string {
+  const bytes = addressBytes(host);
+  bytes[ADDRESS_BYTES - 1] ^= 1;
+  return addressText(bytes);
+}
+
+/** Gives the host's new sockets for `host` another source. Resolves to what it did; a refusal stops no teardown. */
+export async function moveSource(host: string, device: string): Promise<string[]> {
+  const source = await sourceFor(neighbourOf(host));
+  if (source === undefined || source === host || (await sourceFor(host)) !== host) return [];
+  const route = ["local", ...localRoute(host, device)];
+  try {
+    await runProgram("ip", ["route", "prepend", ...route, "proto", PROTOCOL, "src", source]);
+    // In IPv6 no route can be put ahead of the kernel's.
+    if (isIPv6(host)) await runProgram("ip", ["route", "delete", ...route, "proto", "kernel"]);
+    return [`made ${source} the source of the host's queries to ${host}`];
+  } catch (error) {
+    if (!(error instanceof ProgramError)) throw error;
+    return [`left ${host} as the source of the host's queries: ${error.message}`];
+  }
+}
+
+/** Removes the route of `moveSource`, if there is one. It does not go with its address. */
+export async function removeSourceRoute(host: string, device: string): Promise<void> {
+  await runProgram("ip", [
+    isIPv6(host) ? "-6" : "-4",
+    "route",
+    "flush",
+    ...localRoute(host, device),
+    "proto",
+    PROTOCOL,
+  ]);
+}
+
+/**
+ * Undoes `moveSource` for an address that stays after all. An IPv4 route would keep naming its source after the node
+ * has lost that. An IPv6 route does not, and must stay, since it has replaced the kernel's.
+ */
+export async function restoreSource(host: string, device: string): Promise<void> {
+  if (!isIPv6(host) && (await sourceFor(host)) !== host) await removeSourceRoute(host, device);
+}

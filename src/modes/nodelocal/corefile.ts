@@ -1,0 +1,152 @@
+// The Corefile's syntax: server blocks of directives, with variables, snippets and imports. Nothing here knows what
+// a directive means.
+import { existsSync, readdirSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import { readTextFile } from "../../base/text-file.js";
+import { type DnsweirError, configError } from "../../base/errors.js";
+
+export interface Place {
+  file: string;
+  /** None for what stands in no Corefile, such as a stub domain. */
+  line?: number;
+}
+
+/** A line, with the lines between its braces. A server block is one too, whose words are its zones. */
+export interface Directive extends Place {
+  name: string;
+  args: string[];
+  body?: Directive[];
+}
+
+export interface Source {
+  env: NodeJS.ProcessEnv;
+  /** Collects the files and folders that were read, so that they can be watched. */
+  files: Set<string>;
+}
+
+interface Token {
+  text: string;
+  line: number;
+  quoted: boolean;
+}
+
+/** Far beyond any real file's nesting; it ends a cycle of imports. */
+const MAX_DEPTH = 16;
+/** Bounds what snippets that import each other can multiply to. */
+const MAX_DIRECTIVES = 100_000;
+const END_OF_LINE = "\n";
+
+export function placeText({ file, line }: Place): string {
+  return line === undefined ? file : `${file}:${line}`;
+}
+
+export function errorAt(place: Place, message: string): DnsweirError {
+  return configError(`${place.file}${place.line === undefined ? "" : `, line ${place.line}`}: ${message}`);
+}
+
+export function unsupported(at: Directive, cure: string): Error {
+  return errorAt(at, `dnsweir cannot honour "${[at.name, ...at.args].join(" ")}". ${cure}`);
+}
+
+function* tokenize(text: string, file: string, env: NodeJS.ProcessEnv): Generator<Token> {
+  const expand = (word: string): string =>
+    word.replaceAll(/\{\$([^{}]+)\}|\{%([^{}%]+)%\}/g, (_, unix?: string, dos?: string) => env[unix ?? dos!] ?? "");
+  let line = 1;
+  for (const [token, inner] of text.replaceAll(/\r\n?/g, "\n").matchAll(/\n|#.*|"((?:\\[^]|[^"\\])*)"|[^\s#]+/g)) {
+    if (token === END_OF_LINE) yield { text: END_OF_LINE, line: line++, quoted: false };
+    else if (inner !== undefined) {
+      yield { text: expand(inner.replaceAll('\\"', '"')), line, quoted: true };
+      line += inner.split("\n").length - 1;
+    } else if (token.startsWith('"')) throw errorAt({ file, line }, "this quote is never closed.");
+    else if (!token.startsWith("#")) {
+      const word = expand(token.replace(/;$/, ""));
+      if (word !== "") yield { text: word, line, quoted: false };
+      if (token.endsWith(";")) yield { text: END_OF_LINE, line, quoted: false };
+    }
+  }
+}
+
+function parseLines(text: string, file: string, env: NodeJS.ProcessEnv): Directive[] {
+  const top: Directive[] = [];
+  const open: Directive[] = [];
+  let current: Directive | undefined;
+  for (const { text: word, line, quoted } of tokenize(text, file, env)) {
+    const siblings = open.at(-1)?.body ?? top;
+    const mark = quoted ? "" : word;
+    if (mark === END_OF_LINE) {
+      // A list of zones goes on after a comma.
+      const continues = open.length === 0 && (current?.args.at(-1) ?? current?.name)?.endsWith(",");
+      if (!continues) current = undefined;
+    } else if (mark === "{") {
+      const owner = current ?? siblings.at(-1);
+      if (!owner || owner.body) throw errorAt({ file, line }, 'this "{" follows no zone or directive.');
+      if (open.push(owner) > MAX_DEPTH) throw errorAt({ file, line }, "the braces nest too deeply.");
+      owner.body = [];
+      current = undefined;
+    } else if (mark === "}") {
+      if (!open.pop()) throw errorAt({ file, line }, 'this "}" closes nothing.');
+      current = undefined;
+    } else if (current) current.args.push(word);
+    else siblings.push((current = { file, line, name: word, args: [] }));
+  }
+  const unclosed = open.at(-1);
+  if (unclosed) throw errorAt(unclosed, `the "{" after ${unclosed.name} is never closed.`);
+  return top;
+}
+
+/** The files that an `import` names. As in CoreDNS, a pattern may match none. */
+function importedFiles(directive: Directive, source: Source): string[] {
+  const path = resolve(dirname(directive.file), directive.args[0]);
+  const folder = dirname(path);
+  if (/[*?[]/.test(folder) || path.includes("[")) {
+    throw errorAt(directive, "import takes * and ? in the file's name only. Name the folder in full.");
+  }
+  if (!/[*?]/.test(path)) {
+    if (!existsSync(path)) throw errorAt(directive, `there is no snippet or file ${directive.args[0]} to import.`);
+    return [path];
+  }
+  source.files.add(folder);
+  const pattern = basename(path)
+    .replaceAll(/[^\w*?]/g, "\\$&")
+    .replaceAll("?", ".")
+    .replaceAll("*", ".*");
+  // A mounted ConfigMap keeps its own bookkeeping under names with two dots.
+  const names = existsSync(folder) ? readdirSync(folder).filter((name) => !name.startsWith("..")) : [];
+  return names
+    .filter((name) => new RegExp(`^${pattern}$`).test(name))
+    .toSorted()
+    .map((name) => resolve(folder, name));
+}
+
+/** The server blocks, with every import in its place. */
+export function parseCorefile(text: string, file: string, source: Source): Directive[] {
+  const snippets = new Map<string, Directive[]>();
+  let count = 0;
+  const expand = (lines: Directive[], depth: number): Directive[] =>
+    lines.flatMap((directive) => {
+      if (++count > MAX_DIRECTIVES) throw errorAt(directive, `there are over ${MAX_DIRECTIVES} lines.`);
+      const snippet = /^\((.+)\)$/.exec(directive.name);
+      if (snippet && directive.body) {
+        snippets.set(snippet[1], directive.body);
+        return [];
+      }
+      if (directive.name !== "import") return [{ ...directive, body: directive.body && expand(directive.body, depth) }];
+      if (directive.args.length !== 1) throw errorAt(directive, "import takes one snippet or file.");
+      if (depth >= MAX_DEPTH) throw errorAt(directive, "this import leads back to itself.");
+      const imported =
+        snippets.get(directive.args[0]) ??
+        importedFiles(directive, source).flatMap((path) => {
+          source.files.add(path);
+          return parseLines(readTextFile(path, "the imported file"), path, source.env);
+        });
+      return expand(imported, depth + 1);
+    });
+
+  const blocks = expand(parseLines(text, file, source.env), 0);
+  if (blocks.length === 0) throw errorAt({ file }, "there is no server block in it.");
+  // A file's only block may go without braces.
+  if (!blocks[0].body && blocks.length > 1) return [{ ...blocks[0], body: blocks.slice(1) }];
+  const stray = blocks.find((block) => !block.body);
+  if (stray) throw errorAt(stray, `"${stray.name}" stands outside every server block. Check the braces.`);
+  return blocks;
+}

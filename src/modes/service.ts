@@ -1,0 +1,103 @@
+// What every serving command does around its proxy: the log, reloads, signals and systemd.
+import { setFlagsFromString } from "node:v8";
+import { resolveConfig } from "../config/config.js";
+import type { Options } from "../config/options.js";
+import { SCHEMA } from "../config/schema.js";
+import { watchFiles } from "../base/watch.js";
+import { messageOf } from "../base/errors.js";
+import { type Proxy, createProxy } from "../proxy.js";
+import { byLabel, counter } from "../resolver/metrics/families.js";
+import { LogOutput } from "../base/log-output.js";
+import type { Logger } from "../base/logger.js";
+import { connectSystemd } from "./systemd.js";
+
+/** Once all is closed, the time for the last log lines. A reader that never takes them must not keep the process. */
+const EXIT_MS = 500;
+
+export interface Service {
+  /** Called at the start and for each reload. Throws a config error if the settings are wrong. */
+  load(): Options;
+  /** A change to any of these reloads. */
+  files?: readonly string[] | (() => readonly string[]);
+  beforeListen?(log: Logger): void | Promise<void>;
+  afterListen?(proxy: Proxy, log: Logger): void | Promise<void>;
+  afterReload?(proxy: Proxy, log: Logger): void | Promise<void>;
+  beforeClose?(): void | Promise<void>;
+  /** Also runs when the start has failed. */
+  afterClose?(): void | Promise<void>;
+}
+
+/** Serves until SIGTERM or SIGINT, and resolves to the exit code. */
+export async function runService(service: Service): Promise<number> {
+  // Serving keeps next to nothing alive in the young generation, so letting that grow would only cost memory.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  // The old one is small and quick to collect. Left alone, V8 lets it fill up with the cache index's outgrown tables.
+  setFlagsFromString("--heap-growing-percent=20");
+  // A query passes through many small functions, more than V8 would compile as one.
+  setFlagsFromString("--max-inlined-bytecode-size-cumulative=4600");
+  // Its loops are short. A second copy of each would cost the compiler memory, and win nothing.
+  setFlagsFromString("--no-turbo-loop-peeling");
+  // A branch that V8 has not seen taken throws the compiled path away when it is. So it should watch from the first query.
+  setFlagsFromString("--no-lazy-feedback-allocation");
+  const load = (): Options => ({ admin: String(SCHEMA.admin.initial), ...service.load() });
+  const options = load();
+  const output = new LogOutput(resolveConfig(options));
+  const log = output.logger;
+  const proxy = createProxy({ ...options, logger: log });
+  const systemd = connectSystemd(process.env, () => true);
+  const reloads = { ok: 0, failed: 0 };
+  proxy.addMetrics(() => [
+    counter("dnsweir_reloads_total", "Reloads of the config.", byLabel("result", reloads)),
+    counter(
+      "dnsweir_log_dropped_total",
+      "Log lines dropped because standard output was blocked or closed.",
+      output.dropped,
+    ),
+  ]);
+
+  const reload = async (): Promise<void> => {
+    systemd.reloading();
+    try {
+      const next = load();
+      await proxy.reload(next);
+      output.configure(resolveConfig(next));
+      await service.afterReload?.(proxy, log);
+      reloads.ok++;
+      log.info({}, "config reloaded");
+    } catch (error) {
+      reloads.failed++;
+      log.error({ reason: messageOf(error) }, "the new config is wrong: the old one stays in force");
+    }
+    systemd.ready();
+  };
+
+  // A signal may come at any moment of the start. A reload then waits for its end.
+  let serving = (): void => {};
+  let stopping = false;
+  const started = new Promise<void>((resolve) => (serving = resolve));
+  const reloadSoon = (): void => void started.then(() => (stopping ? undefined : reload()));
+  const stopped = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
+  process.on("SIGHUP", reloadSoon);
+  process.stderr.on("error", () => {});
+  const files = (): readonly string[] =>
+    typeof service.files === "function" ? service.files() : (service.files ?? []);
+  const unwatch = files().length > 0 ? watchFiles(files, reloadSoon) : undefined;
+  try {
+    await service.beforeListen?.(log);
+    await proxy.start();
+    await service.afterListen?.(proxy, log);
+    systemd.ready();
+    serving();
+    log.info({ signal: await stopped }, "stopping");
+    stopping = true;
+    systemd.stopping();
+    await service.beforeClose?.();
+  } finally {
+    unwatch?.();
+    await proxy.close();
+    await service.afterClose?.();
+    systemd.close();
+    setTimeout(() => process.exit(), EXIT_MS).unref();
+  }
+  return 0;
+}

@@ -1,0 +1,64 @@
+// Puts together the parts that one thread serves with. None of them depends on the config.
+import { Facts } from "./cache/facts.js";
+import { ServiceChanges } from "./cache/service-changes.js";
+import { Walks } from "../firewall/walks.js";
+import type { Identity } from "./identity.js";
+import type { Loop } from "../base/loop.js";
+import type { Addon } from "../net/addon.js";
+import type { Datagrams, Receiver } from "../net/datagrams.js";
+import { DgramDatagrams } from "../net/dgram-datagrams.js";
+import { NativeDatagrams } from "../net/native-datagrams.js";
+import { Pipeline, type PipelineParts } from "./pipeline.js";
+import { Probes } from "./probes.js";
+import { Listeners } from "./server/listeners.js";
+import type { Query } from "./server/query.js";
+import { TcpServer } from "./server/tcp.js";
+import { Counters } from "./metrics/counters.js";
+import type { Logger } from "../base/logger.js";
+import { Forwarder, type Outcomes } from "./upstream/forwarder.js";
+import { QueryWriter } from "./upstream/queries.js";
+import { Router } from "./upstream/router.js";
+import { Hasher } from "../wire/hash.js";
+import { Name } from "../wire/name.js";
+
+export interface Assembly extends PipelineParts {
+  pipeline: Pipeline;
+  datagrams: Datagrams;
+  tcp: TcpServer;
+  listeners: Listeners;
+}
+
+/** Without an addon, node:dgram moves the datagrams. */
+export function assemble(identity: Identity, loop: Loop, log: Logger, addon: Addon | undefined): Assembly {
+  const hasher = new Hasher(identity.key[0], identity.key[1]);
+  const madeUp = Name.of(identity.madeUp);
+  const writer = new QueryWriter(hasher, identity.tag);
+  const router = new Router(hasher, log);
+
+  // TCP goes first at the end of a turn: the queries that it takes up there have datagrams to send.
+  const tcp = new TcpServer(loop, (message, peer, channel) => pipeline.receive(message, peer, channel, "tcp"));
+  loop.atEndOfTurn(() => tcp.finishTurn());
+  const datagrams = addon ? new NativeDatagrams(addon, loop) : new DgramDatagrams(loop);
+  const receiver: Receiver = {
+    receive: (packet, peer, socket) => void pipeline.receive(packet, peer, socket, "udp"),
+    // A reply that cannot be sent is a lost packet, and its client will ask again.
+    fail: (code) => log.debug({ code }, "a reply could not be sent"),
+  };
+
+  const outcomes: Outcomes = {
+    learn: (flight, reply) => pipeline.learn(flight, reply),
+    wake: (waiter, reply) => pipeline.wake(waiter as Query, reply),
+  };
+  const forwarder = new Forwarder({ loop, datagrams, router, hasher, writer, madeUp, outcomes });
+  const walks = new Walks(hasher, loop.time, identity.walks);
+  const evidence = { loop, hasher, walks, facts: new Facts(hasher, loop.time), router, forwarder, madeUp };
+  const parts = {
+    ...evidence,
+    writer,
+    probes: new Probes(evidence),
+    counters: new Counters(),
+    changes: new ServiceChanges(hasher, loop),
+  };
+  const pipeline: Pipeline = new Pipeline(parts);
+  return { ...parts, pipeline, datagrams, tcp, listeners: new Listeners(datagrams, addon, receiver, tcp) };
+}

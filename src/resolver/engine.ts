@@ -1,0 +1,252 @@
+// One thread of a proxy: turns a config into a plan for its pipeline, follows the files that the plan rests on, and
+// shuts down without losing a query.
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Assembly, assemble } from "./assembly.js";
+import { Cache } from "./cache/cache.js";
+import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
+import { readHosts } from "../config/hosts-file.js";
+import { SystemResolvers } from "../config/system-resolvers.js";
+import { DNS_PORT } from "../config/values.js";
+import { watchFiles } from "../base/watch.js";
+import { messageOf } from "../base/errors.js";
+import { Firewall, type Policy } from "../firewall/firewall.js";
+import { Patterns } from "../firewall/patterns.js";
+import { publicSuffixes } from "../firewall/public-suffixes.js";
+import { Topology } from "../firewall/topology.js";
+import type { Identity } from "./identity.js";
+import type { ClusterWatcher } from "../kube/watcher.js";
+import { type Clock, Loop } from "../base/loop.js";
+import type { Addon } from "../net/addon.js";
+import type { Endpoint } from "../net/address.js";
+import { reaches } from "../net/own-addresses.js";
+import { Clients } from "./server/clients.js";
+import { Gate } from "./server/gate.js";
+import { Local } from "./server/local.js";
+import { type MetricFamily, counter, gauge } from "./metrics/families.js";
+import { type Logger, SILENT } from "../base/logger.js";
+import { Observers } from "./metrics/observers.js";
+import { upstreamMetrics } from "./metrics/upstream-metrics.js";
+import type { VerdictEvent } from "./metrics/verdict-event.js";
+import { type MakeLink, loadLinks } from "./upstream/links.js";
+import { Name } from "../wire/name.js";
+
+/** While closing, how often to see whether all is done. A pause this long with no query means that the queue is empty. */
+const DRAIN_STEP_MS = 25;
+const FAULT_LOG_MS = 10_000;
+
+export interface EngineOptions {
+  identity: Identity;
+  clock: Clock;
+  log: Logger;
+  addon: Addon | undefined;
+  /** Whether this thread logs what every thread finds alike, such as the state of a file. */
+  first: boolean;
+}
+
+/** What a config yields before any file that may change is read. */
+interface Prepared {
+  config: Config;
+  policy: Policy;
+  gate: Gate;
+  cache: Cache;
+  makeLink: MakeLink;
+  local: Local;
+}
+
+export class Engine {
+  readonly parts: Assembly;
+  readonly observers: Observers;
+  private readonly log: Logger;
+  private prepared!: Prepared;
+  private system: SystemResolvers | undefined;
+  private watcher: ClusterWatcher | undefined;
+  private unwatch: (() => void)[] = [];
+  private faults = 0;
+  private faultLoggedAt = -Infinity;
+
+  constructor({ identity, clock, log, addon, first }: EngineOptions) {
+    this.log = first ? log : { ...SILENT, error: (fields, message) => log.error(fields, message) };
+    const loop = new Loop(clock, (error) => this.onFault(error));
+    this.parts = assemble(identity, loop, log, addon);
+    this.observers = new Observers(this.parts, log, (address) => this.watcher?.podName(address));
+  }
+
+  get addresses(): Endpoint[] {
+    return this.parts.listeners.addresses;
+  }
+
+  /** Why it cannot resolve outside names yet, if it cannot. */
+  get unready(): string | undefined {
+    if (this.parts.router.outside.servers.length > 0) return undefined;
+    return this.system?.problem ?? "every upstream is dnsweir itself, which would be a loop.";
+  }
+
+  /** Starts serving by this config, or changes to it. If it throws, the config before stays in force. */
+  async configure(config: Config, listen: readonly Endpoint[] = config.listen): Promise<void> {
+    const before = this.prepared as Prepared | undefined;
+    const limits = cacheLimits(config);
+    const sameCache = before?.cache.limits.entries === limits.entries && before.cache.limits.bytes === limits.bytes;
+    const prepared: Prepared = {
+      config,
+      policy: {
+        allow: new Patterns(config.allow),
+        deny: new Patterns(config.deny),
+        strict: config.firewall === "strict",
+      },
+      gate: new Gate(config, this.parts.loop.time),
+      cache: sameCache ? before.cache : new Cache(limits, this.parts.loop),
+      local: new Local(config, readHosts(config.hosts)),
+      makeLink: await loadLinks(config, this.log),
+    };
+    publicSuffixes();
+    await this.observers.load(config);
+    if (!before) {
+      await this.watchApi(config);
+      // The first query may come as soon as the first address is bound.
+      this.adopt(prepared, listen);
+    }
+    await this.parts.listeners.set(listen, config.freebind);
+    this.adopt(prepared, this.addresses);
+  }
+
+  /** Sets or removes the one receiver of verdict events. Without one, none are made. */
+  onVerdict(listener: ((event: VerdictEvent) => void) | undefined): void {
+    this.observers.listener = listener;
+    if (this.prepared) this.parts.pipeline.plan.observers = this.observers.select(this.prepared.config);
+  }
+
+  metrics(): MetricFamily[] {
+    const { pipeline, router, tcp, listeners } = this.parts;
+    const { cache, observers } = pipeline.plan;
+    return [
+      ...observers.flatMap((observer) => observer.metrics?.() ?? []),
+      ...upstreamMetrics(router),
+      gauge("dnsweir_cache_entries", "Replies in the cache.", cache.size),
+      gauge("dnsweir_cache_bytes", "Memory that those replies take.", cache.bytes),
+      gauge("dnsweir_tcp_connections", "Open client connections.", tcp.size),
+      counter("dnsweir_tcp_evictions_total", "Connections closed to keep within a limit.", tcp.evicted),
+      counter(
+        "dnsweir_udp_drops_total",
+        "Queries that the kernel dropped because the socket's queue was full.",
+        listeners.drops,
+      ),
+      counter(
+        "dnsweir_internal_errors_total",
+        "Faults in dnsweir's own code. Each costs one query at most.",
+        this.faults,
+      ),
+      ...(this.watcher
+        ? [gauge("dnsweir_api_current", "Whether facts come from the API.", Number(this.watcher.current), "min")]
+        : []),
+    ];
+  }
+
+  /** Takes no new clients, answers what has come, for `graceMs` at most, and closes. */
+  async close(graceMs: number): Promise<void> {
+    const { listeners, pipeline, tcp, loop, datagrams, router } = this.parts;
+    for (const unwatch of this.unwatch) unwatch();
+    listeners.retire();
+    for (let waited = 0, received = -1; waited < graceMs; waited += DRAIN_STEP_MS) {
+      if (received === pipeline.received && pipeline.pending === 0 && tcp.size === 0) break;
+      received = pipeline.received;
+      await sleep(DRAIN_STEP_MS);
+      loop.turn(() => tcp.closeFinished());
+    }
+    loop.turn(() => listeners.close());
+    loop.stop();
+    tcp.closeAll();
+    datagrams.close();
+    for (const server of router.servers) server.link.reset();
+    this.watcher?.close();
+  }
+
+  private adopt(prepared: Prepared, own: readonly Endpoint[]): void {
+    const { config } = (this.prepared = prepared);
+    const needsFile = config.search === undefined || usesResolvConf(config);
+    if (this.system?.path !== config.resolvConf) this.system = new SystemResolvers(config.resolvConf, this.log);
+    if (!needsFile) this.system = undefined;
+    for (const unwatch of this.unwatch) unwatch();
+    const files = this.system?.files ?? [];
+    const hosts = config.hosts === undefined ? [] : [config.hosts];
+    // Watching starts before reading, so that no change falls between the two.
+    this.unwatch = [
+      ...(files.length > 0
+        ? [
+            watchFiles(
+              () => files,
+              () => this.replan(own),
+            ),
+          ]
+        : []),
+      ...(hosts.length > 0
+        ? [
+            watchFiles(
+              () => hosts,
+              () => this.rereadHosts(own),
+            ),
+          ]
+        : []),
+    ];
+    this.replan(own);
+  }
+
+  private rereadHosts(own: readonly Endpoint[]): void {
+    const { config } = this.prepared;
+    try {
+      this.prepared.local = new Local(config, readHosts(config.hosts));
+      this.replan(own);
+      this.log.info({ file: config.hosts }, "hosts reloaded");
+    } catch (error) {
+      this.log.warn({ reason: messageOf(error) }, "the hosts file is wrong: keeping the hosts from before");
+    }
+  }
+
+  private replan(own: readonly Endpoint[]): void {
+    const { router, probes, pipeline, madeUp } = this.parts;
+    const { config, policy, gate, cache, local, makeLink } = this.prepared;
+    const isSelf = (endpoint: Endpoint): boolean => reaches(endpoint, own);
+    const before = this.describeRoutes();
+    this.system?.read((host) => isSelf({ host, port: DNS_PORT }), usesResolvConf(config));
+    const topology = new Topology({
+      clusterDomain: config.clusterDomain,
+      search: config.search ?? this.system?.search.map((suffix) => Name.of(suffix)) ?? [],
+      zones: config.zone.map(([zone]) => zone),
+      clusterCidr: config.clusterCidr,
+      hasClusterDns: config.clusterDns.length > 0,
+      madeUp,
+    });
+    router.configure(config, { topology, nameservers: this.system?.nameservers ?? [], isSelf, makeLink });
+    probes.settings = { cache, local, serveStale: config.serveStale };
+    const firewall = new Firewall(topology, policy, probes);
+    const clients = new Clients(this.parts.hasher, gate, config.relay);
+    const observers = this.observers.select(config);
+    pipeline.plan = { config, topology, firewall, local, clients, gate, cache, observers, inventory: this.watcher };
+    const after = this.describeRoutes();
+    if (JSON.stringify(before) !== JSON.stringify(after)) this.log.info(after, "forwarding");
+  }
+
+  private describeRoutes(): object {
+    const { router, pipeline } = this.parts;
+    if (router.routes.length === 0) return {};
+    const routes = router.routes.map(({ name, servers }) => [name, servers.map(({ label }) => label)] as const);
+    return {
+      ...Object.fromEntries(routes),
+      search: pipeline.plan.topology.suffixes.map((suffix) => suffix.toString()),
+    };
+  }
+
+  private async watchApi({ kubeconfig, watchApi, nodeName }: Config): Promise<void> {
+    if (kubeconfig === undefined && !watchApi) return;
+    const { watchCluster } = await import("../kube/watcher.js");
+    const onServiceChange = (service: string, namespace: string): void => this.parts.changes.note(service, namespace);
+    this.watcher = watchCluster({ kubeconfig, nodeName, log: this.log, onServiceChange });
+  }
+
+  private onFault(error: unknown): void {
+    const { now } = this.parts.loop;
+    this.faults++;
+    if (now < this.faultLoggedAt + FAULT_LOG_MS) return;
+    this.faultLoggedAt = now;
+    this.log.error({ reason: error instanceof Error ? error.stack : String(error) }, "internal error; serving goes on");
+  }
+}

@@ -1,0 +1,55 @@
+import type { Action, Rule, Verdict } from "../../firewall/verdict.js";
+import { addressText } from "../../net/address.js";
+import type { CacheResult, Query, Transport } from "../server/query.js";
+import { rcodeName, typeName } from "../../wire/mnemonics.js";
+
+/** `would-deny` is audit mode's; `rejected` is a query that no rule saw, being malformed or not allowed. */
+export type Outcome = "forwarded" | "answered" | "denied" | "failed" | "would-deny" | "rejected";
+
+/** One query and what became of it: the library's `verdict` event, and a line of the query log. */
+export interface VerdictEvent {
+  client: string;
+  /** `namespace/name`, where the API tells. */
+  pod?: string;
+  /** In lower case, without the closing dot. Bytes other than printable ASCII are escaped as `\DDD`. */
+  name: string;
+  type: string;
+  transport: Transport;
+  rule: Rule;
+  action: Outcome;
+  rcode: string;
+  answers: number;
+  cache: CacheResult;
+  ms: number;
+}
+
+const OUTCOMES: Record<Action, Outcome> = {
+  forward: "forwarded",
+  release: "forwarded",
+  answer: "answered",
+  alias: "answered",
+  deny: "denied",
+  fail: "failed",
+};
+
+export function outcomeOf(verdict: Verdict): Outcome {
+  return OUTCOMES[verdict.action];
+}
+
+export function describeQuery(query: Query, podName: (address: string) => string | undefined): VerdictEvent {
+  const client = addressText(query.client);
+  const pod = podName(client);
+  return {
+    client,
+    ...(pod && { pod }),
+    name: query.name.toString(),
+    type: typeName(query.type),
+    transport: query.transport,
+    rule: query.verdict.rule,
+    action: query.rejected ? "rejected" : query.wouldBeDenied ? "would-deny" : outcomeOf(query.verdict),
+    rcode: rcodeName(query.rcode),
+    answers: query.answers,
+    cache: query.cache,
+    ms: query.microseconds / 1000,
+  };
+}

@@ -1,0 +1,48 @@
+// What follows from a client's address: its hash, whether it may ask, and whether it is a relay. A node hears from the
+// same few hundred pods all day, so each is worked out once. Allocates nothing.
+import { ADDRESS_BYTES, type Cidr, inRanges } from "../../net/address.js";
+import type { Hasher } from "../../wire/hash.js";
+import type { Gate } from "./gate.js";
+import type { Query } from "./query.js";
+
+/** Clients that share a slot are only worked out more often. */
+const SLOT_BITS = 11;
+// A slot, in 32-bit words: the address, and then these.
+const HASH = 4;
+const TRAITS = 5;
+const SLOT_WORDS = 6;
+
+const KNOWN = 1;
+const ALLOWED = 2;
+const RELAY = 4;
+
+export class Clients {
+  private readonly slots = new Int32Array(SLOT_WORDS << SLOT_BITS);
+
+  constructor(
+    private readonly hasher: Hasher,
+    private readonly gate: Gate,
+    private readonly relays: readonly Cidr[],
+  ) {}
+
+  /** Sets the query's `clientHash` and `relay`, and returns whether its client may ask. */
+  identify(query: Query): boolean {
+    const { slots } = this;
+    const { peer } = query;
+    const at = (Math.imul(peer[1] ^ peer[3] ^ (peer[3] >>> 16), 0x9e3779b1 | 0) >>> (32 - SLOT_BITS)) * SLOT_WORDS;
+    const same =
+      slots[at + 3] === peer[3] && slots[at + 2] === peer[2] && slots[at + 1] === peer[1] && slots[at] === peer[0];
+    if (!same || slots[at + TRAITS] === 0) this.learn(query, at);
+    query.clientHash = slots[at + HASH];
+    query.relay = (slots[at + TRAITS] & RELAY) !== 0;
+    return (slots[at + TRAITS] & ALLOWED) !== 0;
+  }
+
+  private learn(query: Query, at: number): void {
+    const { slots } = this;
+    for (let i = 0; i < HASH; i++) slots[at + i] = query.peer[i];
+    slots[at + HASH] = this.hasher.hash(query.client, 0, ADDRESS_BYTES);
+    slots[at + TRAITS] =
+      KNOWN | (this.gate.allows(query) ? ALLOWED : 0) | (inRanges(this.relays, query.client) ? RELAY : 0);
+  }
+}

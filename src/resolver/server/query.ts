@@ -1,0 +1,87 @@
+import { NO_RULE, type Verdict } from "../../firewall/verdict.js";
+import { ADDRESS_BYTES } from "../../net/address.js";
+import { PEER_WORDS, copyPeer } from "../../net/datagrams.js";
+import type { Waiter } from "../upstream/flights.js";
+import type { Route } from "../upstream/route.js";
+import { NOERROR } from "../../wire/constants.js";
+import { Name } from "../../wire/name.js";
+import type { Packet } from "../../wire/packet.js";
+import { Request } from "../../wire/request.js";
+
+/** The way back to a client. Each query that is not ignored gets exactly one `send`. */
+export interface Channel {
+  send(reply: Packet, peer: Int32Array): void;
+}
+
+export type Transport = "udp" | "tcp";
+export type CacheResult = "none" | "hit" | "miss" | "stale";
+
+/** One client query, from its arrival to its reply. Instances are pooled: keep none, and copy what you need. */
+export class Query extends Request implements Waiter {
+  readonly peer = new Int32Array(new ArrayBuffer(4 * PEER_WORDS));
+  /** The client's address, IPv4 in its mapped form. */
+  readonly client = new Uint8Array(this.peer.buffer, 0, ADDRESS_BYTES);
+  /** A keyed hash of that, by which the tables know the client. */
+  clientHash = 0;
+  /** Whether the client is a resolver. */
+  relay = false;
+  channel: Channel | undefined = undefined;
+  transport: Transport = "udp";
+  arrivedAt = 0.5;
+  requestBytes = 0;
+
+  /** The name that is looked up: `name`, unless a rewrite or the shortcut has put another in its place. */
+  subject: Name = this.name;
+  /** Whether it is a query of ours that cluster DNS has passed back. */
+  returned = false;
+  /** What it waits for: a fact, or its answer. */
+  stage: "judging" | "fetching" = "judging";
+  route: Route | undefined = undefined;
+  /** Where to look for a positive answer if `route` fails, and whether that is being done. */
+  fallback: Route | undefined = undefined;
+  fellBack = false;
+  wakeAt = 0.5;
+  next: Waiter | undefined = undefined;
+
+  // The outcome.
+  /** Whether it was turned away before any rule saw it. */
+  rejected = false;
+  verdict: Verdict = NO_RULE;
+  /** In audit mode the verdict is what `enforce` would have given, and the query was forwarded all the same. */
+  audited = false;
+  cache: CacheResult = "none";
+  rcode = 0;
+  /** How many answer records the reply had. */
+  answers = 0;
+  replyBytes = 0;
+  microseconds = 0;
+
+  private other: Name | undefined = undefined;
+
+  /** In audit mode: whether `enforce` would have stopped it. */
+  get wouldBeDenied(): boolean {
+    return this.audited && (this.verdict.action === "deny" || this.verdict.action === "fail");
+  }
+
+  /** In audit mode: whether `enforce` would have taken a real answer away. */
+  get wouldChange(): boolean {
+    return this.wouldBeDenied && this.rcode === NOERROR && this.answers > 0;
+  }
+
+  begin(peer: Int32Array, channel: Channel, transport: Transport, requestBytes: number): void {
+    copyPeer(this.peer, 0, peer);
+    this.channel = channel;
+    this.transport = transport;
+    this.requestBytes = requestBytes;
+    this.subject = this.name;
+    this.route = this.fallback = undefined;
+    this.returned = this.fellBack = this.rejected = this.audited = false;
+    this.verdict = NO_RULE;
+    this.cache = "none";
+  }
+
+  /** Looks up the first `labels` labels of `name` instead. */
+  redirect(name: Name, labels: number = name.labels): void {
+    this.subject = (this.other ??= new Name()).assign(name, 0, labels);
+  }
+}

@@ -1,0 +1,151 @@
+// The upstream queries under way, found by their question or their ID. They are pooled, so a miss makes no garbage.
+import { Key } from "../cache/key.js";
+import { fillRandom } from "../../base/random.js";
+import type { Port } from "./ports.js";
+import type { Route } from "./route.js";
+import type { Server } from "./server.js";
+
+/** Over all routes. Half of the IDs stay free, so that a random one is soon found. */
+const MAX_FLIGHTS = 32_768;
+const BUCKETS = 8192;
+
+/** A client's query, while it waits for a flight. */
+export interface Waiter {
+  readonly clientHash: number;
+  /** When it stops waiting, whether or not the flight has ended. */
+  wakeAt: number;
+  next: Waiter | undefined;
+}
+
+/** One question, asked until it is answered or given up, on behalf of all who want it meanwhile. */
+export class Flight {
+  readonly key = new Key();
+  route!: Route;
+  /** The client whose budget it counts against. */
+  client = 0;
+  id = 0;
+  /** Changes when the flight ends, so that a late callback can tell. */
+  generation = 0;
+  startedAt = 0.5;
+  /** When to look at it again. */
+  dueAt = 0.5;
+  /** The least time for which its outcome is kept as a fact; 0 if no rule has asked for it. */
+  factMs = 0;
+  /** For a health check: the server that it tests. */
+  checks: Server | undefined = undefined;
+
+  /** The server being asked, since when, and how often. */
+  server: Server | undefined = undefined;
+  serverSince = 0.5;
+  sends = 0;
+  /** Whether that server is now asked without EDNS, and over a stream. */
+  plain = false;
+  stream = false;
+  /** What that server has done that is no answer, yet no proof of an outage. */
+  doubt: "garbage" | "servfail" | "closed" | undefined = undefined;
+  /** The servers given up on, and whether one of them could not be reached at all. */
+  readonly spent: Server[] = [];
+  unreachable = false;
+
+  /** The first `portCount` are those that it has left from. A reply counts only there. */
+  readonly ports: (Port | undefined)[] = [undefined];
+  portCount = 0;
+  firstWaiter: Waiter | undefined = undefined;
+  lastWaiter: Waiter | undefined = undefined;
+
+  /** Its place among the active flights, and the next in its bucket or in the pool. */
+  index = 0;
+  next: Flight | undefined = undefined;
+
+  leftFrom(port: Port): boolean {
+    for (let i = 0; i < this.portCount; i++) if (this.ports[i] === port) return true;
+    return false;
+  }
+
+  addWaiter(waiter: Waiter): void {
+    waiter.next = undefined;
+    if (this.lastWaiter) this.lastWaiter.next = waiter;
+    else this.firstWaiter = waiter;
+    this.lastWaiter = waiter;
+  }
+
+  /** Empties the list of waiters, and returns its first. */
+  takeWaiters(): Waiter | undefined {
+    const first = this.firstWaiter;
+    this.firstWaiter = this.lastWaiter = undefined;
+    return first;
+  }
+}
+
+export class Flights {
+  /** The first `size` are under way, and the rest are the pool. */
+  readonly all: Flight[] = [];
+  size = 0;
+  private readonly buckets = Array.from<Flight | undefined>({ length: BUCKETS });
+  /** For each ID in use, its flight's index plus one. */
+  private readonly indexes = new Uint16Array(0x10000);
+  private readonly random = new Uint16Array(4096);
+  private randomLeft = 0;
+
+  withKey(key: Key): Flight | undefined {
+    let flight = this.buckets[key.hash & (BUCKETS - 1)];
+    while (flight !== undefined && (flight.checks !== undefined || !flight.key.equals(key))) flight = flight.next;
+    return flight;
+  }
+
+  withId(id: number): Flight | undefined {
+    const index = this.indexes[id];
+    return index === 0 ? undefined : this.all[index - 1];
+  }
+
+  get full(): boolean {
+    return this.size >= MAX_FLIGHTS;
+  }
+
+  add(key: Key, route: Route): Flight {
+    const flight = (this.all[this.size] ??= new Flight());
+    flight.index = this.size++;
+    flight.key.assign(key);
+    flight.route = route;
+    flight.id = this.freeId();
+    this.indexes[flight.id] = flight.index + 1;
+    flight.next = this.buckets[key.hash & (BUCKETS - 1)];
+    this.buckets[key.hash & (BUCKETS - 1)] = flight;
+    return flight;
+  }
+
+  /** Ends the flight and returns it to the pool. The last active one takes its place. */
+  remove(flight: Flight): void {
+    const bucket = flight.key.hash & (BUCKETS - 1);
+    let before = this.buckets[bucket];
+    if (before === flight) this.buckets[bucket] = flight.next;
+    else {
+      while (before !== undefined && before.next !== flight) before = before.next;
+      if (before) before.next = flight.next;
+    }
+
+    const last = this.all[--this.size];
+    this.all[(last.index = flight.index)] = last;
+    this.all[this.size] = flight;
+    this.indexes[last.id] = last.index + 1;
+    this.indexes[flight.id] = 0;
+
+    while (flight.portCount > 0) {
+      flight.ports[--flight.portCount]?.release();
+      flight.ports[flight.portCount] = undefined;
+    }
+    if (flight.spent.length > 0) flight.spent.length = 0;
+    flight.generation = (flight.generation + 1) & 0xffffff;
+    flight.server = flight.checks = undefined;
+    flight.factMs = 0;
+    flight.unreachable = false;
+  }
+
+  private freeId(): number {
+    for (;;) {
+      if (this.randomLeft === 0) this.randomLeft = fillRandom(this.random).length;
+      const id = this.random[--this.randomLeft];
+      if (this.indexes[id] === 0) return id;
+    }
+  }
+}

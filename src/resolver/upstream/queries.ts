@@ -1,0 +1,89 @@
+// The queries that dnsweir sends. Each is built anew from its key, so nothing else of a client's goes upstream.
+import { KEY_QUESTION, type Key, WITH_CD, WITH_DO } from "../cache/key.js";
+import { ADDRESS_BYTES, isMapped } from "../../net/address.js";
+import { addOpt } from "../../wire/compose.js";
+import {
+  AD,
+  CD,
+  HEADER,
+  NOERROR,
+  OPTION_SUBNET,
+  OPTION_TAG,
+  QDCOUNT,
+  QUESTION_FIXED,
+  RD,
+} from "../../wire/constants.js";
+import type { Hasher } from "../../wire/hash.js";
+import { LOWER } from "../../wire/name.js";
+import type { Packet } from "../../wire/packet.js";
+import { type Request, TAG_BYTES } from "../../wire/request.js";
+import type { Flight } from "./flights.js";
+import type { Server } from "./server.js";
+
+/** Sets the tag's hashes apart from every other that is made with the same key. */
+const TAG_TWEAK = 0x746167;
+const FAMILY_V4 = 1;
+const FAMILY_V6 = 2;
+
+export class QueryWriter {
+  /** `instance` is two random words, the same in every worker. */
+  constructor(
+    private readonly hasher: Hasher,
+    private readonly instance: readonly number[],
+  ) {}
+
+  write(out: Packet, { id, key, plain }: Flight, server: Server): void {
+    out.length = 0;
+    out.add16(id);
+    // AD asks whether the answer was validated (RFC 6840). A server too old for EDNS may balk at it.
+    out.add16(RD | (plain ? 0 : AD) | (key.flavour & WITH_CD ? CD : 0));
+    out.add16(1);
+    out.add32(0);
+    out.add16(plain ? 0 : 1);
+    out.addBytes(key.bytes, KEY_QUESTION, key.questionEnd);
+    if (plain) return;
+
+    addOpt(out, NOERROR, (key.flavour & WITH_DO) !== 0);
+    const options = out.length;
+    out.add16(OPTION_TAG);
+    out.add16(TAG_BYTES);
+    out.add32(this.instance[0]);
+    out.add32(this.instance[1]);
+    out.add32(server.id);
+    out.add32(this.hasher.hash(key.bytes, KEY_QUESTION, key.questionEnd - QUESTION_FIXED, TAG_TWEAK));
+    if (server.subnet && key.hasClient) addSubnet(out, key);
+    out.set16(options - 2, out.length - options);
+  }
+
+  /**
+   * The id of the server that this very query of ours was sent to, if it has come back. The tag alone is no proof:
+   * CoreDNS copies it to the query that it makes for an ExternalName's target.
+   */
+  returnedFrom(request: Request, message: Packet): number | undefined {
+    const { tagAt, name } = request;
+    if (message.get32(tagAt) !== this.instance[0] || message.get32(tagAt + 4) !== this.instance[1]) return undefined;
+    const same = message.get32(tagAt + 12) === this.hasher.hash(name.bytes, 0, name.length, TAG_TWEAK);
+    return same ? message.get32(tagAt + 8) : undefined;
+  }
+}
+
+/** The whole address, which is what Pi-hole takes as the client. */
+function addSubnet(out: Packet, key: Key): void {
+  const v4 = isMapped(key.bytes, key.questionEnd);
+  const size = v4 ? 4 : ADDRESS_BYTES;
+  const end = key.questionEnd + ADDRESS_BYTES;
+  out.add16(OPTION_SUBNET);
+  out.add16(4 + size);
+  out.add16(v4 ? FAMILY_V4 : FAMILY_V6);
+  out.add16((8 * size) << 8);
+  out.addBytes(key.bytes, end - size, end);
+}
+
+/** Whether the message's question is the key's. */
+export function hasQuestion(message: Packet, key: Key): boolean {
+  const shift = HEADER - KEY_QUESTION;
+  if (message.get16(QDCOUNT) !== 1 || message.length < key.questionEnd + shift) return false;
+  const nameEnd = key.questionEnd - QUESTION_FIXED;
+  for (let at = KEY_QUESTION; at < nameEnd; at++) if (LOWER[message.bytes[at + shift]] !== key.bytes[at]) return false;
+  return message.get32(nameEnd + shift) === key.get32(nameEnd);
+}

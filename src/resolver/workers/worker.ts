@@ -1,0 +1,38 @@
+// The entry of each serving thread but the first.
+import { parentPort, workerData } from "node:worker_threads";
+import { Engine } from "../engine.js";
+import { messageOf } from "../../base/errors.js";
+import { SYSTEM_CLOCK } from "../../base/loop.js";
+import { loadAddon } from "../../net/addon.js";
+import type { Logger } from "../../base/logger.js";
+import { type Call, type Message, type WorkerData, callsOf } from "./protocol.js";
+
+/** Past this many, log lines and events are dropped until the first thread has caught up. */
+const MAX_BACKLOG = 10_000;
+
+const { identity, backlog } = workerData as WorkerData;
+
+function tell(message: Message): void {
+  if (Atomics.load(backlog, 0) >= MAX_BACKLOG) return;
+  Atomics.add(backlog, 0, 1);
+  parentPort?.postMessage(message);
+}
+
+const at = (level: keyof Logger) => (fields: object, message: string) => tell({ kind: "log", level, fields, message });
+const log: Logger = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
+const engine = new Engine({ identity, clock: SYSTEM_CLOCK, log, addon: loadAddon(), first: false });
+const calls = callsOf(engine, (event) => tell({ kind: "verdict", event }));
+
+async function answer({ id, method, args }: Call): Promise<Message> {
+  try {
+    return { kind: "result", id, value: await (calls[method] as (...given: unknown[]) => unknown)(...args) };
+  } catch (error) {
+    return { kind: "result", id, error: messageOf(error) };
+  }
+}
+
+// One at a time: a reload or a stop may come while a replacement is still starting.
+let latest = Promise.resolve();
+parentPort?.on("message", (call: Call) => {
+  latest = latest.then(async () => parentPort?.postMessage(await answer(call)));
+});

@@ -1,0 +1,96 @@
+// The report as people read it.
+import { type Style, count, percent, plural, safeText, table, wrap } from "../../base/terminal.js";
+import { CLUSTER_KINDS, KIND_MEANINGS, STEP_KINDS } from "./classify.js";
+import type { Report } from "./report.js";
+
+const NAME_WIDTH = 80;
+const TURN_ON_LOGGING =
+  "Query logging seems to be off. Turn it on with log-queries (dnsmasq), pihole logging on, the log plugin " +
+  "(CoreDNS) or --log-queries (dnsweir).";
+
+export function renderReport(report: Report, style: Style): string {
+  const section = (title: string, lines: string[]): string[] =>
+    lines.length > 0 ? ["", style.bold(title), ...lines] : [];
+  const listing = (title: string, head: string[], align: string, rows: string[][]): string[] =>
+    section(title, rows.length > 0 ? table([head.map(style.dim), ...rows], align) : []);
+  const wasteful = report.clients.filter(({ clusterNames, walkSteps }) => clusterNames + walkSteps > 0);
+  const lines = [
+    ...summary(report, style),
+    ...section("Inferred", report.queries > 0 ? inferred(report) : []),
+    ...listing(
+      "Clients",
+      ["client", "queries", "cluster names", "walk steps", "share"],
+      "lrrrr",
+      wasteful.map(({ client, queries, clusterNames, walkSteps }) => [
+        safeText(client, NAME_WIDTH),
+        ...[queries, clusterNames, walkSteps].map(count),
+        percent(clusterNames + walkSteps, queries),
+      ]),
+    ),
+    ...listing(
+      "Leaked most",
+      ["queries", "name"],
+      "rl",
+      report.names.map(({ name, queries }) => [count(queries), safeText(name, NAME_WIDTH)]),
+    ),
+    ...section(
+      "Causes",
+      report.findings.flatMap(({ cause, cure }, i) => [
+        ...(i > 0 ? [""] : []),
+        ...wrap(safeText(cause), "  ").map(style.yellow),
+        ...wrap(`${style.green("Cure:")} ${safeText(cure)}`, "  "),
+      ]),
+    ),
+    ...section(
+      `${plural(report.unreadable, "line")} could not be read`,
+      report.unreadableSamples.map(({ path, line, text }) => `  ${safeText(`${path}:${line}: ${text}`, 160)}`),
+    ),
+    ...section(
+      `This config stops ${count(report.stoppedByConfig)} of the ${plural(report.leaked, "leaked query", "leaked queries")}`,
+      report.leaked > 0 ? config(report, style) : [],
+    ),
+  ];
+  return `${lines.join("\n")}\n`;
+}
+
+function summary(report: Report, style: Style): string[] {
+  const { queries, kinds } = report;
+  const formats = [...new Set(report.files.flatMap((file) => file.formats))].sort().join(", ");
+  const title = style.bold(`${plural(queries, "query", "queries")} in ${plural(report.lines, "line")} (${formats})`);
+  if (queries === 0) return [title, ...wrap(TURN_ON_LOGGING)];
+  const row = (label: string, value: number): string[] => [label, count(value), percent(value, queries)];
+  const parts = (list: readonly (keyof typeof KIND_MEANINGS)[]): string[][] =>
+    list.filter((kind) => kinds[kind] > 0).map((kind) => row(`  ${KIND_MEANINGS[kind]}`, kinds[kind]).map(style.dim));
+  const rows = [
+    row("cluster names", report.clusterNames),
+    ...parts(CLUSTER_KINDS),
+    row("walk steps", report.walkSteps),
+    ...parts(STEP_KINDS),
+    row("other", kinds.other),
+  ];
+  const verdict =
+    report.leaked > 0
+      ? style.red(`${count(report.leaked)} (${percent(report.leaked, queries)}) leaked out of the cluster.`)
+      : style.green("Nothing leaked out of the cluster.");
+  const limit = report.truncated
+    ? ["There are more names or clients than the lists hold, so they may count short."]
+    : [];
+  return [title, ...table(rows, "lrr"), "", verdict, ...limit];
+}
+
+function inferred({ clusterDomain, search, statefulSets }: Report): string[] {
+  const suffixes = search.map(({ suffix, kind }) => (kind === "plain" ? suffix : `${suffix} (${kind})`));
+  return table([
+    ["cluster domain", clusterDomain],
+    ["search suffixes", suffixes.join(", ") || "none seen; name them with --search"],
+    ...statefulSets.map(({ name, service, namespace, queries }) => [
+      "StatefulSet",
+      `${name}, service ${service}${namespace ? `, namespace ${namespace}` : ""}: ${plural(queries, "query", "queries")}`,
+    ]),
+  ]);
+}
+
+function config(report: Report, style: Style): string[] {
+  const lines = report.config.trimEnd().split("\n");
+  return lines.map((line) => (line.startsWith("#") ? style.dim(line) : line));
+}

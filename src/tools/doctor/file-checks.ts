@@ -1,0 +1,65 @@
+// What resolv.conf shows without a query.
+import { isLoopback } from "../../net/address.js";
+import { type Exam, POINT_KUBELET, RESTART } from "./exam.js";
+
+/** Resolvers use the first three, and so does kubelet. */
+export const MAX_NAMESERVERS = 3;
+export const RESOLVED_STUBS: readonly string[] = ["127.0.0.53", "127.0.0.54"];
+
+export function checkFile(exam: Exam): void {
+  const { path, conf, place } = exam.setting;
+  const unusable = conf.unusable.map((value) => `"${value}"`).join(", ");
+  if (conf.nameservers.length === 0) {
+    return exam.report({
+      id: "no-nameserver",
+      severity: "problem",
+      title: `${path} has no nameserver`,
+      cause:
+        (unusable ? `A nameserver must be an IP address, which ${unusable} is not. ` : "") +
+        "Lookups fall back to 127.0.0.1, and a CoreDNS that starts with this file exits. DHCP clients and " +
+        "NetworkManager leave it so for a moment when they rewrite it at boot, and a pod made then keeps that copy.",
+      cure:
+        `Add a line "nameserver ADDRESS". ${POINT_KUBELET} a file that nothing rewrites, ${RESTART}. ` +
+        "dnsweir keeps the last good nameservers when the file loses them.",
+    });
+  }
+  if (unusable) {
+    exam.report({
+      id: "unusable-nameserver",
+      severity: "note",
+      title: `${path} has a nameserver that is no address`,
+      cause: `Resolvers pass over ${unusable}: a nameserver is an IP address, with no port.`,
+      cure: "Correct or remove that line.",
+    });
+  }
+  if (conf.nameservers.length > MAX_NAMESERVERS) {
+    exam.report({
+      id: "too-many-nameservers",
+      severity: "note",
+      title: `${path} has more than ${MAX_NAMESERVERS} nameservers`,
+      cause: `Resolvers and kubelet ignore ${conf.nameservers.slice(MAX_NAMESERVERS).join(", ")}. So did these checks.`,
+      cure: `Keep the ${MAX_NAMESERVERS} that matter.`,
+    });
+  }
+  const used = conf.nameservers.slice(0, MAX_NAMESERVERS);
+  const stub = used.find((server) => RESOLVED_STUBS.includes(server));
+  const local = used.find(isLoopback);
+  const inherited = "kubelet copies it into the CoreDNS pods, where it is the pod's own address";
+  if (stub) {
+    exam.report({
+      id: "resolved-stub",
+      severity: "problem",
+      title: `${path} names ${stub}, the systemd-resolved stub`,
+      cause: `That address works on the host only. If this is the file that kubelet reads, ${inherited}: CoreDNS forwards to itself in a loop, and crashes.`,
+      cure: `${POINT_KUBELET} /run/systemd/resolve/resolv.conf, which has the real nameservers, ${RESTART}. If it is set so already, check that file with --resolv-conf.`,
+    });
+  } else if (local && place === "node") {
+    exam.report({
+      id: "local-nameserver",
+      severity: "note",
+      title: `${path} names ${local}, which pods cannot reach`,
+      cause: `If this is the file that kubelet reads, ${inherited}: CoreDNS would forward to itself.`,
+      cure: `${POINT_KUBELET} a file that names the resolver by an address that pods can reach, ${RESTART}.`,
+    });
+  }
+}

@@ -1,0 +1,59 @@
+// A shim's config file, with a comment on each setting.
+import { stringify } from "yaml";
+import { safeText } from "../../base/terminal.js";
+import type { Item, Plan } from "./plan.js";
+
+export function renderConfig(plan: Plan): string {
+  const items = (values: string[]): Item[] => values.map((value) => ({ value }));
+  return `# dnsweir as a shim: pod -> CoreDNS -> dnsweir -> your resolver.
+# Check this file with: dnsweir check --config FILE
+${plan.warnings.map((warning) => `# NOTE: ${safeText(warning)}\n`).join("")}
+# The address to give the nodes as their only nameserver.
+${list("listen", items(plan.listen))}
+
+# Your resolvers, tried in order. They are written out so that this host can use the shim too, without a loop.
+${list("upstream", items(plan.upstream))}
+
+# The search suffixes in the nodes' resolv.conf, which every pod inherits.
+${list("search", items(plan.search), "home.arpa")}
+
+# Names under it never go upstream.
+cluster-domain: ${scalar(plan.clusterDomain)}
+
+# The pod and service ranges. Their reverse names never go upstream.
+${list("cluster-cidr", plan.clusterCidr, "10.244.0.0/16")}
+
+# Where CoreDNS's queries come from: the nodes. Add the pod range if pods reach this host without NAT.
+${list("relay", plan.relay, "192.168.1.16/28")}
+
+# Set this only if this host has a route to cluster DNS. The shim then learns of services by asking it.
+${commented(list("cluster-dns", items(plan.clusterDns.length > 0 ? plan.clusterDns : ["10.96.0.10"])))}
+
+# With read access to the API, short names of services and StatefulSet members are stopped too.
+# Any StatefulSet "web" then hides an outside host "web-1" from the nodes; "allow" lifts that.
+# The service's user must be able to read the file. Under the systemd unit it cannot be in a home folder.
+${plan.kubeconfig ? `kubeconfig: ${scalar(plan.kubeconfig)}` : "# kubeconfig: /etc/dnsweir/kubeconfig"}
+
+# "audit" forwards everything, and reports each real answer that "enforce" would have denied.
+firewall: enforce
+
+# Tells these upstreams which client asked. Set strip-subnet in Pi-hole first, or the addresses travel on.
+${commented(list("client-subnet", items(plan.upstream.slice(0, 1))))}
+`;
+}
+
+/** With no items, the key is left as a comment with an example. */
+function list(key: string, items: Item[], example = ""): string {
+  if (items.length === 0) return commented(list(key, [{ value: example }]));
+  const lines = items.map(({ value, note }) => `  - ${scalar(value)}${note ? ` # ${safeText(note)}` : ""}`);
+  return [`${key}:`, ...lines].join("\n");
+}
+
+function commented(text: string): string {
+  return text.replace(/^/gm, "# ");
+}
+
+function scalar(value: string): string {
+  // Quoted wherever a reader of YAML 1.1 would see something other than text, too.
+  return stringify(value, { version: "1.1", lineWidth: 0, blockQuote: false, doubleQuotedAsJSON: true }).trimEnd();
+}

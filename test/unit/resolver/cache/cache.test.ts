@@ -1,0 +1,109 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Cache } from "../../../../src/resolver/cache/cache.js";
+import { Facts } from "../../../../src/resolver/cache/facts.js";
+import { Key } from "../../../../src/resolver/cache/key.js";
+import { cacheLimits, resolveConfig } from "../../../../src/config/config.js";
+import { NOT_WALKED } from "../../../../src/firewall/evidence.js";
+import { Walks } from "../../../../src/firewall/walks.js";
+import { Loop } from "../../../../src/base/loop.js";
+import { Hasher } from "../../../../src/wire/hash.js";
+import { Name } from "../../../../src/wire/name.js";
+import { Packet } from "../../../../src/wire/packet.js";
+import { Reply } from "../../../../src/wire/reply.js";
+import { ManualClock } from "../../../support/clock.js";
+
+const hasher = new Hasher(1, 2);
+const keyOf = (name) => new Key().set(hasher, 0, Name.of(name), 1, 1, 0, undefined);
+const cacheOf = (entries, bytes) => new Cache({ entries, bytes }, new Loop(new ManualClock(), () => {}));
+const replyOf = (size, fill) =>
+  Object.assign(new Reply().load(new Uint8Array(size).fill(fill).fill(0, 0, 4)), { ttl: 60 });
+const out = new Packet(65_536);
+
+test("whatever is stored and pushed out, an entry holds its latest bytes and the bounds hold", () => {
+  const step = fc.record({
+    name: fc.nat(40),
+    size: fc.oneof(fc.integer({ min: 12, max: 300 }), fc.integer({ min: 12, max: 65_535 })),
+    fill: fc.nat(255),
+  });
+  const holds = (steps) => {
+    const cache = cacheOf(16, 128 << 10);
+    const latest = new Map();
+    for (const { name, size, fill } of steps) {
+      cache.store(keyOf(`n${name}`), replyOf(size, fill));
+      latest.set(name, Buffer.alloc(size, fill).fill(0, 0, 4));
+      expect(cache.find(keyOf(`n${name}`), out)).toBeDefined();
+      expect(cache.size <= 16 && cache.bytes <= 128 << 10).toBe(true);
+    }
+    for (const [name, bytes] of latest) {
+      expect(!cache.find(keyOf(`n${name}`), out) || bytes.equals(out.bytes.subarray(0, out.length))).toBe(true);
+    }
+  };
+  fc.assert(fc.property(fc.array(step, { maxLength: 100, size: "max" }), holds), { seed: 53, numRuns: 40 });
+});
+
+test("the entry used longest ago goes first", () => {
+  const cache = cacheOf(2, 1 << 20);
+  for (const name of ["a", "b"]) cache.store(keyOf(name), replyOf(20, 1));
+  cache.find(keyOf("a"), out);
+  cache.store(keyOf("c"), replyOf(20, 1));
+  expect(["a", "b", "c"].filter((name) => cache.find(keyOf(name), out))).toEqual(["a", "c"]);
+});
+
+test.each([
+  [256, 1 << 20],
+  [50_000, 256 * 128],
+])("an entry in steady use outlasts a flood, and no other does (%i entries, %i bytes)", (entries, bytes) => {
+  const cache = cacheOf(entries, bytes);
+  for (const name of ["steady", "once"]) cache.store(keyOf(name), replyOf(40, 1));
+  cache.find(keyOf("once"), out);
+  for (let i = 0; i < 2000; i++) {
+    cache.store(keyOf(`n${i}`), replyOf(40, 2));
+    if (i % 100 === 0) expect(cache.find(keyOf("steady"), out) && out.bytes[4]).toBe(1);
+  }
+  expect(cache.find(keyOf("once"), out)).toBeUndefined();
+});
+
+test("a reply that may not be kept ends one that has just been served", () => {
+  const cache = cacheOf(1000, 1 << 20);
+  cache.store(keyOf("a"), replyOf(20, 1));
+  expect(cache.find(keyOf("a"), out)).toBeDefined();
+  cache.store(keyOf("a"), Object.assign(replyOf(20, 2), { ttl: 0 }));
+  expect(cache.find(keyOf("a"), out)).toBeUndefined();
+});
+
+test("a fact is found by its question alone, as last learnt, and only for as long as it holds", () => {
+  const time = new Float64Array(1);
+  const facts = new Facts(hasher, time);
+  const key = new Key();
+  const find = (name) => (key.aim(hasher, 0, Name.of(name), 1, 1), facts.find(key)?.finding);
+  const names = Array.from({ length: 2000 }, (_, i) => `n${i}`);
+  const absent = new Packet(12).load(Uint8Array.of(0, 0, 0x81, 0x83, 0, 0, 0, 0, 0, 0, 0, 0));
+  for (const name of names) facts.learn(keyOf(name), undefined, 1000);
+  expect(new Set(names.map(find))).toEqual(new Set(["unknown"]));
+  facts.learn(keyOf("n7"), absent, 2000);
+  time[0] = 1500;
+  expect([...names, "other"].filter(find)).toEqual(["n7"]);
+  expect(find("n7")).toBe("absent");
+});
+
+test("two questions with one hash never get each other's reply", () => {
+  const cache = cacheOf(10, 1 << 20);
+  cache.store(keyOf("a"), replyOf(20, 1));
+  expect(cache.find(Object.assign(keyOf("b"), { hash: keyOf("a").hash }), out)).toBeUndefined();
+});
+
+test("the default cache shrinks under a memory limit, and a configured one does not", () => {
+  expect(cacheLimits(resolveConfig({}), 0)).toEqual({ entries: 50_000, bytes: 16 << 20 });
+  expect(cacheLimits(resolveConfig({}), 96 << 20)).toEqual({ entries: 25_000, bytes: 8 << 20 });
+  expect(cacheLimits(resolveConfig({ cacheEntries: 99 }), 96 << 20).entries).toBe(99);
+});
+
+test("a client that floods the walk table leaves another's walks in it", () => {
+  const time = new Float64Array(1);
+  const walks = new Walks(hasher, time);
+  const quiet = Array.from({ length: 100 }, (_, i) => Name.of(`quiet${i}.cluster.local`));
+  for (const name of quiet) walks.note(1, name, 1);
+  for (let i = 0; i < 100_000; i++, time[0] += 0.01) walks.note(2, Name.of(`n${i}.c`), 1);
+  expect(quiet.filter((name) => walks.recency(1, name, 1) === NOT_WALKED)).toEqual([]);
+});
