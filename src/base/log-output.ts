@@ -1,6 +1,5 @@
 // The commands' log: pino, to a standard output that may block or close without harm to serving.
 import { type Logger as Pino, pino, stdTimeFunctions } from "pino";
-import type { Config } from "../config/config.js";
 import { codeOf } from "./errors.js";
 import type { Logger } from "./logger.js";
 
@@ -8,7 +7,10 @@ import type { Logger } from "./logger.js";
 const MAX_UNWRITTEN = 1 << 20;
 const COLOURS: Record<string, number> = { debug: 90, info: 32, warn: 33, error: 31 };
 
-type LogSettings = Pick<Config, "logLevel" | "logFormat">;
+interface LogSettings {
+  logLevel: keyof Logger | "silent";
+  logFormat: "auto" | "json" | "pretty";
+}
 
 export class LogOutput {
   readonly logger: Logger;

@@ -1,7 +1,7 @@
 // The kinds of value that settings take. Each reads text, and says what it accepts for when it cannot.
 import { isIP } from "node:net";
 import { domainToASCII } from "node:url";
-import { type Cidr, type Endpoint, endpointText, parseCidr, parseEndpoint } from "../net/address.js";
+import { DNS_PORT, type Cidr, type Endpoint, endpointText, parseCidr, parseEndpoint } from "../net/address.js";
 import { Name } from "../wire/name.js";
 
 export interface Kind<T> {
@@ -12,8 +12,6 @@ export interface Kind<T> {
   keyed?: boolean;
   parse(text: string): T | undefined;
 }
-
-export const DNS_PORT = 53;
 
 export function text(value: string): Kind<string> {
   return { value, accepts: "some text", parse: (given) => given || undefined };

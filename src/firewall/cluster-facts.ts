@@ -1,16 +1,16 @@
 // What exists in the cluster: from the API where it is watched, or else from probes of cluster DNS. Allocates nothing.
 import { Name } from "../wire/name.js";
-import type { Evidence, Finding } from "./evidence.js";
+import type { Evidence, Existence } from "./evidence.js";
 import { SVC, type Topology } from "./topology.js";
 
 const POD = Name.of("pod");
 
 /** Two names that show whether cluster DNS tells the truth about one kind: the first exists, the second cannot. */
-type Witnesses = readonly [real: Name, madeUp: Name];
+type ControlProbes = readonly [real: Name, nonceLabel: Name];
 
 export class ClusterFacts {
-  private readonly namespaces: Witnesses;
-  private readonly services: Witnesses;
+  private readonly namespaces: ControlProbes;
+  private readonly services: ControlProbes;
   private readonly probe = new Name();
   private readonly full = new Name();
 
@@ -23,9 +23,9 @@ export class ClusterFacts {
       name.append(topology.services);
       return name;
     };
-    const madeUp = topology.madeUp.toString();
-    this.namespaces = [under("default"), under(madeUp)];
-    this.services = [under("kubernetes.default"), under(`${madeUp}.default`)];
+    const nonceLabel = topology.nonceLabel.toString();
+    this.namespaces = [under("default"), under(nonceLabel)];
+    this.services = [under("kubernetes.default"), under(`${nonceLabel}.default`)];
   }
 
   /** The one service that every cluster has. */
@@ -34,14 +34,14 @@ export class ClusterFacts {
   }
 
   /** Whether label `at` is a namespace. */
-  namespace(name: Name, at: number): Finding {
+  namespace(name: Name, at: number): Existence {
     const { inventory } = this.evidence;
     if (inventory) return inventory.hasNamespace(name, at) ? "present" : "absent";
     return this.ask(this.namespaces, name, at, at + 1, this.topology.services);
   }
 
   /** Whether labels `at` and `at + 1` are a service and its namespace. */
-  service(name: Name, at: number): Finding {
+  service(name: Name, at: number): Existence {
     const { inventory } = this.evidence;
     if (inventory) return inventory.hasService(name, at) ? "present" : "absent";
     return this.ask(this.services, name, at, at + 2, this.topology.services);
@@ -79,13 +79,13 @@ export class ClusterFacts {
   }
 
   /** Probes labels `from` up to `to` under `suffix`. While the witnesses are still being heard, it asks alongside. */
-  private ask(witnesses: Witnesses, name: Name, from: number, to: number, suffix: Name): Finding {
+  private ask(witnesses: ControlProbes, name: Name, from: number, to: number, suffix: Name): Existence {
     const { evidence, probe } = this;
     const real = evidence.inCluster(witnesses[0]);
-    const madeUp = evidence.inCluster(witnesses[1]);
-    if (real === "absent" || madeUp === "present") return "unknown";
+    const nonceLabel = evidence.inCluster(witnesses[1]);
+    if (real === "absent" || nonceLabel === "present") return "unknown";
     if (!probe.assign(name, from, to).append(suffix)) return "absent";
     const finding = evidence.inCluster(probe);
-    return real === "present" && madeUp === "absent" ? finding : "unknown";
+    return real === "present" && nonceLabel === "absent" ? finding : "unknown";
   }
 }

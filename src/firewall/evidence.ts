@@ -2,7 +2,7 @@ import type { Name } from "../wire/name.js";
 import type { Inventory } from "./inventory.js";
 
 /** A rule that needs a fact does not fire on `unknown`. */
-export type Finding = "present" | "absent" | "unknown";
+export type Existence = "present" | "absent" | "unknown";
 
 // How long after its arrival a query may wait for a probe outside the cluster, in milliseconds.
 /** For the bare name, before trying to do without it. */
@@ -37,9 +37,9 @@ export interface Evidence {
   begun(name: Name, labels: number): boolean;
 
   /** Whether cluster DNS knows the name. */
-  inCluster(name: Name): Finding;
+  inCluster(name: Name): Existence;
   /** Whether the name exists where a query for it would go. */
-  outside(name: Name, type: number, patience: number): Finding;
+  outside(name: Name, type: number, patience: number): Existence;
   /** Whether two names exist and get the same replies, for A and AAAA together. All four are asked at once. */
   sameReplies(a: Name, b: Name, patience: number): boolean;
   /** Whether a static host or a rewrite has the name. */

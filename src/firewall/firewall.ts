@@ -3,7 +3,7 @@
 import { A, AAAA, CAA, DNSKEY, DS, NS, SOA } from "../wire/constants.js";
 import { Name } from "../wire/name.js";
 import { ClusterFacts } from "./cluster-facts.js";
-import { A_WHILE, BRIEFLY, type Evidence, type Finding, NOT_WALKED, TO_THE_END } from "./evidence.js";
+import { A_WHILE, BRIEFLY, type Evidence, type Existence, NOT_WALKED, TO_THE_END } from "./evidence.js";
 import type { Patterns } from "./patterns.js";
 import { isTopLevelDomain } from "./public-suffixes.js";
 import { ShortNames } from "./short-names.js";
@@ -129,13 +129,13 @@ export class Firewall {
     if (looksPublic(name, from, end, onWalk)) {
       let stem = this.findStem(name, from, end, type, BRIEFLY);
       if (stem === "unknown") {
-        if (!this.isCaught(name, suffix)) return PUBLIC_NAME_ABSENT;
+        if (!this.matchesWildcard(name, suffix)) return PUBLIC_NAME_ABSENT;
         // Forwarding would hand a public name to the wildcard, so only X's own answer can settle it.
         stem = this.findStem(name, from, end, type, TO_THE_END);
       }
       return stem === "present" ? PUBLIC_NAME : stem === "absent" ? PUBLIC_NAME_ABSENT : PUBLIC_NAME_FAILED;
     }
-    const caught = onWalk && end - from > 1 && this.isCaught(name, suffix);
+    const caught = onWalk && end - from > 1 && this.matchesWildcard(name, suffix);
     return caught && this.findStem(name, 0, end, type, A_WHILE) === "present" ? CATCH_ALL : NO_RULE;
   }
 
@@ -148,7 +148,7 @@ export class Firewall {
    * Whether X exists. The client wants it next with the type that it asked, so that goes first. Short of a yes, the
    * answer for A counts, and for X without its underscore labels, so that the verdict is the same for every type.
    */
-  private findStem(name: Name, from: number, end: number, type: number, patience: number): Finding {
+  private findStem(name: Name, from: number, end: number, type: number, patience: number): Existence {
     const { evidence, policy, stem } = this;
     stem.assign(name, 0, end);
     if (policy.deny.matches(stem) && !policy.allow.matches(stem)) return "absent";
@@ -158,9 +158,9 @@ export class Firewall {
   }
 
   /** Whether S answers for a made-up name, and gives this name the same replies. */
-  private isCaught(name: Name, suffix: Name): boolean {
+  private matchesWildcard(name: Name, suffix: Name): boolean {
     const { evidence, step } = this;
-    return step.assign(this.topology.madeUp).append(suffix) && evidence.sameReplies(step, name, A_WHILE);
+    return step.assign(this.topology.nonceLabel).append(suffix) && evidence.sameReplies(step, name, A_WHILE);
   }
 
   /** Whether this is a walk's first step, `X.NS.svc.C`, and the walk is known to end at the bare X. */

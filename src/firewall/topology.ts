@@ -22,7 +22,7 @@ export interface TopologyOptions {
   clusterCidr: readonly Cidr[];
   hasClusterDns: boolean;
   /** The label that probes use for a name that cannot exist. */
-  madeUp: Name;
+  nonceLabel: Name;
 }
 
 export class Topology {
@@ -35,7 +35,7 @@ export class Topology {
   /** Search suffixes under C, which kubespray gives its nodes. They are no S, yet walks pass through them. */
   readonly innerSuffixes: Name[];
   readonly hasClusterDns: boolean;
-  readonly madeUp: Name;
+  readonly nonceLabel: Name;
   private readonly ranges: readonly Cidr[];
   private readonly zones: NameTable<Name>;
   private readonly configured: NameTable<Name>;
@@ -43,7 +43,7 @@ export class Topology {
   private readonly lastLabels: NameTable<Name>;
   private readonly address = new Uint8Array(ADDRESS_BYTES);
 
-  constructor({ clusterDomain, search, zones, clusterCidr, hasClusterDns, madeUp }: TopologyOptions) {
+  constructor({ clusterDomain, search, zones, clusterCidr, hasClusterDns, nonceLabel }: TopologyOptions) {
     this.domain = clusterDomain;
     this.services = new Name().assign(SVC);
     this.services.append(clusterDomain);
@@ -51,7 +51,7 @@ export class Topology {
     this.suffixes = outer.toSorted((a, b) => b.labels - a.labels);
     this.innerSuffixes = search.filter((suffix) => suffix.endsWith(clusterDomain));
     this.hasClusterDns = hasClusterDns;
-    this.madeUp = madeUp;
+    this.nonceLabel = nonceLabel;
     this.ranges = clusterCidr;
     this.zones = tableOf(zones);
     this.configured = tableOf([...zones, ...outer]);

@@ -1,6 +1,7 @@
 // IP addresses, endpoints and ranges as people write them. Every address is held as 16 bytes, IPv4 in its mapped form.
 import { isIP, isIPv4 } from "node:net";
 
+export const DNS_PORT = 53;
 export const ADDRESS_BYTES = 16;
 const MAPPED_PREFIX = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
 

@@ -3,8 +3,7 @@ import type { Socket } from "node:net";
 import { messageOf } from "../base/errors.js";
 import { loadAddon } from "./addon.js";
 import type { Endpoint } from "./address.js";
-import { listenTcp } from "./tcp-listener.js";
-import { bindFailure } from "../resolver/server/listeners.js";
+import { bindFailure, listenTcp } from "./tcp-listener.js";
 
 /** Past this many, the oldest connection is closed, so that idle ones cannot keep a probe out. */
 const MAX_CONNECTIONS = 128;

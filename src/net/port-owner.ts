@@ -1,9 +1,8 @@
 // Says why an address could not be bound and what to do. For a port that is taken, /proc tells who has it.
 import { readFileSync, readdirSync, readlinkSync } from "node:fs";
 import { endianness, networkInterfaces } from "node:os";
-import { DNS_PORT } from "../config/values.js";
 import { codeOf, messageOf } from "../base/errors.js";
-import { type Endpoint, addressBytes, addressText, endpointText, isWildcard } from "./address.js";
+import { DNS_PORT, type Endpoint, addressBytes, addressText, endpointText, isWildcard } from "./address.js";
 
 const TCP_LISTEN = "0A";
 const RESOLVED_STUBS = ["127.0.0.53", "127.0.0.54"];

@@ -31,7 +31,7 @@ export interface Assembly extends PipelineParts {
 /** Without an addon, node:dgram moves the datagrams. */
 export function assemble(identity: Identity, loop: Loop, log: Logger, addon: Addon | undefined): Assembly {
   const hasher = new Hasher(identity.key[0], identity.key[1]);
-  const madeUp = Name.of(identity.madeUp);
+  const nonceLabel = Name.of(identity.nonceLabel);
   const writer = new QueryWriter(hasher, identity.tag);
   const router = new Router(hasher, log);
 
@@ -49,9 +49,9 @@ export function assemble(identity: Identity, loop: Loop, log: Logger, addon: Add
     learn: (flight, reply) => pipeline.learn(flight, reply),
     wake: (waiter, reply) => pipeline.wake(waiter as Query, reply),
   };
-  const forwarder = new Forwarder({ loop, datagrams, router, hasher, writer, madeUp, outcomes });
+  const forwarder = new Forwarder({ loop, datagrams, router, hasher, writer, nonceLabel, outcomes });
   const walks = new Walks(hasher, loop.time, identity.walks);
-  const evidence = { loop, hasher, walks, facts: new Facts(hasher, loop.time), router, forwarder, madeUp };
+  const evidence = { loop, hasher, walks, facts: new Facts(hasher, loop.time), router, forwarder, nonceLabel };
   const parts = {
     ...evidence,
     writer,

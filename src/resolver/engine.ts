@@ -6,7 +6,6 @@ import { Cache } from "./cache/cache.js";
 import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
 import { readHosts } from "../config/hosts-file.js";
 import { SystemResolvers } from "../config/system-resolvers.js";
-import { DNS_PORT } from "../config/values.js";
 import { watchFiles } from "../base/watch.js";
 import { messageOf } from "../base/errors.js";
 import { Firewall, type Policy } from "../firewall/firewall.js";
@@ -17,11 +16,11 @@ import type { Identity } from "./identity.js";
 import type { ClusterWatcher } from "../kube/watcher.js";
 import { type Clock, Loop } from "../base/loop.js";
 import type { Addon } from "../net/addon.js";
-import type { Endpoint } from "../net/address.js";
+import { DNS_PORT, type Endpoint } from "../net/address.js";
 import { reaches } from "../net/own-addresses.js";
 import { Clients } from "./server/clients.js";
 import { Gate } from "./server/gate.js";
-import { Local } from "./server/local.js";
+import { StaticAnswers } from "./server/static-answers.js";
 import { type MetricFamily, counter, gauge } from "./metrics/families.js";
 import { type Logger, SILENT } from "../base/logger.js";
 import { Observers } from "./metrics/observers.js";
@@ -50,7 +49,7 @@ interface Prepared {
   gate: Gate;
   cache: Cache;
   makeLink: MakeLink;
-  local: Local;
+  local: StaticAnswers;
 }
 
 export class Engine {
@@ -95,7 +94,7 @@ export class Engine {
       },
       gate: new Gate(config, this.parts.loop.time),
       cache: sameCache ? before.cache : new Cache(limits, this.parts.loop),
-      local: new Local(config, readHosts(config.hosts)),
+      local: new StaticAnswers(config, readHosts(config.hosts)),
       makeLink: await loadLinks(config, this.log),
     };
     publicSuffixes();
@@ -193,7 +192,7 @@ export class Engine {
   private rereadHosts(own: readonly Endpoint[]): void {
     const { config } = this.prepared;
     try {
-      this.prepared.local = new Local(config, readHosts(config.hosts));
+      this.prepared.local = new StaticAnswers(config, readHosts(config.hosts));
       this.replan(own);
       this.log.info({ file: config.hosts }, "hosts reloaded");
     } catch (error) {
@@ -202,7 +201,7 @@ export class Engine {
   }
 
   private replan(own: readonly Endpoint[]): void {
-    const { router, probes, pipeline, madeUp } = this.parts;
+    const { router, probes, pipeline, nonceLabel } = this.parts;
     const { config, policy, gate, cache, local, makeLink } = this.prepared;
     const isSelf = (endpoint: Endpoint): boolean => reaches(endpoint, own);
     const before = this.describeRoutes();
@@ -213,7 +212,7 @@ export class Engine {
       zones: config.zone.map(([zone]) => zone),
       clusterCidr: config.clusterCidr,
       hasClusterDns: config.clusterDns.length > 0,
-      madeUp,
+      nonceLabel,
     });
     router.configure(config, { topology, nameservers: this.system?.nameservers ?? [], isSelf, makeLink });
     probes.settings = { cache, local, serveStale: config.serveStale };

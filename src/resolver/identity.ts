@@ -8,7 +8,7 @@ export interface Identity {
   /** Marks the queries that this proxy sends. */
   tag: number[];
   /** The label of names that cannot exist. */
-  madeUp: string;
+  nonceLabel: string;
   walks: ArrayBufferLike;
 }
 
@@ -17,7 +17,7 @@ export function createIdentity(threads: number): Identity {
   return {
     key: words(),
     tag: words(),
-    madeUp: `dnsweir-${randomHex(6)}`,
+    nonceLabel: `dnsweir-${randomHex(6)}`,
     walks: threads > 1 ? new SharedArrayBuffer(WALK_TABLE_BYTES) : new ArrayBuffer(WALK_TABLE_BYTES),
   };
 }

@@ -10,10 +10,10 @@ import type { Firewall } from "../firewall/firewall.js";
 import type { Inventory } from "../firewall/inventory.js";
 import type { Topology } from "../firewall/topology.js";
 import { ALLOW, LOOP, SHORTCUT, STATIC, type Verdict } from "../firewall/verdict.js";
-import { type ProbeParts, type Probes, flavourOf } from "./probes.js";
+import { type ProbeParts, type Probes, dnssecFlagsOf } from "./probes.js";
 import type { Clients } from "./server/clients.js";
 import type { Gate } from "./server/gate.js";
-import type { Local } from "./server/local.js";
+import type { StaticAnswers } from "./server/static-answers.js";
 import { type Channel, Query, type Transport } from "./server/query.js";
 import { type Counters, IGNORED, NOT_ALLOWED, OVER_BUDGET, OVER_RATE, PREFETCH } from "./metrics/counters.js";
 import type { Observer } from "./metrics/observer.js";
@@ -21,7 +21,7 @@ import type { Flight } from "./upstream/flights.js";
 import type { QueryWriter } from "./upstream/queries.js";
 import type { Route } from "./upstream/route.js";
 import { CLUSTER_MS, GIVE_UP_MS, STALE_MS } from "./upstream/timeouts.js";
-import { addSoa, address, beginReply, composeAlias, composeRenamed } from "../wire/compose.js";
+import { addSoa, finalizeReply, beginReply, composeAlias, composeRenamed } from "../wire/compose.js";
 import {
   A,
   AAAA,
@@ -52,11 +52,11 @@ export interface PipelineParts extends ProbeParts {
 }
 
 /** All that follows from the config. It is replaced as a whole, between two turns. */
-export interface Plan {
+export interface RuntimeConfig {
   config: Config;
   topology: Topology;
   firewall: Firewall;
-  local: Local;
+  local: StaticAnswers;
   clients: Clients;
   gate: Gate;
   cache: Cache;
@@ -65,7 +65,7 @@ export interface Plan {
 }
 
 export class Pipeline {
-  plan!: Plan;
+  plan!: RuntimeConfig;
   /** Queries received since the start, and those that have had no reply yet. */
   received = 0;
   pending = 0;
@@ -93,7 +93,7 @@ export class Pipeline {
     try {
       if (this.admit(query, rcode) && !(query.tagAt !== 0 && this.cameBack(query, message))) this.start(query);
     } catch (error) {
-      this.survive(query, error);
+      this.recover(query, error);
     }
     return true;
   }
@@ -106,7 +106,7 @@ export class Pipeline {
       this.out.copy(reply);
       this.deliver(query);
     } catch (error) {
-      this.survive(query, error);
+      this.recover(query, error);
     }
   }
 
@@ -169,7 +169,7 @@ export class Pipeline {
     const { probes, walks } = this.parts;
     const { config, firewall, inventory, topology } = this.plan;
     const { subject, clientHash } = query;
-    probes.attend(query, query.relay, inventory?.current ? inventory : undefined);
+    probes.reset(query, query.relay, inventory?.current ? inventory : undefined);
     const eligible = config.shortcut === "answer" && mayTakeShortcut(query, topology);
     const chosen = eligible ? walks.chosen(clientHash, subject) : false;
     let verdict: Verdict;
@@ -230,7 +230,7 @@ export class Pipeline {
     query.cache = "miss";
     const flight = forwarder.join(this.key, route, query.clientHash);
     if (flight === undefined) counters.events[OVER_BUDGET]++;
-    const stale = entry !== undefined && cache.mayStandIn(entry, config.serveStale);
+    const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);
     if (flight === undefined || (stale && route.down)) return this.fail(query);
     query.stage = "fetching";
     query.wakeAt = query.arrivedAt + (stale || query.fallback ? STALE_MS : GIVE_UP_MS);
@@ -249,7 +249,7 @@ export class Pipeline {
       subject,
       query.type,
       query.class,
-      flavourOf(query),
+      dnssecFlagsOf(query),
       route.perClient ? query.client : undefined,
     );
     const entry = cache.find(this.key, this.out);
@@ -267,7 +267,7 @@ export class Pipeline {
     const { cache, config } = this.plan;
     const { route, fallback } = query;
     const entry = route && this.findCached(query, route);
-    if (entry && cache.mayStandIn(entry, config.serveStale)) {
+    if (entry && cache.canServeStale(entry, config.serveStale)) {
       query.cache = "stale";
       ageTtls(this.out, LONGEST_TTL, STALE_TTL);
       return this.deliver(query);
@@ -306,7 +306,7 @@ export class Pipeline {
     this.pending--;
     query.rcode = rcode;
     query.answers = reply.get16(ANCOUNT);
-    address(reply, query, rcode, sizeLimit(query));
+    finalizeReply(reply, query, rcode, sizeLimit(query));
     query.replyBytes = reply.length;
     query.microseconds = ((this.parts.loop.time[0] - query.arrivedAt) * 1000) | 0;
     channel?.send(reply, query.peer);
@@ -323,12 +323,12 @@ export class Pipeline {
   }
 
   /** A fault in our own code costs one query. It is left out of the pool, as its state is unknown. */
-  private survive(query: Query, error: unknown): void {
+  private recover(query: Query, error: unknown): void {
     this.parts.loop.onFault(error);
     if (query.channel === undefined) return;
     this.pending--;
     beginReply(this.out, query, SERVFAIL);
-    address(this.out, query, SERVFAIL, CLASSIC_UDP);
+    finalizeReply(this.out, query, SERVFAIL, CLASSIC_UDP);
     query.channel.send(this.out, query.peer);
   }
 }

@@ -3,11 +3,11 @@
 import type { Cache } from "./cache/cache.js";
 import { Fact, type Facts, MAX_FACT_MS } from "./cache/facts.js";
 import { Key, WITH_CD, WITH_DO } from "./cache/key.js";
-import { type Evidence, type Finding, A_WHILE, NOT_WALKED } from "../firewall/evidence.js";
+import { type Evidence, type Existence, A_WHILE, NOT_WALKED } from "../firewall/evidence.js";
 import type { Inventory } from "../firewall/inventory.js";
 import type { Walks } from "../firewall/walks.js";
 import type { Loop } from "../base/loop.js";
-import type { Local } from "./server/local.js";
+import type { StaticAnswers } from "./server/static-answers.js";
 import { Query } from "./server/query.js";
 import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
@@ -39,23 +39,23 @@ export interface ProbeParts {
   facts: Facts;
   router: Router;
   forwarder: Forwarder;
-  madeUp: Name;
+  nonceLabel: Name;
 }
 
 /** What changes when the config does. */
 export interface ProbeSettings {
   cache: Cache;
-  local: Local;
+  local: StaticAnswers;
   /** Seconds past its expiry that an answer may stand in. */
   serveStale: number;
 }
 
-export function flavourOf({ dnssecOk, flags }: Query): number {
+export function dnssecFlagsOf({ dnssecOk, flags }: Query): number {
   return (dnssecOk ? WITH_DO : 0) | (flags & CD ? WITH_CD : 0);
 }
 
 /** An ExternalName is a service, whatever has become of its target. */
-function clusterFinding({ dangling, finding }: Fact): Finding {
+function clusterFinding({ dangling, finding }: Fact): Existence {
   return dangling ? "present" : finding;
 }
 
@@ -79,7 +79,7 @@ export class Probes implements Evidence {
   constructor(private readonly parts: ProbeParts) {}
 
   /** Turns to another query, or to the same one afresh. */
-  attend(query: Query, relay: boolean, inventory: Inventory | undefined): void {
+  reset(query: Query, relay: boolean, inventory: Inventory | undefined): void {
     this.query = query;
     this.relay = relay;
     this.inventory = inventory;
@@ -110,7 +110,7 @@ export class Probes implements Evidence {
     return local.hasHost(name) || local.rewrite(name) !== undefined;
   }
 
-  inCluster(name: Name): Finding {
+  inCluster(name: Name): Existence {
     const { router, hasher, loop, facts } = this.parts;
     const route = router.cluster;
     if (route === undefined) return "unknown";
@@ -120,7 +120,7 @@ export class Probes implements Evidence {
     return settled ? clusterFinding(fact) : this.askCluster(name, route);
   }
 
-  private askCluster(name: Name, route: Route): Finding {
+  private askCluster(name: Name, route: Route): Existence {
     const { hasher, loop } = this.parts;
     this.key.set(hasher, route.id, name, A, IN, 0, undefined);
     const fact = this.known(name);
@@ -137,7 +137,7 @@ export class Probes implements Evidence {
     return clusterFinding(fact);
   }
 
-  outside(name: Name, type: number, patience: number): Finding {
+  outside(name: Name, type: number, patience: number): Existence {
     const { local } = this.settings;
     if (local.hasHost(name)) return "present";
     // Its answer is another name's, which is not asked for here. The walk goes on as it would without us.
@@ -168,7 +168,7 @@ export class Probes implements Evidence {
       name,
       type,
       IN,
-      flavourOf(query),
+      dnssecFlagsOf(query),
       route.perClient ? query.client : undefined,
     );
     const fact = this.known(name);
@@ -188,24 +188,26 @@ export class Probes implements Evidence {
     if (fact !== undefined) return fact;
     const entry = this.settings.cache.find(this.key, this.reply);
     const left = entry ? entry.storedAt + 1000 * entry.ttl - loop.now : 0;
-    return left > 0 ? facts.learn(this.key, this.reply, this.isMadeUp(name) ? MAX_FACT_MS : left) : undefined;
+    return left > 0 ? facts.learn(this.key, this.reply, this.isNonce(name) ? MAX_FACT_MS : left) : undefined;
   }
 
   private staleFact(): Fact {
     const { cache, serveStale } = this.settings;
     const entry = cache.find(this.key, this.reply);
-    return entry && cache.mayStandIn(entry, serveStale) ? this.parts.facts.describe(this.stale, this.reply) : UNKNOWN;
+    return entry && cache.canServeStale(entry, serveStale)
+      ? this.parts.facts.describe(this.stale, this.reply)
+      : UNKNOWN;
   }
 
   private probe(name: Name, route: Route): Flight | undefined {
     const flight = this.parts.forwarder.join(this.key, route, this.query.clientHash);
     // A made-up name will not come to exist, whatever its TTL.
-    if (flight) flight.factMs = this.isMadeUp(name) ? MAX_FACT_MS : LEAST_FACT_MS;
+    if (flight) flight.factMs = this.isNonce(name) ? MAX_FACT_MS : LEAST_FACT_MS;
     return flight;
   }
 
-  private isMadeUp(name: Name): boolean {
-    return name.labelIs(0, this.parts.madeUp);
+  private isNonce(name: Name): boolean {
+    return name.labelIs(0, this.parts.nonceLabel);
   }
 
   private waitFor(flight: Flight, until: number): boolean {

@@ -105,11 +105,11 @@ export function composeRenamed(out: Packet, request: Request, source: Packet): b
   return copyRecords(source, firstRecord(source), recordCount(source), out, HEADER);
 }
 
-/** Gives a reply, whose question is the request's in lower case, that client's ID, spelling, flags and OPT. */
-export function address(out: Packet, request: Request, rcode: number, limit: number): void {
-  const { spelling, flags } = request;
+/** Gives a reply, whose question is the request's in lower case, that client's ID, originalCase, flags and OPT. */
+export function finalizeReply(out: Packet, request: Request, rcode: number, limit: number): void {
+  const { originalCase, flags } = request;
   // The question's whole words hold all of its name.
-  if (spelling.length > 0) moveWords(out.words, HEADER / 4, spelling.words, 0, spelling.length >> 2);
+  if (originalCase.length > 0) moveWords(out.words, HEADER / 4, originalCase.words, 0, originalCase.length >> 2);
   // AD goes only to a client that shows that it understands it (RFC 6840).
   const hidden = flags & AD || request.dnssecOk ? 0 : AD;
   out.set16(ID, request.id);

@@ -47,7 +47,7 @@ export class Request {
   /** Whether there is a question that can be read. */
   hasQuestion = false;
   /** The question as the client spelled it. Empty if that was in lower case, as it nearly always is. */
-  readonly spelling = new Packet(MAX_NAME + QUESTION_FIXED);
+  readonly originalCase = new Packet(MAX_NAME + QUESTION_FIXED);
   /** The client's size limit, or 0 if it sent no OPT. */
   edns = 0;
   dnssecOk = false;
@@ -61,7 +61,7 @@ export class Request {
     this.flags = message.get16(FLAGS);
     // Answering a response would let two servers keep each other busy for ever.
     if (this.flags & QR) return IGNORE;
-    this.spelling.length = this.edns = this.tagAt = this.type = 0;
+    this.originalCase.length = this.edns = this.tagAt = this.type = 0;
     this.hasQuestion = this.dnssecOk = false;
     this.name.clear();
     const rcode = this.parseBody(message);
@@ -79,7 +79,7 @@ export class Request {
     this.class = message.get16(at + CLASS);
     at += QUESTION_FIXED;
     this.hasQuestion = true;
-    if (this.name.hadCapitals) this.spelling.copyPart(message, HEADER, at);
+    if (this.name.hadCapitals) this.originalCase.copyPart(message, HEADER, at);
 
     let rcode = NOERROR;
     const additional = message.get16(ARCOUNT);

@@ -4,7 +4,6 @@ import type { Options } from "../../config/options.js";
 import { SETTINGS, keyOf } from "../../config/schema.js";
 import { SETTING_FLAGS, gatherOptions } from "../../config/sources.js";
 import { SystemResolvers } from "../../config/system-resolvers.js";
-import { DNS_PORT } from "../../config/values.js";
 import { optionsToYaml } from "../../config/yaml.js";
 import { reaches } from "../../net/own-addresses.js";
 import { NEARBY_RANGES } from "../../resolver/server/gate.js";
@@ -12,6 +11,7 @@ import { SILENT } from "../../base/logger.js";
 import { readCa } from "../../resolver/upstream/links.js";
 import { Name } from "../../wire/name.js";
 import { helpText, parseArguments, refusePositionals } from "../../base/flags.js";
+import { DNS_PORT } from "../../net/address.js";
 
 const INTRO = `
 Usage: dnsweir check [FLAGS]

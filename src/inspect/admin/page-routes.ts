@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { plural } from "../../base/terminal.js";
 import { DnsweirError } from "../../base/errors.js";
 import type { Explanation } from "../explain/explanation.js";
-import type { Proxy } from "../../proxy.js";
+import type { AdminSubject } from "./subject.js";
 import { conclude } from "../report/conclude.js";
 import { mergeFindings } from "../report/merge.js";
 import type { Report } from "../../resolver/metrics/findings.js";
@@ -15,7 +15,7 @@ import type { Internals } from "./routes.js";
 /** Each has its own sockets and tables while it runs. */
 const MAX_EXPLANATIONS = 4;
 
-export function pageRoutes(proxy: Proxy, internals: Internals): HttpHandler {
+export function pageRoutes(proxy: AdminSubject, internals: Internals): HttpHandler {
   const { html, policy } = buildPage();
   let gathering: Promise<Report> | undefined;
   let explaining = 0;
@@ -58,7 +58,7 @@ export function pageRoutes(proxy: Proxy, internals: Internals): HttpHandler {
   };
 }
 
-async function gather(proxy: Proxy, { engine, pool }: Internals): Promise<Report> {
+async function gather(proxy: AdminSubject, { engine, pool }: Internals): Promise<Report> {
   const [own, others = []] = await Promise.all([engine.observers.findings(), pool?.each("findings")]);
   const threads = [own, ...others].flatMap((findings) => findings ?? []);
   const merged = mergeFindings(threads);
@@ -70,7 +70,11 @@ async function gather(proxy: Proxy, { engine, pool }: Internals): Promise<Report
   );
 }
 
-async function explainFor(given: URLSearchParams, proxy: Proxy, { engine, identity }: Internals): Promise<Explanation> {
+async function explainFor(
+  given: URLSearchParams,
+  proxy: AdminSubject,
+  { engine, identity }: Internals,
+): Promise<Explanation> {
   const [{ explain }, { isRelay, nameOf, podSearch, typeOf }] = await Promise.all([
     import("../explain/explain.js"),
     import("../explain/question.js"),

@@ -1,6 +1,6 @@
 import type { Engine } from "../../resolver/engine.js";
 import type { Identity } from "../../resolver/identity.js";
-import type { Proxy } from "../../proxy.js";
+import type { AdminSubject } from "./subject.js";
 import type { WorkerPool } from "../../resolver/workers/pool.js";
 import { type HttpHandler, sendText } from "../../net/http.js";
 
@@ -14,7 +14,7 @@ export interface Internals {
   identity: Identity;
 }
 
-export function adminRoutes(proxy: Proxy, internals: Internals): HttpHandler {
+export function adminRoutes(proxy: AdminSubject, internals: Internals): HttpHandler {
   let page: Promise<HttpHandler> | undefined;
   return async (request, response) => {
     const [path] = (request.url ?? "").split("?", 1);

@@ -123,9 +123,9 @@ class Walk {
   /** Without sending the name: a made-up one shows whether its suffix answers for everything. */
   private async infer(name: Name): Promise<Reply> {
     const { sandbox } = this;
-    const { suffixes, madeUp } = sandbox.plan.topology;
+    const { suffixes, nonceLabel } = sandbox.plan.topology;
     const suffix = suffixes.find((known) => name.labels > known.labels && name.endsWith(known));
-    const probe = suffix && Name.parse(`${madeUp.toString()}.${suffix.toString()}`);
+    const probe = suffix && Name.parse(`${nonceLabel.toString()}.${suffix.toString()}`);
     const reply = probe && (await sandbox.ask(probe, this.question.type));
     if (reply?.status === "NOERROR" || reply?.status === "NODATA") {
       return { ...reply, basis: "inferred", note: `${String(suffix)} answers so for a made-up name` };

@@ -1,5 +1,5 @@
 // What `dnsweir explain` and the page's box are asked, and what they answer.
-import type { Finding } from "../../firewall/evidence.js";
+import type { Existence } from "../../firewall/evidence.js";
 import type { Rule } from "../../firewall/verdict.js";
 import type { Outcome } from "../../resolver/metrics/verdict-event.js";
 
@@ -19,7 +19,7 @@ export interface Question {
 export interface Fact {
   source: "walk" | "cluster-dns" | "api" | "upstream" | "relay";
   name: string;
-  finding: Finding;
+  finding: Existence;
   text: string;
 }
 

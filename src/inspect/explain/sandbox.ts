@@ -9,8 +9,8 @@ import { SYSTEM_CLOCK } from "../../base/loop.js";
 import { type Endpoint, addressBytes, addressText, parseCidr } from "../../net/address.js";
 import { PEER_WORDS } from "../../net/datagrams.js";
 import { reaches } from "../../net/own-addresses.js";
-import type { Plan } from "../../resolver/pipeline.js";
-import { Local } from "../../resolver/server/local.js";
+import type { RuntimeConfig } from "../../resolver/pipeline.js";
+import { StaticAnswers } from "../../resolver/server/static-answers.js";
 import type { Query } from "../../resolver/server/query.js";
 import { SILENT } from "../../base/logger.js";
 import type { Route } from "../../resolver/upstream/route.js";
@@ -55,12 +55,12 @@ export class Sandbox {
   metAnother = false;
   private readonly client = addressBytes(`127.0.${(++opened >> 8) & 0xff}.${opened & 0xff}`);
   private readonly trace: Trace;
-  private readonly judging: Plan;
-  private readonly plain: Plan;
+  private readonly judging: RuntimeConfig;
+  private readonly plain: RuntimeConfig;
 
   private constructor(
     private readonly engine: Engine,
-    { local, inventory }: Plan,
+    { local, inventory }: RuntimeConfig,
   ) {
     const { pipeline, probes } = engine.parts;
     const { config, topology } = pipeline.plan;
@@ -72,7 +72,11 @@ export class Sandbox {
     this.trace = new Trace(probes, topology);
     probes.settings = { ...probes.settings, local };
     this.judging = { ...pipeline.plan, local, inventory, firewall: new TracedFirewall(topology, policy, this.trace) };
-    this.plain = { ...pipeline.plan, config: { ...config, firewall: "off" }, local: new Local(resolveConfig({}), []) };
+    this.plain = {
+      ...pipeline.plan,
+      config: { ...config, firewall: "off" },
+      local: new StaticAnswers(resolveConfig({}), []),
+    };
   }
 
   /** An audit is shown as `enforce`, which is what it reports on. */
@@ -110,7 +114,7 @@ export class Sandbox {
     return new Sandbox(engine, plan);
   }
 
-  get plan(): Plan {
+  get plan(): RuntimeConfig {
     return this.judging;
   }
 
@@ -132,7 +136,7 @@ export class Sandbox {
     return this.engine.close(0);
   }
 
-  private async receive(plan: Plan, name: Name, type: number): Promise<Judged> {
+  private async receive(plan: RuntimeConfig, name: Name, type: number): Promise<Judged> {
     const { pipeline, loop } = this.engine.parts;
     const peer = new Int32Array(PEER_WORDS);
     new Uint8Array(peer.buffer).set(this.client);

@@ -1,5 +1,5 @@
 // The real firewall, with a note taken of all the evidence that it asks for.
-import { type Evidence, type Finding, NOT_WALKED } from "../../firewall/evidence.js";
+import { type Evidence, type Existence, NOT_WALKED } from "../../firewall/evidence.js";
 import { Firewall, type Policy } from "../../firewall/firewall.js";
 import type { Inventory } from "../../firewall/inventory.js";
 import type { Topology } from "../../firewall/topology.js";
@@ -8,7 +8,7 @@ import { typeName } from "../../wire/mnemonics.js";
 import { type Name, nameText } from "../../wire/name.js";
 import type { Fact } from "./explanation.js";
 
-const SAYS: Record<Finding, string> = {
+const SAYS: Record<Existence, string> = {
   present: "has",
   absent: "does not have",
   unknown: "did not say whether it has",
@@ -99,21 +99,21 @@ export class Trace implements Evidence {
     return this.real.isLocal(name);
   }
 
-  inCluster(name: Name): Finding {
+  inCluster(name: Name): Existence {
     const finding = this.real.inCluster(name);
     const { topology } = this;
     const short = firstLabels(name, Math.max(name.labels - topology.services.labels, 0));
-    const isMadeUp = name.labelIs(0, topology.madeUp);
+    const isNonce = name.labelIs(0, topology.nonceLabel);
     // The names that test cluster DNS are asked before every fact. They are news only if the test fails.
-    const isTest = isMadeUp || short === "default" || short === "kubernetes.default";
-    if (topology.hasClusterDns && !(isTest && finding === (isMadeUp ? "absent" : "present"))) {
+    const isTest = isNonce || short === "default" || short === "kubernetes.default";
+    if (topology.hasClusterDns && !(isTest && finding === (isNonce ? "absent" : "present"))) {
       const doubt = isTest && finding !== "unknown" ? ", so facts of that kind are not trusted" : "";
       this.note("cluster-dns", String(name), finding, `cluster DNS ${SAYS[finding]} ${this.spell(name)}${doubt}`);
     }
     return finding;
   }
 
-  outside(name: Name, type: number, patience: number): Finding {
+  outside(name: Name, type: number, patience: number): Existence {
     const finding = this.real.outside(name, type, patience);
     const text = `the upstream ${SAYS[finding]} ${this.spell(name)} (asked for ${typeName(type)})`;
     this.note("upstream", String(name), finding, text);
@@ -128,12 +128,12 @@ export class Trace implements Evidence {
   }
 
   private spell(name: Name): string {
-    return name.labelIs(0, this.topology.madeUp)
+    return name.labelIs(0, this.topology.nonceLabel)
       ? `a made-up name under ${nameText(name.bytes, name.starts[1], name.length)}`
       : name.toString();
   }
 
-  private note(source: Fact["source"], name: string, finding: Finding, text: string): void {
+  private note(source: Fact["source"], name: string, finding: Existence, text: string): void {
     this.noted.set(`${source} ${name}`, { source, name, finding, text });
   }
 }

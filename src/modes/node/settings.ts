@@ -4,9 +4,17 @@ import type { Arguments, FlagTable } from "../../base/flags.js";
 import { parseSetting } from "../../config/config.js";
 import type { Options } from "../../config/options.js";
 import { variableOf } from "../../config/schema.js";
-import { DNS_PORT, FILE, type Kind, SWITCH, choice, integer, text } from "../../config/values.js";
+import { FILE, type Kind, SWITCH, choice, integer, text } from "../../config/values.js";
 import { DnsweirError } from "../../base/errors.js";
-import { type Endpoint, addressBytes, addressText, isLoopback, isWildcard, parseEndpoint } from "../../net/address.js";
+import {
+  DNS_PORT,
+  type Endpoint,
+  addressBytes,
+  addressText,
+  isLoopback,
+  isWildcard,
+  parseEndpoint,
+} from "../../net/address.js";
 import { RULE_CHOICES } from "./backends.js";
 import { DEFAULT_INTERFACE } from "./interface.js";
 import type { NetworkSettings } from "./network.js";

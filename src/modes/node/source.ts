@@ -5,8 +5,7 @@
 // a local route that names the source which the host will use without it.
 import { createSocket } from "node:dgram";
 import { isIPv6 } from "node:net";
-import { DNS_PORT } from "../../config/values.js";
-import { ADDRESS_BYTES, addressBytes, addressText } from "../../net/address.js";
+import { DNS_PORT, ADDRESS_BYTES, addressBytes, addressText } from "../../net/address.js";
 import { ProgramError, runProgram } from "./programs.js";
 
 /** Marks the route as dnsweir's. iproute2's list of routing protocols leaves this number free. */

@@ -1,8 +1,7 @@
 // What one server block asks for. Every directive is either read here or stops the start.
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
-import { DNS_PORT } from "../../config/values.js";
-import { type Endpoint, endpointText, parseEndpoint } from "../../net/address.js";
+import { DNS_PORT, type Endpoint, endpointText, parseEndpoint } from "../../net/address.js";
 import { type Directive, errorAt, placeText, unsupported } from "./corefile.js";
 import { checkTuning } from "./tuning.js";
 import { ROOT, canonicalHost, count, domain, duration, parseListenAddress, zones } from "./values.js";

@@ -5,12 +5,13 @@ import type { Arguments } from "../../base/flags.js";
 import type { Options } from "../../config/options.js";
 import { gatherOptions } from "../../config/sources.js";
 import { readTextFile } from "../../base/text-file.js";
-import { DNS_PORT, NAME } from "../../config/values.js";
+import { NAME } from "../../config/values.js";
 import { DEFAULT_ADDRESS, EVERYONE, serviceAddress, serviceVariable } from "../node/settings.js";
 import { CLUSTER_DNS_VARIABLE } from "./block.js";
 import { localIps, portFlag } from "./flags.js";
 import { readTemplate } from "./template.js";
 import { DEFAULT_CLUSTER_DOMAIN, type Translation, translate } from "./translate.js";
+import { DNS_PORT } from "../../net/address.js";
 
 export interface Input {
   text: string;

@@ -87,7 +87,7 @@ export class Cache {
   }
 
   /** Whether an expired entry may be served while its upstream fails. An absence never may (RFC 8767). */
-  mayStandIn(entry: Entry, staleSeconds: number): boolean {
+  canServeStale(entry: Entry, staleSeconds: number): boolean {
     return !entry.negative && this.age(entry) < entry.ttl + staleSeconds;
   }
 

@@ -1,7 +1,7 @@
 // What probes have found. Facts are kept apart from replies, so that a flood of names cannot push them out, and so
 // that a reply which may not be cached still settles a rule for a moment. Looking one up allocates nothing.
 import { LRUCache } from "lru-cache";
-import type { Finding } from "../../firewall/evidence.js";
+import type { Existence } from "../../firewall/evidence.js";
 import {
   A,
   AAAA,
@@ -30,7 +30,7 @@ export class Fact {
   /** 62 bits of the question's hash. */
   hash = 0;
   check = 0;
-  finding: Finding = "unknown";
+  finding: Existence = "unknown";
   /** Whether an absent name is an alias, and it is only its target that is missing. */
   dangling = false;
   /** Equal for replies that lead to the same place. */

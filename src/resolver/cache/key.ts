@@ -5,15 +5,15 @@ import { moveWords } from "../../wire/moves.js";
 import type { Name } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
 
-// Bits of a key's flavour: what, besides the question, an answer depends on.
+// Bits of a key's dnssecFlags: what, besides the question, an answer depends on.
 export const WITH_DO = 1;
 export const WITH_CD = 2;
 const WITH_CLIENT = 4;
 
-/** Where the question starts, after the route and the flavour. */
+/** Where the question starts, after the route and the dnssecFlags. */
 export const KEY_QUESTION = 4;
 
-/** All that decides an upstream's reply, as bytes: route, flavour, question, and the client where that is passed on. */
+/** All that decides an upstream's reply, as bytes: route, dnssecFlags, question, and the client where that is passed on. */
 export class Key extends Packet {
   hash = 0;
   /** More bits of the hash. */
@@ -24,13 +24,13 @@ export class Key extends Packet {
     super(KEY_QUESTION + MAX_NAME + QUESTION_FIXED + ADDRESS_BYTES + 3);
   }
 
-  get flavour(): number {
+  get dnssecFlags(): number {
     return this.words[0] & 0xffff;
   }
 
   /** The client's address follows the question. */
   get hasClient(): boolean {
-    return (this.flavour & WITH_CLIENT) !== 0;
+    return (this.dnssecFlags & WITH_CLIENT) !== 0;
   }
 
   set(
@@ -39,11 +39,11 @@ export class Key extends Packet {
     name: Name,
     type: number,
     klass: number,
-    flavour: number,
+    dnssecFlags: number,
     client: Uint8Array | undefined,
   ): this {
     const { words, bytes } = this;
-    const scope = (route << 16) | (client ? flavour | WITH_CLIENT : flavour);
+    const scope = (route << 16) | (client ? dnssecFlags | WITH_CLIENT : dnssecFlags);
     words[0] = scope;
     moveWords(words, KEY_QUESTION / 4, name.words, 0, (name.length + 3) >> 2);
     this.length = KEY_QUESTION + name.length;
@@ -65,7 +65,7 @@ export class Key extends Packet {
     return this;
   }
 
-  /** Sets only `hash` and `check`, as `set` would with no flavour or client. A fact is found by those alone. */
+  /** Sets only `hash` and `check`, as `set` would with no dnssecFlags or client. A fact is found by those alone. */
   aim(hasher: Hasher, route: number, name: Name, type: number, klass: number): void {
     this.fingerprint(hasher.ofName(name, name.labels), hasher, route << 16, type, klass);
   }

@@ -1,10 +1,10 @@
 // The addresses that one thread serves on, each over UDP and TCP.
 import { createServer } from "node:net";
-import { DnsweirError, codeOf } from "../../base/errors.js";
+import { codeOf } from "../../base/errors.js";
 import type { Addon } from "../../net/addon.js";
 import { type Endpoint, endpointText } from "../../net/address.js";
 import type { BindOptions, Datagrams, Receiver, UdpListener } from "../../net/datagrams.js";
-import { type TcpListener, listenTcp } from "../../net/tcp-listener.js";
+import { type TcpListener, bindFailure, listenTcp } from "../../net/tcp-listener.js";
 import { GIVE_UP_MS } from "../upstream/timeouts.js";
 import type { TcpServer } from "./tcp.js";
 
@@ -16,11 +16,6 @@ interface Listener {
   bound: Endpoint;
   udp: UdpListener;
   tcp: TcpListener;
-}
-
-export async function bindFailure(error: unknown, endpoint: Endpoint, protocol: "udp" | "tcp"): Promise<DnsweirError> {
-  const { explainBindFailure } = await import("../../net/port-owner.js");
-  return new DnsweirError("DNSWEIR_LISTEN", explainBindFailure(error, endpoint, protocol), { cause: error });
 }
 
 export class Listeners {

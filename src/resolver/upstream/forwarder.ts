@@ -115,7 +115,7 @@ export class Forwarder implements PortHandler {
     flight.serverSince = this.loop.now;
     flight.sends = 0;
     flight.doubt = undefined;
-    flight.plain = server.plainUntil > this.loop.now && !flight.checks && (flight.key.flavour & WITH_DO) === 0;
+    flight.plain = server.plainUntil > this.loop.now && !flight.checks && (flight.key.dnssecFlags & WITH_DO) === 0;
     flight.stream = server.spec.protocol !== "udp";
     this.send(flight, server);
   }

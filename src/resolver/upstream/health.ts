@@ -18,7 +18,7 @@ export interface HealthParts {
   router: Router;
   hasher: Hasher;
   /** The label of names that cannot exist. */
-  madeUp: Name;
+  nonceLabel: Name;
 }
 
 export class Health {
@@ -123,6 +123,6 @@ export class Health {
   }
 
   private stemOf(server: Server): string {
-    return `${this.parts.madeUp.toString()}-${(server.id >>> 0).toString(16)}-`;
+    return `${this.parts.nonceLabel.toString()}-${(server.id >>> 0).toString(16)}-`;
   }
 }

@@ -36,14 +36,14 @@ export class QueryWriter {
     out.length = 0;
     out.add16(id);
     // AD asks whether the answer was validated (RFC 6840). A server too old for EDNS may balk at it.
-    out.add16(RD | (plain ? 0 : AD) | (key.flavour & WITH_CD ? CD : 0));
+    out.add16(RD | (plain ? 0 : AD) | (key.dnssecFlags & WITH_CD ? CD : 0));
     out.add16(1);
     out.add32(0);
     out.add16(plain ? 0 : 1);
     out.addBytes(key.bytes, KEY_QUESTION, key.questionEnd);
     if (plain) return;
 
-    addOpt(out, NOERROR, (key.flavour & WITH_DO) !== 0);
+    addOpt(out, NOERROR, (key.dnssecFlags & WITH_DO) !== 0);
     const options = out.length;
     out.add16(OPTION_TAG);
     out.add16(TAG_BYTES);

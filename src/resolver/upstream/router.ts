@@ -1,8 +1,8 @@
 // Which route each name takes, and the servers on each route.
 import type { Config } from "../../config/config.js";
-import { DNS_PORT, type ServerSpec, serverLabel } from "../../config/values.js";
+import { type ServerSpec, serverLabel } from "../../config/values.js";
 import type { Topology } from "../../firewall/topology.js";
-import type { Endpoint } from "../../net/address.js";
+import { DNS_PORT, type Endpoint } from "../../net/address.js";
 import type { Logger } from "../../base/logger.js";
 import type { Hasher } from "../../wire/hash.js";
 import { NameTable } from "../../wire/name-table.js";

@@ -97,7 +97,7 @@ export class WorkerPool {
     let reason = "it exited";
     this.threads.add(thread);
     worker.on("error", (error) => (reason = messageOf(error)));
-    worker.on("exit", () => this.bury(thread, reason));
+    worker.on("exit", () => this.onWorkerExit(thread, reason));
     worker.on("message", (message: Message) => {
       if (message.kind === "result") return thread.pending.get(message.id)?.(message);
       Atomics.sub(workerData.backlog, 0, 1);
@@ -116,14 +116,14 @@ export class WorkerPool {
     }
   }
 
-  private bury(thread: Thread, reason: string): void {
+  private onWorkerExit(thread: Thread, reason: string): void {
     this.threads.delete(thread);
     for (const [id, settle] of thread.pending) settle({ kind: "result", id, error: reason });
     if (this.closed) return;
     this.inherited = mergeFamilies([this.inherited, thread.metrics.filter(({ type }) => type !== "gauge")]);
     this.restarts++;
     this.log.error({ reason }, "a worker died, and is being replaced");
-    // Its failure ends in `bury` again, which reports it.
+    // Its failure ends in `onWorkerExit` again, which reports it.
     setTimeout(() => void this.spawn().catch(() => {}), this.respawnMs).unref();
   }
 

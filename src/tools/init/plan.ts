@@ -1,8 +1,7 @@
 // Turns what was found, and what the user said, into a shim's settings.
 import { isIPv4 } from "node:net";
-import { DNS_PORT } from "../../config/values.js";
 import { configError } from "../../base/errors.js";
-import { endpointText, isLoopback, isWildcard, parseEndpoint } from "../../net/address.js";
+import { DNS_PORT, endpointText, isLoopback, isWildcard, parseEndpoint } from "../../net/address.js";
 import type { ClusterSurvey } from "./cluster-survey.js";
 import type { HostResolvers } from "./host-survey.js";
 

@@ -5,7 +5,7 @@ import { parseConfigFile } from "../../../src/config/sources.js";
 import { decodeText } from "../../../src/base/text-file.js";
 import { optionsToYaml } from "../../../src/config/yaml.js";
 import { Patterns } from "../../../src/firewall/patterns.js";
-import { Local } from "../../../src/resolver/server/local.js";
+import { StaticAnswers } from "../../../src/resolver/server/static-answers.js";
 import { parsedOrRefused } from "../files.js";
 
 export const seeds = [
@@ -29,6 +29,6 @@ export function check(input: Buffer) {
     options && parsedOrRefused(() => resolveConfig(options), /^(listen|upstream|client|cluster|zone|kube)/);
   if (!config) return;
   // What is accepted can be served with, and means the same when `check` has printed it.
-  assert.doesNotThrow(() => [new Local(config, []), new Patterns(config.allow), new Patterns(config.deny)]);
+  assert.doesNotThrow(() => [new StaticAnswers(config, []), new Patterns(config.allow), new Patterns(config.deny)]);
   assert.deepEqual(resolveConfig(parse(optionsToYaml(options))!), config);
 }

@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import { resolveConfig } from "../../../src/config/config.js";
 import { parseHosts } from "../../../src/config/hosts-file.js";
 import { decodeText } from "../../../src/base/text-file.js";
-import { Local } from "../../../src/resolver/server/local.js";
+import { StaticAnswers } from "../../../src/resolver/server/static-answers.js";
 import { parsedOrRefused, withCrlf } from "../files.js";
 
 export const seeds = [
@@ -25,7 +25,7 @@ export function check(input: Buffer) {
   const content = text.replace(/#[^\r\n]*/g, "");
   const used = content.split(/[\r\n]/).filter((line) => line.trim());
   assert.equal(entries.length + used.length, content.match(/\S+/g)?.length ?? 0);
-  const local = new Local(config, entries);
+  const local = new StaticAnswers(config, entries);
   for (const [name, address] of entries) assert(isIP(address) && local.hasHost(name));
   assert.deepEqual(lines(parse(lines(entries).join("\n"))), lines(entries));
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import dns2 from "dns2";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { address, composeAlias } from "../../../src/wire/compose.js";
+import { composeAlias, finalizeReply } from "../../../src/wire/compose.js";
 import { Framer, frame } from "../../../src/wire/framer.js";
 import { Hasher } from "../../../src/wire/hash.js";
 import { moveBytes, moveWords } from "../../../src/wire/moves.js";
@@ -46,7 +46,7 @@ describe("names", () => {
     expect(name.toString()).toBe("a\\.cluster.lo\\000cal");
     expect(Name.of("a\\.cluster.local").endsWith(Name.of("cluster.local"))).toBe(false);
     expect(Name.of("x\\007cluster.local").endsWith(Name.of("cluster.local"))).toBe(false);
-    expect(Name.of("a.CLUSTER.Local.").endsWith(Name.of("cluster.local"))).toBe(true);
+    expect(Name.of("a.CLUSTER.StaticAnswers.").endsWith(Name.of("cluster.local"))).toBe(true);
   });
 
   test("only ASCII letters have a case", () => {
@@ -206,7 +206,7 @@ describe("against dns2", () => {
       const additionals = made.additionals.toSpliced(optAt, 0, (dns2 as any).Packet.Resource.EDNS([]));
       const reply = replyOf(encode({ ...made, additionals }, 1));
       ageTtls(reply, age, 0);
-      address(reply, requestOf(encode({ id: 7, name: made.name.toUpperCase(), type: made.type }, 0)), 0, 65_535);
+      finalizeReply(reply, requestOf(encode({ id: 7, name: made.name.toUpperCase(), type: made.type }, 0)), 0, 65_535);
       const [got, want] = [parse(reply), parse(packetOf(encode(made, 1)))];
       expect([got.header.id, got.questions[0].name]).toEqual([7, made.name.toUpperCase()]);
       expect([plain(got.answers), plain(got.additionals)]).toEqual([plain(want.answers), plain(want.additionals)]);

@@ -22,7 +22,7 @@ interface StaticRecord {
   data: Uint8Array;
 }
 
-export class Local {
+export class StaticAnswers {
   private readonly hosts = new NameTable<StaticRecord[]>();
   private readonly exact = new NameTable<Name>();
   private readonly suffixes = new NameTable<{ from: Name; to: Name }>();
