@@ -50,7 +50,7 @@ export function assemble(identity: Identity, loop: Loop, log: Logger, addon: Add
     wake: (waiter, reply) => pipeline.wake(waiter as Query, reply),
   };
   const forwarder = new Forwarder({ loop, datagrams, router, hasher, writer, nonceLabel, outcomes });
-  const walks = new Walks(hasher, loop.time, identity.walks);
+  const walks = new Walks(hasher, loop.time, identity.evidence);
   const evidence = { loop, hasher, walks, facts: new Facts(hasher, loop.time), router, forwarder, nonceLabel };
   const parts = {
     ...evidence,

@@ -1,4 +1,4 @@
-import { WALK_TABLE_BYTES } from "../firewall/walks.js";
+import { EVIDENCE_BYTES } from "../firewall/evidence-memory.js";
 import { fillRandom, randomHex } from "../base/random.js";
 
 /** What all the threads of one proxy have in common. It can be posted to a worker. */
@@ -9,7 +9,7 @@ export interface Identity {
   tag: number[];
   /** The label of names that cannot exist. */
   nonceLabel: string;
-  walks: ArrayBufferLike;
+  evidence: ArrayBufferLike;
 }
 
 export function createIdentity(threads: number): Identity {
@@ -18,6 +18,6 @@ export function createIdentity(threads: number): Identity {
     key: words(),
     tag: words(),
     nonceLabel: `dnsweir-${randomHex(6)}`,
-    walks: threads > 1 ? new SharedArrayBuffer(WALK_TABLE_BYTES) : new ArrayBuffer(WALK_TABLE_BYTES),
+    evidence: threads > 1 ? new SharedArrayBuffer(EVIDENCE_BYTES) : new ArrayBuffer(EVIDENCE_BYTES),
   };
 }

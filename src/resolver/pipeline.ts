@@ -2,26 +2,9 @@
 //
 // A cache hit and a denial run from `receive` to `finish` in one call, and allocate nothing: no string, object,
 // closure, promise or view. A query that has to wait is parked on a flight, and comes back through `wake`.
-import type { Cache, Entry } from "./cache/cache.js";
-import { Key } from "./cache/key.js";
-import type { ServiceChanges } from "./cache/service-changes.js";
-import type { Config } from "../config/config.js";
-import type { Firewall } from "../firewall/firewall.js";
-import type { Inventory } from "../firewall/inventory.js";
 import type { Topology } from "../firewall/topology.js";
-import { ALLOW, LOOP, SHORTCUT, STATIC, type Verdict } from "../firewall/verdict.js";
-import { type ProbeParts, type Probes, dnssecFlagsOf } from "./probes.js";
-import type { Clients } from "./server/clients.js";
-import type { Gate } from "./server/gate.js";
-import type { StaticAnswers } from "./server/static-answers.js";
-import { type Channel, Query, type Transport } from "./server/query.js";
-import { type Counters, IGNORED, NOT_ALLOWED, OVER_BUDGET, OVER_RATE, PREFETCH } from "./metrics/counters.js";
-import type { Observer } from "./metrics/observer.js";
-import type { Flight } from "./upstream/flights.js";
-import type { QueryWriter } from "./upstream/queries.js";
-import type { Route } from "./upstream/route.js";
-import { CLUSTER_MS, GIVE_UP_MS, STALE_MS } from "./upstream/timeouts.js";
-import { addSoa, finalizeReply, beginReply, composeAlias, composeRenamed } from "../wire/compose.js";
+import { LOOP, SHORTCUT, STATIC, type Verdict } from "../firewall/verdict.js";
+import { addSoa, beginReply, composeAlias, composeRenamed, finalizeReply } from "../wire/compose.js";
 import {
   A,
   AAAA,
@@ -37,12 +20,17 @@ import {
   SERVFAIL,
 } from "../wire/constants.js";
 import { Packet } from "../wire/packet.js";
-import { REPLY_CAPACITY, type Reply, ageTtls, rotateAddresses } from "../wire/reply.js";
+import { REPLY_CAPACITY, type Reply, rotateAddresses } from "../wire/reply.js";
 import { IGNORE } from "../wire/request.js";
-
-/** The TTL of a stale answer (RFC 8767). */
-const STALE_TTL = 30;
-const LONGEST_TTL = 0x3fff_ffff;
+import type { ServiceChanges } from "./cache/service-changes.js";
+import { type Fetched, Fetcher } from "./fetcher.js";
+import { type Counters, IGNORED, NOT_ALLOWED, OVER_RATE } from "./metrics/counters.js";
+import type { ProbeParts, Probes } from "./probes.js";
+import type { RuntimeConfig } from "./runtime-config.js";
+import { type Channel, Query, type Transport } from "./server/query.js";
+import type { Flight } from "./upstream/flights.js";
+import type { QueryWriter } from "./upstream/queries.js";
+import type { Route } from "./upstream/route.js";
 
 export interface PipelineParts extends ProbeParts {
   probes: Probes;
@@ -51,30 +39,19 @@ export interface PipelineParts extends ProbeParts {
   changes: ServiceChanges;
 }
 
-/** All that follows from the config. It is replaced as a whole, between two turns. */
-export interface RuntimeConfig {
-  config: Config;
-  topology: Topology;
-  firewall: Firewall;
-  local: StaticAnswers;
-  clients: Clients;
-  gate: Gate;
-  cache: Cache;
-  observers: Observer[];
-  inventory: Inventory | undefined;
-}
-
 export class Pipeline {
   plan!: RuntimeConfig;
   /** Queries received since the start, and those that have had no reply yet. */
   received = 0;
   pending = 0;
   private pool: Query | undefined = undefined;
-  private readonly key = new Key();
   private readonly out = new Packet(REPLY_CAPACITY);
   private readonly composed = new Packet(REPLY_CAPACITY);
+  private readonly fetcher: Fetcher;
 
-  constructor(private readonly parts: PipelineParts) {}
+  constructor(private readonly parts: PipelineParts) {
+    this.fetcher = new Fetcher(parts, this.out);
+  }
 
   /** Returns whether the message will get a reply. */
   receive(message: Packet, peer: Int32Array, channel: Channel, transport: Transport): boolean {
@@ -102,18 +79,14 @@ export class Pipeline {
   wake(query: Query, reply: Reply | undefined): void {
     try {
       if (query.stage !== "fetching") return this.judge(query);
-      if (reply === undefined) return this.fail(query);
-      this.out.copy(reply);
-      this.deliver(query);
+      this.conclude(query, this.fetcher.resume(query, reply, this.plan));
     } catch (error) {
       this.recover(query, error);
     }
   }
 
   learn(flight: Flight, reply: Reply | undefined): void {
-    if (reply) this.plan.cache.store(flight.key, reply);
-    if (flight.factMs > 0)
-      this.parts.facts.learn(flight.key, reply, reply ? Math.max(1000 * reply.ttl, flight.factMs) : 1000);
+    this.fetcher.learn(flight, reply, this.plan);
   }
 
   private admit(query: Query, rcode: number): boolean {
@@ -177,7 +150,7 @@ export class Pipeline {
     else verdict = chosen ? SHORTCUT : firewall.decide(subject, query.type, chosen === undefined);
     if (probes.flight !== undefined) {
       query.stage = "judging";
-      if (this.park(query, probes.flight)) return;
+      if (this.fetcher.park(query, probes.flight)) return;
       // A verdict on half the evidence could leak a name, or deny a real one.
       return query.audited ? this.finish(query) : this.replyEmpty(query, SERVFAIL);
     }
@@ -198,84 +171,16 @@ export class Pipeline {
   }
 
   private forward(query: Query): void {
-    const { router } = this.parts;
-    const { topology } = this.plan;
-    const { subject } = query;
-    const route = router.routeFor(subject);
-    // A name that is only tried at cluster DNS must not go down with it.
-    const tried = route === router.cluster && (query.verdict === ALLOW || !topology.belongsToCluster(subject));
-    if (tried) query.fallback = router.routeOutside(subject);
-    this.fetch(query, route);
+    this.fetch(query, this.fetcher.routeFor(query, this.plan));
   }
 
   private fetch(query: Query, route: Route): void {
-    const { forwarder, counters, loop, router } = this.parts;
-    const { config, cache, local } = this.plan;
-    query.route = route;
-    if (local.hidesAaaa(query)) {
-      beginReply(this.out, query, NOERROR);
-      addSoa(this.out);
-      return this.deliver(query);
-    }
-    const entry = this.findCached(query, route);
-    const age = entry ? cache.age(entry) : 0;
-    if (entry && age < entry.ttl) {
-      query.cache = "hit";
-      ageTtls(this.out, age, 0);
-      if (config.prefetch && cache.wantsRefresh(entry) && forwarder.join(this.key, route, query.clientHash))
-        counters.events[PREFETCH]++;
-      return this.deliver(query);
-    }
-
-    query.cache = "miss";
-    const flight = forwarder.join(this.key, route, query.clientHash);
-    if (flight === undefined) counters.events[OVER_BUDGET]++;
-    const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);
-    if (flight === undefined || (stale && route.down)) return this.fail(query);
-    query.stage = "fetching";
-    query.wakeAt = query.arrivedAt + (stale || query.fallback ? STALE_MS : GIVE_UP_MS);
-    if (route === router.cluster && route.down) query.wakeAt = Math.min(query.wakeAt, loop.now + CLUSTER_MS);
-    if (!this.park(query, flight)) this.fail(query);
+    this.conclude(query, this.fetcher.fetch(query, route, this.plan));
   }
 
-  /** Sets `key`, and leaves the entry's reply in `out`. */
-  private findCached(query: Query, route: Route): Entry | undefined {
-    const { hasher, router, changes } = this.parts;
-    const { cache, topology } = this.plan;
-    const { subject } = query;
-    this.key.set(
-      hasher,
-      route.id,
-      subject,
-      query.type,
-      query.class,
-      dnssecFlagsOf(query),
-      route.perClient ? query.client : undefined,
-    );
-    const entry = cache.find(this.key, this.out);
-    return entry && route === router.cluster && changes.outdates(entry, subject, topology.services) ? undefined : entry;
-  }
-
-  private park(query: Query, flight: Flight): boolean {
-    if (this.parts.forwarder.wait(flight, query)) return true;
-    this.parts.counters.events[OVER_BUDGET]++;
-    return false;
-  }
-
-  /** No answer came in time: a stale one stands in, or the fallback is tried, or it is SERVFAIL. Never NXDOMAIN. */
-  private fail(query: Query): void {
-    const { cache, config } = this.plan;
-    const { route, fallback } = query;
-    const entry = route && this.findCached(query, route);
-    if (entry && cache.canServeStale(entry, config.serveStale)) {
-      query.cache = "stale";
-      ageTtls(this.out, LONGEST_TTL, STALE_TTL);
-      return this.deliver(query);
-    }
-    if (fallback === undefined) return this.replyEmpty(query, SERVFAIL);
-    query.fallback = undefined;
-    query.fellBack = true;
-    this.fetch(query, fallback);
+  private conclude(query: Query, fetched: Fetched): void {
+    if (fetched === "answered") this.deliver(query);
+    else if (fetched === "failed") this.replyEmpty(query, SERVFAIL);
   }
 
   /** `out` holds a reply for the query's subject. */

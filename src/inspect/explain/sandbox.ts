@@ -9,7 +9,7 @@ import { SYSTEM_CLOCK } from "../../base/loop.js";
 import { type Endpoint, addressBytes, addressText, parseCidr } from "../../net/address.js";
 import { PEER_WORDS } from "../../net/datagrams.js";
 import { reaches } from "../../net/own-addresses.js";
-import type { RuntimeConfig } from "../../resolver/pipeline.js";
+import type { RuntimeConfig } from "../../resolver/runtime-config.js";
 import { StaticAnswers } from "../../resolver/server/static-answers.js";
 import type { Query } from "../../resolver/server/query.js";
 import { SILENT } from "../../base/logger.js";
@@ -24,7 +24,7 @@ import type { Fact, Reply } from "./explanation.js";
 import { Trace, TracedFirewall } from "./trace.js";
 
 /** One table serves all explanations, each as a client of its own on loopback: a new one would cost megabytes. */
-const WALKS = createIdentity(1).walks;
+const WALKS = createIdentity(1).evidence;
 const CLIENTS = "127.0.0.0/8";
 let opened = 0;
 
@@ -104,7 +104,7 @@ export class Sandbox {
     };
     // With the model's tag, a query that cluster DNS passes back to the model is known there as its own.
     const engine = new Engine({
-      identity: { ...identity, walks: WALKS },
+      identity: { ...identity, evidence: WALKS },
       clock: SYSTEM_CLOCK,
       log: SILENT,
       addon: undefined,

@@ -46,7 +46,7 @@ describe("names", () => {
     expect(name.toString()).toBe("a\\.cluster.lo\\000cal");
     expect(Name.of("a\\.cluster.local").endsWith(Name.of("cluster.local"))).toBe(false);
     expect(Name.of("x\\007cluster.local").endsWith(Name.of("cluster.local"))).toBe(false);
-    expect(Name.of("a.CLUSTER.StaticAnswers.").endsWith(Name.of("cluster.local"))).toBe(true);
+    expect(Name.of("a.CLUSTER.Local.").endsWith(Name.of("cluster.local"))).toBe(true);
   });
 
   test("only ASCII letters have a case", () => {

@@ -1,0 +1,22 @@
+import type { Config } from "../config/config.js";
+import type { Firewall } from "../firewall/firewall.js";
+import type { Inventory } from "../firewall/inventory.js";
+import type { Topology } from "../firewall/topology.js";
+import type { Cache } from "./cache/cache.js";
+import type { Observer } from "./metrics/observer.js";
+import type { Clients } from "./server/clients.js";
+import type { Gate } from "./server/gate.js";
+import type { StaticAnswers } from "./server/static-answers.js";
+
+/** All that follows from the config. It is replaced as a whole, between two turns. */
+export interface RuntimeConfig {
+  config: Config;
+  topology: Topology;
+  firewall: Firewall;
+  local: StaticAnswers;
+  clients: Clients;
+  gate: Gate;
+  cache: Cache;
+  observers: Observer[];
+  inventory: Inventory | undefined;
+}
