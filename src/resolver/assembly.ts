@@ -28,8 +28,17 @@ export interface Assembly extends PipelineParts {
   listeners: Listeners;
 }
 
+/** `clients` takes queries as a listening socket's receiver does. Call it within a turn of the loop. */
+export type MakeDatagrams = (loop: Loop, clients: Receiver) => Datagrams;
+
 /** Without an addon, node:dgram moves the datagrams. */
-export function assemble(identity: Identity, loop: Loop, log: Logger, addon: Addon | undefined): Assembly {
+export function assemble(
+  identity: Identity,
+  loop: Loop,
+  log: Logger,
+  addon: Addon | undefined,
+  makeDatagrams?: MakeDatagrams,
+): Assembly {
   const hasher = new Hasher(identity.key[0], identity.key[1]);
   const nonceLabel = Name.of(identity.nonceLabel);
   const writer = new QueryWriter(hasher, identity.tag);
@@ -38,12 +47,13 @@ export function assemble(identity: Identity, loop: Loop, log: Logger, addon: Add
   // TCP goes first at the end of a turn: the queries that it takes up there have datagrams to send.
   const tcp = new TcpServer(loop, (message, peer, channel) => pipeline.receive(message, peer, channel, "tcp"));
   loop.atEndOfTurn(() => tcp.finishTurn());
-  const datagrams = addon ? new NativeDatagrams(addon, loop) : new DgramDatagrams(loop);
   const receiver: Receiver = {
     receive: (packet, peer, socket) => void pipeline.receive(packet, peer, socket, "udp"),
     // A reply that cannot be sent is a lost packet, and its client will ask again.
     fail: (code) => log.debug({ code }, "a reply could not be sent"),
   };
+  const datagrams =
+    makeDatagrams?.(loop, receiver) ?? (addon ? new NativeDatagrams(addon, loop) : new DgramDatagrams(loop));
 
   const outcomes: Outcomes = {
     learn: (flight, reply) => pipeline.learn(flight, reply),

@@ -1,7 +1,7 @@
 // One thread of a proxy: turns a config into a plan for its pipeline, follows the files that the plan rests on, and
 // shuts down without losing a query.
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Assembly, assemble } from "./assembly.js";
+import { type Assembly, type MakeDatagrams, assemble } from "./assembly.js";
 import { Cache } from "./cache/cache.js";
 import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
 import { readHosts } from "../config/hosts-file.js";
@@ -13,7 +13,7 @@ import { Patterns } from "../firewall/patterns.js";
 import { publicSuffixes } from "../firewall/public-suffixes.js";
 import { Topology } from "../firewall/topology.js";
 import type { Identity } from "./identity.js";
-import type { ClusterWatcher } from "../kube/watcher.js";
+import type { ClusterWatcher, watchCluster } from "../kube/watcher.js";
 import { type Clock, Loop } from "../base/loop.js";
 import type { Addon } from "../net/addon.js";
 import { DNS_PORT, type Endpoint } from "../net/address.js";
@@ -40,6 +40,10 @@ export interface EngineOptions {
   addon: Addon | undefined;
   /** Whether this thread logs what every thread finds alike, such as the state of a file. */
   first: boolean;
+  /** Replaces the UDP sockets, as a simulation or a replay does. Configured with no address, the engine binds nothing. */
+  datagrams?: MakeDatagrams;
+  /** Replaces the client of the Kubernetes API, where the config asks for one. */
+  watchCluster?: typeof watchCluster;
 }
 
 /** What a config yields before any file that may change is read. */
@@ -63,10 +67,11 @@ export class Engine {
   private faults = 0;
   private faultLoggedAt = -Infinity;
 
-  constructor({ identity, clock, log, addon, first }: EngineOptions) {
+  constructor(private readonly options: EngineOptions) {
+    const { identity, clock, log, addon, first, datagrams } = options;
     this.log = first ? log : { ...SILENT, error: (fields, message) => log.error(fields, message) };
     const loop = new Loop(clock, (error) => this.onFault(error));
-    this.parts = assemble(identity, loop, log, addon);
+    this.parts = assemble(identity, loop, log, addon, datagrams);
     this.observers = new Observers(this.parts, log, (address) => this.watcher?.podName(address));
   }
 
@@ -236,9 +241,9 @@ export class Engine {
 
   private async watchApi({ kubeconfig, watchApi, nodeName }: Config): Promise<void> {
     if (kubeconfig === undefined && !watchApi) return;
-    const { watchCluster } = await import("../kube/watcher.js");
+    const watch = this.options.watchCluster ?? (await import("../kube/watcher.js")).watchCluster;
     const onServiceChange = (service: string, namespace: string): void => this.parts.changes.note(service, namespace);
-    this.watcher = watchCluster({ kubeconfig, nodeName, log: this.log, onServiceChange });
+    this.watcher = watch({ kubeconfig, nodeName, log: this.log, onServiceChange });
   }
 
   private onFault(error: unknown): void {
