@@ -105,7 +105,7 @@ export function composeRenamed(out: Packet, request: Request, source: Packet): b
   return copyRecords(source, firstRecord(source), recordCount(source), out, HEADER);
 }
 
-/** Gives a reply, whose question is the request's in lower case, that client's ID, originalCase, flags and OPT. */
+/** Gives a reply, whose question is the request's in lower case, that client's ID, original case, flags and OPT. */
 export function finalizeReply(out: Packet, request: Request, rcode: number, limit: number): void {
   const { originalCase, flags } = request;
   // The question's whole words hold all of its name.

@@ -63,6 +63,17 @@ export class Blocks {
     return true;
   }
 
+  /** A copy of the first `length` bytes after the chain's head. Not for the hot path. */
+  copy(first: number, length: number): Uint8Array {
+    const { words } = this;
+    const out = new Int32Array((length + 3) >> 2);
+    for (let i = 0, at = first + 1 + HEAD_WORDS; i < out.length; i++, at++) {
+      if ((at & (BLOCK_WORDS - 1)) === 0) at = words[at - BLOCK_WORDS] + 1;
+      out[i] = words[at];
+    }
+    return new Uint8Array(out.buffer, 0, length);
+  }
+
   release(first: number): void {
     const { words } = this;
     let last = first;

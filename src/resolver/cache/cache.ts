@@ -3,8 +3,8 @@
 import { LRUCache } from "lru-cache";
 import type { Loop } from "../../base/loop.js";
 import { AA, FLAGS } from "../../wire/constants.js";
-import type { Packet } from "../../wire/packet.js";
-import { REPLY_CAPACITY, type Reply } from "../../wire/reply.js";
+import { Packet } from "../../wire/packet.js";
+import { REPLY_CAPACITY, Reply } from "../../wire/reply.js";
 import { Blocks, chainBytes } from "./blocks.js";
 import type { Key } from "./key.js";
 
@@ -36,6 +36,19 @@ export class Entry {
   negative = false;
 }
 
+/** An entry as plain data, to hand to another cache. */
+export interface SavedEntry {
+  /** For `Key.restore`. */
+  key: Uint8Array;
+  /** With the TTLs that it was stored with. */
+  reply: Uint8Array;
+  ageMs: number;
+  /** Seconds. */
+  ttl: number;
+  /** Only the cache reads these bits. They fit in a byte. */
+  flags: number;
+}
+
 export interface CacheLimits {
   entries: number;
   bytes: number;
@@ -54,6 +67,7 @@ export class Cache {
    */
   private readonly hints: Int32Array;
   private turnover = 0;
+  private restored: Reply | undefined = undefined;
 
   constructor(
     readonly limits: CacheLimits,
@@ -107,9 +121,39 @@ export class Cache {
 
   /** A reply that may not be kept still ends the one before it, which must not come back as a stale answer. */
   store(key: Key, reply: Reply): void {
+    this.entries.delete(key.hash);
+    if (reply.ttl > 0) this.insert(key, reply, 0, reply.ttl, reply.negative ? NEGATIVE : 0);
+  }
+
+  /** Copies of the entries, expired ones too, the least recently used first. The cache may change between two steps. */
+  *saved(): Generator<SavedEntry> {
+    const { words, doubles } = this.blocks;
+    for (const hash of Int32Array.from(this.entries.rkeys())) {
+      const chain = this.entries.peek(hash);
+      if (chain === undefined) continue;
+      const keyBytes = words[chain + SIZES] >>> REPLY_BITS;
+      const bytes = this.blocks.copy(chain, keyBytes + (words[chain + SIZES] & REPLY_MASK));
+      yield {
+        key: bytes.subarray(0, keyBytes),
+        reply: bytes.subarray(keyBytes),
+        ageMs: this.loop.clock.now() - doubles[(chain + STORED_AT) >> 1],
+        ttl: words[chain + TTL],
+        flags: words[chain + STATE] & NEGATIVE,
+      };
+    }
+  }
+
+  /** Takes in another cache's entry, under `key`, unless the reply is malformed or this cache has its own. */
+  restore(key: Key, { reply, ageMs, ttl, flags }: SavedEntry): boolean {
+    const checked = (this.restored ??= new Reply());
+    if (!(ageMs >= 0 && ttl > 0) || this.entries.has(key.hash)) return false;
+    if (!checked.read(new Packet(reply.length).load(reply))) return false;
+    this.insert(key, checked, this.loop.time[0] - this.loop.clock.now() + ageMs, ttl, flags & NEGATIVE);
+    return true;
+  }
+
+  private insert(key: Key, reply: Packet, ageMs: number, ttl: number, state: number): void {
     const { entries, limits } = this;
-    entries.delete(key.hash);
-    if (reply.ttl === 0) return;
     const size = chainBytes(key.length, reply.length);
     this.turnover += Math.max(1 / limits.entries, size / limits.bytes);
     if (this.turnover >= HINTS_LAST) {
@@ -124,11 +168,11 @@ export class Cache {
     reply.set16(FLAGS, flags);
     const { words, doubles } = this.blocks;
     words[chain + SIZES] = (key.length << REPLY_BITS) | reply.length;
-    doubles[(chain + STORED_AT) >> 1] = this.loop.time[0];
-    words[chain + TTL] = reply.ttl;
-    words[chain + STATE] = reply.negative ? NEGATIVE : 0;
+    doubles[(chain + STORED_AT) >> 1] = this.loop.time[0] - ageMs;
+    words[chain + TTL] = ttl;
+    words[chain + STATE] = state;
     this.bytes += size;
-    if (reply.negative) this.negatives++;
+    if (state & NEGATIVE) this.negatives++;
     entries.set(key.hash, chain);
   }
 

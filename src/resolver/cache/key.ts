@@ -1,19 +1,19 @@
 import { ADDRESS_BYTES } from "../../net/address.js";
-import { MAX_NAME, QUESTION_FIXED } from "../../wire/constants.js";
+import { CLASS, MAX_NAME, QUESTION_FIXED, TYPE } from "../../wire/constants.js";
 import { type Hasher, SMALL_HASH, stir } from "../../wire/hash.js";
 import { moveWords } from "../../wire/moves.js";
-import type { Name } from "../../wire/name.js";
+import { Name } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
 
-// Bits of a key's dnssecFlags: what, besides the question, an answer depends on.
+// Bits of `dnssecFlags`: what, besides the question, an answer depends on.
 export const WITH_DO = 1;
 export const WITH_CD = 2;
 const WITH_CLIENT = 4;
 
-/** Where the question starts, after the route and the dnssecFlags. */
+/** Where the question starts, after the route and the flags. */
 export const KEY_QUESTION = 4;
 
-/** All that decides an upstream's reply, as bytes: route, dnssecFlags, question, and the client where that is passed on. */
+/** All that decides an upstream's reply, as bytes: route, flags, question, and the client where that is passed on. */
 export class Key extends Packet {
   hash = 0;
   /** More bits of the hash. */
@@ -26,6 +26,11 @@ export class Key extends Packet {
 
   get dnssecFlags(): number {
     return this.words[0] & 0xffff;
+  }
+
+  /** The `id` of the route. */
+  get route(): number {
+    return this.words[0] >>> 16;
   }
 
   /** The client's address follows the question. */
@@ -65,7 +70,23 @@ export class Key extends Packet {
     return this;
   }
 
-  /** Sets only `hash` and `check`, as `set` would with no dnssecFlags or client. A fact is found by those alone. */
+  /**
+   * Becomes the key with these bytes, which another process may have made. `routeOf` turns that process's route id into
+   * this one's. False if the bytes are no key, or the route is gone.
+   */
+  restore(hasher: Hasher, saved: Uint8Array, routeOf: (id: number) => number | undefined): boolean {
+    const name = new Name();
+    this.load(saved);
+    const fixed = name.read(this.bytes, KEY_QUESTION, this.length - QUESTION_FIXED);
+    const route = routeOf(this.route);
+    if (fixed < 0 || route === undefined) return false;
+    const end = fixed + QUESTION_FIXED;
+    const client = this.hasClient ? this.bytes.slice(end, end + ADDRESS_BYTES) : undefined;
+    this.set(hasher, route, name, this.get16(fixed + TYPE), this.get16(fixed + CLASS), this.dnssecFlags, client);
+    return this.length === saved.length;
+  }
+
+  /** Sets only `hash` and `check`, as `set` would with no flags or client. A fact is found by those alone. */
   aim(hasher: Hasher, route: number, name: Name, type: number, klass: number): void {
     this.fingerprint(hasher.ofName(name, name.labels), hasher, route << 16, type, klass);
   }

@@ -107,3 +107,20 @@ test("a client that floods the walk table leaves another's walks in it", () => {
   for (let i = 0; i < 100_000; i++, time[0] += 0.01) walks.note(2, Name.of(`n${i}.c`), 1);
   expect(quiet.filter((name) => walks.recency(1, name, 1) === NOT_WALKED)).toEqual([]);
 });
+
+test("an entry moves to another cache, with another hash key and route id, and keeps its age", () => {
+  const clock = new ManualClock();
+  const from = new Cache({ entries: 10, bytes: 1 << 20 }, new Loop(clock, () => {}));
+  const bytes = Uint8Array.of(0, 0, 0x81, 0x83, 0, 1, 0, 0, 0, 0, 0, 0, 1, 97, 0, 0, 1, 0, 1);
+  from.store(keyOf("a"), Object.assign(new Reply().load(bytes), { ttl: 60, negative: true }));
+  const [saved] = from.saved();
+  const [to, other, key] = [cacheOf(10, 1 << 20), new Hasher(3, 4), new Key()];
+  expect(key.restore(other, saved.key, () => undefined)).toBe(false);
+  expect(key.restore(other, saved.key.subarray(0, 6), () => 7)).toBe(false);
+  expect(key.restore(other, saved.key, () => 7)).toBe(true);
+  expect(to.restore(key, { ...saved, reply: bytes.subarray(0, 15) })).toBe(false);
+  expect(to.restore(key, { ...saved, ageMs: 20_500 })).toBe(true);
+  const entry = to.find(new Key().set(other, 7, Name.of("a"), 1, 1, 0, undefined), out);
+  expect([to.age(entry), entry.ttl, entry.negative]).toEqual([20, 60, true]);
+  expect(out.bytes.subarray(0, out.length)).toEqual(bytes);
+});
