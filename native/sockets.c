@@ -175,7 +175,7 @@ static napi_value notify(napi_env env, napi_callback_info info) {
 }
 
 NAPI_MODULE_INIT() {
-  add_function(env, exports, "createHub", create_hub, NULL);
+  add_function(env, exports, "createUdpBatcher", create_udp_batcher, NULL);
   add_function(env, exports, "listenTcp", listen_tcp, NULL);
   add_function(env, exports, "stopListening", stop_listening, NULL);
   add_function(env, exports, "divert", divert, NULL);

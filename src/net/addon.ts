@@ -3,8 +3,8 @@ import { getSystemErrorName } from "node:util";
 import { messageOf } from "../base/errors.js";
 import { PACKAGE_ROOT } from "../base/version.js";
 
-/** One proxy's UDP sockets (native/hub.c). A negative number is -errno. */
-export interface Hub {
+/** One proxy's UDP sockets (native/udp-batcher.c). A negative number is -errno. */
+export interface UdpBatcher {
   listen(peer: ArrayBufferLike, options: number): number;
   connect(peer: ArrayBufferLike): number;
   send(count: number): number;
@@ -14,13 +14,13 @@ export interface Hub {
 
 /** native/sockets.c has each call's meaning. */
 export interface Addon {
-  createHub(
+  createUdpBatcher(
     slots: ArrayBufferLike,
     inbox: ArrayBufferLike,
     outbox: ArrayBufferLike,
     time: ArrayBufferLike,
     deliver: (fd: number, count: number) => void,
-  ): Hub;
+  ): UdpBatcher;
   listenTcp(peer: ArrayBufferLike, options: number): number;
   stopListening(fd: number): number[];
   divert(fd: number): number;

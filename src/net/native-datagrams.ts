@@ -4,11 +4,11 @@ import { type Loop, SYSTEM_CLOCK } from "../base/loop.js";
 import { MAX_UDP } from "../wire/constants.js";
 import { moveWords } from "../wire/moves.js";
 import { Packet } from "../wire/packet.js";
-import { type Addon, type Hub, checked } from "./addon.js";
+import { type Addon, type UdpBatcher, checked } from "./addon.js";
 import type { Endpoint } from "./address.js";
 import { type BindOptions, type Datagrams, type Receiver, type UdpListener, copyPeer, peerOf } from "./datagrams.js";
 
-// These match native/hub.c and native/sockets.h. A slot is a peer and then the following, in 32-bit words.
+// These match native/udp-batcher.c and native/sockets.h. A slot is a peer and then the following, in 32-bit words.
 const BATCH = 64;
 const LENGTH = 11;
 const OFFSET = 12;
@@ -61,7 +61,7 @@ class NativeSocket implements UdpListener {
 export class NativeDatagrams implements Datagrams {
   /** Closed at the end of the turn, so that nothing queued can leave through a new socket with the same number. */
   readonly closing: number[] = [];
-  private readonly hub: Hub;
+  private readonly batcher: UdpBatcher;
   private readonly sockets: (NativeSocket | undefined)[] = [];
   private readonly peers = new WeakMap<Endpoint, ArrayBufferLike>();
   private readonly inPackets: Packet[];
@@ -81,26 +81,26 @@ export class NativeDatagrams implements Datagrams {
     this.inPackets = Array.from({ length: BATCH }, (_, i) => new Packet(INBOX_STRIDE, inbox, i * INBOX_STRIDE));
     this.inSlots = Array.from({ length: BATCH }, (_, i) => new Int32Array(slots, i * SLOT_WORDS * 4, SLOT_WORDS));
     this.outSlots = new Int32Array(slots, BATCH * SLOT_WORDS * 4);
-    this.hub = addon.createHub(slots, inbox, this.outbox.buffer, loop.time.buffer, (fd, count) =>
+    this.batcher = addon.createUdpBatcher(slots, inbox, this.outbox.buffer, loop.time.buffer, (fd, count) =>
       this.deliver(fd, count),
     );
     loop.atEndOfTurn(() => this.finishTurn());
   }
 
   async listen(endpoint: Endpoint, options: BindOptions, receiver: Receiver): Promise<UdpListener> {
-    return this.adopt(this.hub.listen(nativePeer(this.addon, endpoint), nativeOptions(options)), receiver);
+    return this.adopt(this.batcher.listen(nativePeer(this.addon, endpoint), nativeOptions(options)), receiver);
   }
 
   connect(endpoint: Endpoint, receiver: Receiver): NativeSocket {
     const peer = this.peers.get(endpoint) ?? nativePeer(this.addon, endpoint);
-    const socket = this.adopt(this.hub.connect(peer), receiver);
+    const socket = this.adopt(this.batcher.connect(peer), receiver);
     // Kept only once it has worked: an address's interface may come up later.
     this.peers.set(endpoint, peer);
     return socket;
   }
 
   close(): void {
-    this.hub.destroy();
+    this.batcher.destroy();
   }
 
   queue(fd: number, packet: Packet, peer: Int32Array | undefined): void {
@@ -146,7 +146,7 @@ export class NativeDatagrams implements Datagrams {
   private flush(): void {
     const { outSlots, queued } = this;
     this.queued = this.queuedWords = 0;
-    if (this.hub.send(queued) === 0) return;
+    if (this.batcher.send(queued) === 0) return;
     for (let slot = 0; slot < queued * SLOT_WORDS; slot += SLOT_WORDS) {
       if (outSlots[slot + ERROR] !== 0) this.failures.push([this.sockets[outSlots[slot + FD]], outSlots[slot + ERROR]]);
     }
@@ -159,7 +159,7 @@ export class NativeDatagrams implements Datagrams {
     }
     for (let fd = this.closing.pop(); fd !== undefined; fd = this.closing.pop()) {
       this.sockets[fd] = undefined;
-      this.hub.close(fd);
+      this.batcher.close(fd);
     }
   }
 

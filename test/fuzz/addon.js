@@ -12,20 +12,20 @@ const [BATCH, SLOT_WORDS, LENGTH, OFFSET, FD] = [64, 16, 11, 12, 13];
 const SIZES = [0, 1, 64, 65, 256, 257, -1, 0x7fff_ffff];
 const addon = loadAddon();
 
-/** Sends every pair of length and offset to the echo server. `onBatch` gets the hub when some come back. */
-function openHub(port, onBatch) {
+/** Sends every pair of length and offset to the echo server. `onBatch` gets the batcher when some come back. */
+function openBatcher(port, onBatch) {
   const slots = new ArrayBuffer(2 * BATCH * SLOT_WORDS * 4);
   const memory = [slots, new ArrayBuffer(BATCH * 64), new ArrayBuffer(256), new ArrayBuffer(8)];
-  const hub = addon.createHub(...memory, () => onBatch(hub, fd));
-  const fd = hub.connect(peerOf({ host: "127.0.0.1", port }).buffer);
+  const batcher = addon.createUdpBatcher(...memory, () => onBatch(batcher, fd));
+  const fd = batcher.connect(peerOf({ host: "127.0.0.1", port }).buffer);
   const out = new Int32Array(slots, slots.byteLength / 2);
   for (let i = 0; i < BATCH; i++) {
     out[i * SLOT_WORDS + LENGTH] = SIZES[i >> 3];
     out[i * SLOT_WORDS + OFFSET] = SIZES[i & 7];
     out[i * SLOT_WORDS + FD] = i === 1 ? 1e9 : i === 2 ? -1 : fd;
   }
-  for (const count of [-1, 1e9]) hub.send(count);
-  return hub;
+  for (const count of [-1, 1e9]) batcher.send(count);
+  return batcher;
 }
 
 if (isMainThread) {
@@ -34,22 +34,25 @@ if (isMainThread) {
   await once(echo.bind(0, "127.0.0.1"), "listening");
   const { port } = echo.address();
 
-  const endings = [(hub) => hub.destroy(), (hub, fd) => (hub.close(fd), hub.close(fd), hub.send(BATCH), hub.destroy())];
+  const endings = [
+    (batcher) => batcher.destroy(),
+    (batcher, fd) => (batcher.close(fd), batcher.close(fd), batcher.send(BATCH), batcher.destroy()),
+  ];
   for (let round = 0; round < 20; round++) {
-    await new Promise((resolve) => openHub(port, (hub, fd) => resolve(void endings[round % 2](hub, fd))));
+    await new Promise((resolve) => openBatcher(port, (batcher, fd) => resolve(void endings[round % 2](batcher, fd))));
     globalThis.gc();
     await tick();
   }
 
-  const hub = openHub(port, () => {});
+  const batcher = openBatcher(port, () => {});
   for (const wrong of [undefined, "text", {}, new ArrayBuffer(43)]) {
-    for (const name of ["listen", "connect", "send", "close"]) assert.throws(() => hub[name](wrong, 0), TypeError);
-    for (const name of ["listenTcp", "createHub"]) assert.throws(() => addon[name](wrong, 0), TypeError);
+    for (const name of ["listen", "connect", "send", "close"]) assert.throws(() => batcher[name](wrong, 0), TypeError);
+    for (const name of ["listenTcp", "createUdpBatcher"]) assert.throws(() => addon[name](wrong, 0), TypeError);
   }
   assert.equal(addon.interfaceIndex("x".repeat(1000)), 0);
   assert.equal(addon.notify("x".repeat(1000), "x".repeat(2000)), false);
-  hub.destroy();
-  assert.throws(() => hub.send(1), /destroyed/);
+  batcher.destroy();
+  assert.throws(() => batcher.send(1), /destroyed/);
 
   for (let round = 0; round < 3; round++) {
     const worker = new Worker(import.meta.filename, { workerData: port });
@@ -58,5 +61,5 @@ if (isMainThread) {
   }
   echo.close();
 } else {
-  openHub(workerData, (hub) => (hub.send(BATCH), parentPort.postMessage("busy")));
+  openBatcher(workerData, (batcher) => (batcher.send(BATCH), parentPort.postMessage("busy")));
 }

@@ -1,4 +1,4 @@
-// A hub is one proxy's UDP sockets. Datagrams cross to and from JavaScript in batches, through memory that both
+// A UDP batcher is one proxy's UDP sockets. Datagrams cross to and from JavaScript in batches, through memory that both
 // share, so that no JavaScript object is made for any of them.
 #include "sockets.h"
 
@@ -39,20 +39,20 @@ typedef struct {
   control_t controls[BATCH];
 } batch_t;
 
-typedef struct hub hub_t;
+typedef struct batcher batcher_t;
 
 typedef struct {
   uv_poll_t poll;
-  hub_t *hub;
+  batcher_t *batcher;
   int fd, family;
   bool connected, closed;
 } socket_t;
 
-enum { SLOTS, INBOX, OUTBOX, TIME, CALLBACK, HUB_ARGUMENTS };
+enum { SLOTS, INBOX, OUTBOX, TIME, CALLBACK, BATCHER_ARGUMENTS };
 
-struct hub {
+struct batcher {
   napi_env env;
-  napi_ref held[HUB_ARGUMENTS];
+  napi_ref held[BATCHER_ARGUMENTS];
   napi_async_cleanup_hook_handle cleanup;
   slots_t *slots;
   uint8_t *outbox;
@@ -61,58 +61,58 @@ struct hub {
   // Indexed by descriptor.
   socket_t **sockets;
   int capacity;
-  // Sockets that libuv has not let go of. The hub is freed once there is none and JavaScript has dropped it.
+  // Sockets that libuv has not let go of. The batcher is freed once there is none and JavaScript has dropped it.
   int handles;
   bool destroyed, collected;
   batch_t in, out;
 };
 
-static void settle(hub_t *hub) {
-  if (!hub->destroyed || hub->handles > 0) return;
-  if (hub->cleanup) napi_remove_async_cleanup_hook(hub->cleanup);
-  hub->cleanup = NULL;
-  if (!hub->collected) return;
-  free(hub->sockets);
-  free(hub);
+static void free_if_unused(batcher_t *batcher) {
+  if (!batcher->destroyed || batcher->handles > 0) return;
+  if (batcher->cleanup) napi_remove_async_cleanup_hook(batcher->cleanup);
+  batcher->cleanup = NULL;
+  if (!batcher->collected) return;
+  free(batcher->sockets);
+  free(batcher);
 }
 
 static void on_closed(uv_handle_t *handle) {
-  hub_t *hub = ((socket_t *)handle)->hub;
+  batcher_t *batcher = ((socket_t *)handle)->batcher;
   free(handle);
-  hub->handles--;
-  settle(hub);
+  batcher->handles--;
+  free_if_unused(batcher);
 }
 
-static socket_t *find(hub_t *hub, int fd) { return fd >= 0 && fd < hub->capacity ? hub->sockets[fd] : NULL; }
+static socket_t *find(batcher_t *batcher, int fd) { return fd >= 0 && fd < batcher->capacity ? batcher->sockets[fd] : NULL; }
 
 static void close_socket(socket_t *socket) {
   if (!socket) return;
   socket->closed = true;
-  socket->hub->sockets[socket->fd] = NULL;
+  socket->batcher->sockets[socket->fd] = NULL;
   uv_close((uv_handle_t *)&socket->poll, on_closed);
   close(socket->fd);
 }
 
-static void destroy(hub_t *hub) {
-  if (!hub->destroyed) {
-    for (int fd = 0; fd < hub->capacity; fd++) close_socket(hub->sockets[fd]);
-    for (int i = 0; i < HUB_ARGUMENTS; i++) napi_delete_reference(hub->env, hub->held[i]);
+static void destroy(batcher_t *batcher) {
+  if (!batcher->destroyed) {
+    for (int fd = 0; fd < batcher->capacity; fd++) close_socket(batcher->sockets[fd]);
+    for (int i = 0; i < BATCHER_ARGUMENTS; i++) napi_delete_reference(batcher->env, batcher->held[i]);
   }
-  hub->destroyed = true;
-  settle(hub);
+  batcher->destroyed = true;
+  free_if_unused(batcher);
 }
 
 // Hands over `count` datagrams, or -errno.
-static void deliver(hub_t *hub, int fd, int count) {
+static void deliver(batcher_t *batcher, int fd, int count) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  *hub->time = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
-  napi_env env = hub->env;
+  *batcher->time = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+  napi_env env = batcher->env;
   napi_handle_scope scope;
   if (napi_open_handle_scope(env, &scope) != napi_ok) return;
   napi_value callback, error, args[] = {make_int(env, fd), make_int(env, count)};
   bool threw = false;
-  napi_get_reference_value(env, hub->held[CALLBACK], &callback);
+  napi_get_reference_value(env, batcher->held[CALLBACK], &callback);
   if (napi_make_callback(env, NULL, callback, callback, 2, args, NULL) != napi_ok) napi_is_exception_pending(env, &threw);
   if (threw && napi_get_and_clear_last_exception(env, &error) == napi_ok) napi_fatal_exception(env, error);
   napi_close_handle_scope(env, scope);
@@ -143,15 +143,15 @@ static void write_local(struct msghdr *header, control_t *room, const peer_t *pe
 }
 
 // Fills the slots, and returns how many, or -errno.
-static int read_batch(hub_t *hub, int fd) {
-  int count = recvmmsg(fd, hub->in.messages, BATCH, 0, NULL);
+static int read_batch(batcher_t *batcher, int fd) {
+  int count = recvmmsg(fd, batcher->in.messages, BATCH, 0, NULL);
   if (count < 0) return errno == EAGAIN || errno == EINTR ? 0 : -errno;
   for (int i = 0; i < count; i++) {
-    struct msghdr *header = &hub->in.messages[i].msg_hdr;
-    slot_t *slot = &hub->slots->in[i];
-    to_peer(&hub->in.addresses[i], &slot->peer);
+    struct msghdr *header = &batcher->in.messages[i].msg_hdr;
+    slot_t *slot = &batcher->slots->in[i];
+    to_peer(&batcher->in.addresses[i], &slot->peer);
     read_local(header, &slot->peer);
-    slot->length = header->msg_flags & MSG_TRUNC ? CUT : (int32_t)hub->in.messages[i].msg_len;
+    slot->length = header->msg_flags & MSG_TRUNC ? CUT : (int32_t)batcher->in.messages[i].msg_len;
     header->msg_namelen = sizeof(address_t);
     header->msg_controllen = sizeof(control_t);
   }
@@ -167,55 +167,55 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
   // lone query there seldom are any.
   int enough = socket->connected ? BATCH : 2;
   for (int turn = 0, count = BATCH; turn < BATCHES_A_TURN && count >= enough && !socket->closed; turn++) {
-    count = read_batch(socket->hub, socket->fd);
+    count = read_batch(socket->batcher, socket->fd);
     // The kernel calls on a socket's watchers for every datagram that comes or goes.
     if (count >= BUSY && watched && !socket->connected) watched = uv_poll_stop(poll) != 0;
-    if (count != 0) deliver(socket->hub, socket->fd, count);
+    if (count != 0) deliver(socket->batcher, socket->fd, count);
   }
   if (!watched && !socket->closed) uv_poll_start(poll, UV_READABLE, on_readable);
 }
 
 // Takes over the descriptor. Returns it, or -errno.
-static int watch(hub_t *hub, int fd, int family, bool connected) {
-  if (fd >= hub->capacity) {
+static int watch(batcher_t *batcher, int fd, int family, bool connected) {
+  if (fd >= batcher->capacity) {
     int capacity = 2 * fd + 1;
-    socket_t **sockets = realloc(hub->sockets, capacity * sizeof *sockets);
+    socket_t **sockets = realloc(batcher->sockets, capacity * sizeof *sockets);
     if (!sockets) return fail_socket(fd);
-    memset(sockets + hub->capacity, 0, (capacity - hub->capacity) * sizeof *sockets);
-    hub->sockets = sockets;
-    hub->capacity = capacity;
+    memset(sockets + batcher->capacity, 0, (capacity - batcher->capacity) * sizeof *sockets);
+    batcher->sockets = sockets;
+    batcher->capacity = capacity;
   }
   socket_t *socket = malloc(sizeof *socket);
   if (!socket) return fail_socket(fd);
-  *socket = (socket_t){.hub = hub, .fd = fd, .family = family, .connected = connected};
+  *socket = (socket_t){.batcher = batcher, .fd = fd, .family = family, .connected = connected};
   uv_loop_t *loop;
-  int error = napi_get_uv_event_loop(hub->env, &loop) == napi_ok ? uv_poll_init(loop, &socket->poll, fd) : -EINVAL;
+  int error = napi_get_uv_event_loop(batcher->env, &loop) == napi_ok ? uv_poll_init(loop, &socket->poll, fd) : -EINVAL;
   if (error) {
     free(socket);
     errno = -error;
     return fail_socket(fd);
   }
-  hub->handles++;
-  hub->sockets[fd] = socket;
+  batcher->handles++;
+  batcher->sockets[fd] = socket;
   uv_poll_start(&socket->poll, UV_READABLE, on_readable);
   return fd;
 }
 
-// The hub of a method call, or NULL with an error thrown.
-static hub_t *get_hub(napi_env env, napi_callback_info info, size_t count, napi_value *args) {
-  void *hub;
-  if (!get_arguments(env, info, count, args, &hub)) return NULL;
-  if (!((hub_t *)hub)->destroyed) return hub;
-  napi_throw_error(env, NULL, "the hub is destroyed");
+// The batcher of a method call, or NULL with an error thrown.
+static batcher_t *get_batcher(napi_env env, napi_callback_info info, size_t count, napi_value *args) {
+  void *batcher;
+  if (!get_arguments(env, info, count, args, &batcher)) return NULL;
+  if (!((batcher_t *)batcher)->destroyed) return batcher;
+  napi_throw_error(env, NULL, "the batcher is destroyed");
   return NULL;
 }
 
 // listen(peer, options): fd
-static napi_value hub_listen(napi_env env, napi_callback_info info) {
+static napi_value batcher_listen(napi_env env, napi_callback_info info) {
   napi_value args[2];
   int32_t options;
-  hub_t *hub = get_hub(env, info, 2, args);
-  const peer_t *at = hub && get_int(env, args[1], &options) ? get_memory(env, args[0], sizeof *at, NULL) : NULL;
+  batcher_t *batcher = get_batcher(env, info, 2, args);
+  const peer_t *at = batcher && get_int(env, args[1], &options) ? get_memory(env, args[0], sizeof *at, NULL) : NULL;
   if (!at) return NULL;
   int fd = bind_socket(at, SOCK_DGRAM, options), family = family_of(at);
   if (fd < 0) return make_int(env, fd);
@@ -223,33 +223,33 @@ static napi_value hub_listen(napi_env env, napi_callback_info info) {
   // On a wildcard, the kernel has to say which address was asked.
   if (family == AF_INET && at->address.s6_addr32[3] == INADDR_ANY) set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
   if (IN6_IS_ADDR_UNSPECIFIED(&at->address)) set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
-  return make_int(env, watch(hub, fd, family, false));
+  return make_int(env, watch(batcher, fd, family, false));
 }
 
 // connect(peer): fd. The kernel picks a random port, and lets through only what that peer sends.
-static napi_value hub_connect(napi_env env, napi_callback_info info) {
+static napi_value batcher_connect(napi_env env, napi_callback_info info) {
   napi_value arg;
-  hub_t *hub = get_hub(env, info, 1, &arg);
-  const peer_t *to = hub ? get_memory(env, arg, sizeof *to, NULL) : NULL;
+  batcher_t *batcher = get_batcher(env, info, 1, &arg);
+  const peer_t *to = batcher ? get_memory(env, arg, sizeof *to, NULL) : NULL;
   if (!to) return NULL;
   address_t address;
   int family = family_of(to), fd = socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) return make_int(env, -errno);
   if (connect(fd, &address.any, to_address(to, family, &address)) < 0) return make_int(env, fail_socket(fd));
-  return make_int(env, watch(hub, fd, family, true));
+  return make_int(env, watch(batcher, fd, family, true));
 }
 
 // Sends the socket's datagrams among slots `first` up to `count`, and marks them done. Returns how many failed.
-static int send_all(hub_t *hub, socket_t *socket, int first, int count, bool *done) {
-  batch_t *out = &hub->out;
+static int send_all(batcher_t *batcher, socket_t *socket, int first, int count, bool *done) {
+  batch_t *out = &batcher->out;
   slot_t *slots[BATCH];
   int size = 0, failed = 0;
   for (int i = first; i < count; i++) {
-    slot_t *slot = &hub->slots->out[i];
+    slot_t *slot = &batcher->slots->out[i];
     if (slot->fd != socket->fd) continue;
     done[i] = true;
-    if (slot->offset < 0 || slot->length < 0 || (size_t)slot->offset + slot->length > hub->outbox_size) continue;
-    out->vectors[size] = (struct iovec){hub->outbox + slot->offset, slot->length};
+    if (slot->offset < 0 || slot->length < 0 || (size_t)slot->offset + slot->length > batcher->outbox_size) continue;
+    out->vectors[size] = (struct iovec){batcher->outbox + slot->offset, slot->length};
     struct msghdr *header = &out->messages[size].msg_hdr;
     *header = (struct msghdr){.msg_iov = &out->vectors[size], .msg_iovlen = 1};
     if (!socket->connected) {
@@ -268,79 +268,79 @@ static int send_all(hub_t *hub, socket_t *socket, int first, int count, bool *do
 }
 
 // send(count): how many failed, each with its slot's `error` set
-static napi_value hub_send(napi_env env, napi_callback_info info) {
+static napi_value batcher_send(napi_env env, napi_callback_info info) {
   napi_value arg;
   int32_t count, failed = 0;
-  hub_t *hub = get_hub(env, info, 1, &arg);
-  if (!hub || !get_int(env, arg, &count)) return NULL;
+  batcher_t *batcher = get_batcher(env, info, 1, &arg);
+  if (!batcher || !get_int(env, arg, &count)) return NULL;
   if (count > BATCH) count = BATCH;
   bool done[BATCH] = {false};
   for (int i = 0; i < count; i++) {
-    socket_t *socket = done[i] ? NULL : find(hub, hub->slots->out[i].fd);
-    if (socket) failed += send_all(hub, socket, i, count, done);
+    socket_t *socket = done[i] ? NULL : find(batcher, batcher->slots->out[i].fd);
+    if (socket) failed += send_all(batcher, socket, i, count, done);
   }
   return make_int(env, failed);
 }
 
 // close(fd)
-static napi_value hub_close(napi_env env, napi_callback_info info) {
+static napi_value batcher_close(napi_env env, napi_callback_info info) {
   napi_value arg;
   int32_t fd;
-  hub_t *hub = get_hub(env, info, 1, &arg);
-  if (hub && get_int(env, arg, &fd)) close_socket(find(hub, fd));
+  batcher_t *batcher = get_batcher(env, info, 1, &arg);
+  if (batcher && get_int(env, arg, &fd)) close_socket(find(batcher, fd));
   return NULL;
 }
 
 // destroy()
-static napi_value hub_destroy(napi_env env, napi_callback_info info) {
-  hub_t *hub = get_hub(env, info, 0, NULL);
-  if (hub) destroy(hub);
+static napi_value batcher_destroy(napi_env env, napi_callback_info info) {
+  batcher_t *batcher = get_batcher(env, info, 0, NULL);
+  if (batcher) destroy(batcher);
   return NULL;
 }
 
 // The thread is ending. Its sockets must close, or the kernel would go on giving them a share of the queries.
-static void on_cleanup(napi_async_cleanup_hook_handle handle, void *hub) {
+static void on_cleanup(napi_async_cleanup_hook_handle handle, void *batcher) {
   (void)handle;
-  destroy(hub);
+  destroy(batcher);
 }
 
-static void on_collected(napi_env env, void *hub, void *hint) {
+static void on_collected(napi_env env, void *batcher, void *hint) {
   (void)env, (void)hint;
-  ((hub_t *)hub)->collected = true;
-  destroy(hub);
+  ((batcher_t *)batcher)->collected = true;
+  destroy(batcher);
 }
 
-// createHub(slots, inbox, outbox, time, callback): an object with the methods above, which hold only while it lives
-napi_value create_hub(napi_env env, napi_callback_info info) {
-  napi_value args[HUB_ARGUMENTS], object;
+// createUdpBatcher(slots, inbox, outbox, time, callback): an object with the methods above, which hold only while it lives
+napi_value create_udp_batcher(napi_env env, napi_callback_info info) {
+  napi_value args[BATCHER_ARGUMENTS], object;
   size_t inbox_size, outbox_size;
-  if (!get_arguments(env, info, HUB_ARGUMENTS, args, NULL)) return NULL;
+  if (!get_arguments(env, info, BATCHER_ARGUMENTS, args, NULL)) return NULL;
   slots_t *slots = get_memory(env, args[SLOTS], sizeof *slots, NULL);
   uint8_t *inbox = slots ? get_memory(env, args[INBOX], BATCH, &inbox_size) : NULL;
   uint8_t *outbox = inbox ? get_memory(env, args[OUTBOX], 1, &outbox_size) : NULL;
   double *time = outbox ? get_memory(env, args[TIME], sizeof *time, NULL) : NULL;
   if (!time || napi_create_object(env, &object) != napi_ok) return NULL;
-  hub_t *hub = malloc(sizeof *hub);
-  if (!hub) return napi_throw_error(env, NULL, "out of memory"), NULL;
-  *hub = (hub_t){.env = env, .slots = slots, .outbox = outbox, .outbox_size = outbox_size, .time = time};
+  batcher_t *batcher = malloc(sizeof *batcher);
+  if (!batcher) return napi_throw_error(env, NULL, "out of memory"), NULL;
+  *batcher = (batcher_t){.env = env, .slots = slots, .outbox = outbox, .outbox_size = outbox_size, .time = time};
   for (int i = 0; i < BATCH; i++) {
-    hub->in.vectors[i] = (struct iovec){inbox + i * (inbox_size / BATCH), inbox_size / BATCH};
-    hub->in.messages[i].msg_hdr = (struct msghdr){
-        .msg_name = &hub->in.addresses[i],
+    batcher->in.vectors[i] = (struct iovec){inbox + i * (inbox_size / BATCH), inbox_size / BATCH};
+    batcher->in.messages[i].msg_hdr = (struct msghdr){
+        .msg_name = &batcher->in.addresses[i],
         .msg_namelen = sizeof(address_t),
-        .msg_iov = &hub->in.vectors[i],
+        .msg_iov = &batcher->in.vectors[i],
         .msg_iovlen = 1,
-        .msg_control = &hub->in.controls[i],
+        .msg_control = &batcher->in.controls[i],
         .msg_controllen = sizeof(control_t),
     };
   }
-  for (int i = 0; i < HUB_ARGUMENTS; i++) napi_create_reference(env, args[i], 1, &hub->held[i]);
-  napi_add_finalizer(env, object, hub, on_collected, NULL, NULL);
-  napi_add_async_cleanup_hook(env, on_cleanup, hub, &hub->cleanup);
-  add_function(env, object, "listen", hub_listen, hub);
-  add_function(env, object, "connect", hub_connect, hub);
-  add_function(env, object, "send", hub_send, hub);
-  add_function(env, object, "close", hub_close, hub);
-  add_function(env, object, "destroy", hub_destroy, hub);
+  for (int i = 0; i < BATCHER_ARGUMENTS; i++) napi_create_reference(env, args[i], 1, &batcher->held[i]);
+  napi_add_finalizer(env, object, batcher, on_collected, NULL, NULL);
+  napi_add_async_cleanup_hook(env, on_cleanup, batcher, &batcher->cleanup);
+  add_function(env, object, "listen", batcher_listen, batcher);
+  add_function(env, object, "connect", batcher_connect, batcher);
+  add_function(env, object, "send", batcher_send, batcher);
+  add_function(env, object, "close", batcher_close, batcher);
+  add_function(env, object, "destroy", batcher_destroy, batcher);
   return object;
 }
