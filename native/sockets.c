@@ -66,8 +66,8 @@ static bool refuse(napi_env env) {
   return false;
 }
 
-bool get_arguments(napi_env env, napi_callback_info info, size_t count, napi_value *values, void **data) {
-  return napi_get_cb_info(env, info, &count, values, NULL, data) == napi_ok || refuse(env);
+bool get_arguments(napi_env env, napi_callback_info info, size_t count, napi_value *values) {
+  return napi_get_cb_info(env, info, &count, values, NULL, NULL) == napi_ok || refuse(env);
 }
 
 bool get_int(napi_env env, napi_value value, int32_t *out) {
@@ -88,15 +88,15 @@ napi_value make_int(napi_env env, int32_t value) {
   return result;
 }
 
-void add_function(napi_env env, napi_value object, const char *name, napi_callback function, void *data) {
+void add_function(napi_env env, napi_value object, const char *name, napi_callback function) {
   napi_value value;
-  if (napi_create_function(env, name, NAPI_AUTO_LENGTH, function, data, &value) != napi_ok) return;
+  if (napi_create_function(env, name, NAPI_AUTO_LENGTH, function, NULL, &value) != napi_ok) return;
   napi_set_named_property(env, object, name, value);
 }
 
 static bool get_fd(napi_env env, napi_callback_info info, int32_t *fd) {
   napi_value value;
-  return get_arguments(env, info, 1, &value, NULL) && get_int(env, value, fd);
+  return get_arguments(env, info, 1, &value) && get_int(env, value, fd);
 }
 
 // Returns the text's length, or -1 if it is no text or does not fit.
@@ -110,7 +110,7 @@ static ssize_t get_text(napi_env env, napi_value value, char *out, size_t size) 
 static napi_value listen_tcp(napi_env env, napi_callback_info info) {
   napi_value args[2];
   int32_t options;
-  if (!get_arguments(env, info, 2, args, NULL) || !get_int(env, args[1], &options)) return NULL;
+  if (!get_arguments(env, info, 2, args) || !get_int(env, args[1], &options)) return NULL;
   const peer_t *at = get_memory(env, args[0], sizeof *at, NULL);
   if (!at) return NULL;
   int fd = bind_socket(at, SOCK_STREAM, options);
@@ -154,7 +154,7 @@ static napi_value drops(napi_env env, napi_callback_info info) {
 static napi_value interface_index(napi_env env, napi_callback_info info) {
   napi_value value;
   char name[IF_NAMESIZE];
-  if (!get_arguments(env, info, 1, &value, NULL)) return NULL;
+  if (!get_arguments(env, info, 1, &value)) return NULL;
   return make_int(env, get_text(env, value, name, sizeof name) < 0 ? 0 : if_nametoindex(name));
 }
 
@@ -163,7 +163,7 @@ static napi_value notify(napi_env env, napi_callback_info info) {
   napi_value args[2], result = NULL;
   struct sockaddr_un to = {.sun_family = AF_UNIX};
   char text[1024];
-  if (!get_arguments(env, info, 2, args, NULL)) return NULL;
+  if (!get_arguments(env, info, 2, args)) return NULL;
   ssize_t path = get_text(env, args[0], to.sun_path, sizeof to.sun_path);
   ssize_t length = get_text(env, args[1], text, sizeof text);
   if (to.sun_path[0] == '@') to.sun_path[0] = 0;
@@ -175,12 +175,12 @@ static napi_value notify(napi_env env, napi_callback_info info) {
 }
 
 NAPI_MODULE_INIT() {
-  add_function(env, exports, "createUdpBatcher", create_udp_batcher, NULL);
-  add_function(env, exports, "listenTcp", listen_tcp, NULL);
-  add_function(env, exports, "stopListening", stop_listening, NULL);
-  add_function(env, exports, "divert", divert, NULL);
-  add_function(env, exports, "drops", drops, NULL);
-  add_function(env, exports, "interfaceIndex", interface_index, NULL);
-  add_function(env, exports, "notify", notify, NULL);
+  add_function(env, exports, "createUdpBatcher", create_udp_batcher);
+  add_function(env, exports, "listenTcp", listen_tcp);
+  add_function(env, exports, "stopListening", stop_listening);
+  add_function(env, exports, "divert", divert);
+  add_function(env, exports, "drops", drops);
+  add_function(env, exports, "interfaceIndex", interface_index);
+  add_function(env, exports, "notify", notify);
   return exports;
 }

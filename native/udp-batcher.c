@@ -83,7 +83,9 @@ static void on_closed(uv_handle_t *handle) {
   free_if_unused(batcher);
 }
 
-static socket_t *find(batcher_t *batcher, int fd) { return fd >= 0 && fd < batcher->capacity ? batcher->sockets[fd] : NULL; }
+static socket_t *find(batcher_t *batcher, int fd) {
+  return fd >= 0 && fd < batcher->capacity ? batcher->sockets[fd] : NULL;
+}
 
 static void close_socket(socket_t *socket) {
   if (!socket) return;
@@ -201,13 +203,20 @@ static int watch(batcher_t *batcher, int fd, int family, bool connected) {
   return fd;
 }
 
-// The batcher of a method call, or NULL with an error thrown.
+// Tells a batcher from any other object that wraps a pointer.
+static const napi_type_tag BATCHER_TAG = {0x646e737765697221, 0x7564706261746368};
+
+// The batcher of a method call, or NULL with an error thrown. It is found through `this`, which keeps it alive.
 static batcher_t *get_batcher(napi_env env, napi_callback_info info, size_t count, napi_value *args) {
-  void *batcher;
-  if (!get_arguments(env, info, count, args, &batcher)) return NULL;
-  if (!((batcher_t *)batcher)->destroyed) return batcher;
-  napi_throw_error(env, NULL, "the batcher is destroyed");
-  return NULL;
+  napi_value self;
+  bool tagged = false;
+  batcher_t *batcher = NULL;
+  if (napi_get_cb_info(env, info, &count, args, &self, NULL) != napi_ok) return NULL;
+  napi_check_object_type_tag(env, self, &BATCHER_TAG, &tagged);
+  if (!tagged || napi_unwrap(env, self, (void **)&batcher) != napi_ok) {
+    return napi_throw_type_error(env, NULL, "a batcher's method was called on something else"), NULL;
+  }
+  return batcher->destroyed ? (napi_throw_error(env, NULL, "the batcher is destroyed"), NULL) : batcher;
 }
 
 // listen(peer, options): fd
@@ -310,11 +319,11 @@ static void on_collected(napi_env env, void *batcher, void *hint) {
   destroy(batcher);
 }
 
-// createUdpBatcher(slots, inbox, outbox, time, callback): an object with the methods above, which hold only while it lives
+// createUdpBatcher(slots, inbox, outbox, time, callback): an object with the methods above
 napi_value create_udp_batcher(napi_env env, napi_callback_info info) {
   napi_value args[BATCHER_ARGUMENTS], object;
   size_t inbox_size, outbox_size;
-  if (!get_arguments(env, info, BATCHER_ARGUMENTS, args, NULL)) return NULL;
+  if (!get_arguments(env, info, BATCHER_ARGUMENTS, args)) return NULL;
   slots_t *slots = get_memory(env, args[SLOTS], sizeof *slots, NULL);
   uint8_t *inbox = slots ? get_memory(env, args[INBOX], BATCH, &inbox_size) : NULL;
   uint8_t *outbox = inbox ? get_memory(env, args[OUTBOX], 1, &outbox_size) : NULL;
@@ -335,12 +344,13 @@ napi_value create_udp_batcher(napi_env env, napi_callback_info info) {
     };
   }
   for (int i = 0; i < BATCHER_ARGUMENTS; i++) napi_create_reference(env, args[i], 1, &batcher->held[i]);
-  napi_add_finalizer(env, object, batcher, on_collected, NULL, NULL);
+  napi_type_tag_object(env, object, &BATCHER_TAG);
+  napi_wrap(env, object, batcher, on_collected, NULL, NULL);
   napi_add_async_cleanup_hook(env, on_cleanup, batcher, &batcher->cleanup);
-  add_function(env, object, "listen", batcher_listen, batcher);
-  add_function(env, object, "connect", batcher_connect, batcher);
-  add_function(env, object, "send", batcher_send, batcher);
-  add_function(env, object, "close", batcher_close, batcher);
-  add_function(env, object, "destroy", batcher_destroy, batcher);
+  add_function(env, object, "listen", batcher_listen);
+  add_function(env, object, "connect", batcher_connect);
+  add_function(env, object, "send", batcher_send);
+  add_function(env, object, "close", batcher_close);
+  add_function(env, object, "destroy", batcher_destroy);
   return object;
 }

@@ -11,12 +11,12 @@ const [BATCH, SLOT_WORDS, LENGTH, OFFSET, FD] = [64, 16, 11, 12, 13];
 /** Lengths and offsets in and around an outbox of 256 bytes. */
 const SIZES = [0, 1, 64, 65, 256, 257, -1, 0x7fff_ffff];
 const addon = loadAddon();
+const memory = () => [2 * BATCH * SLOT_WORDS * 4, BATCH * 64, 256, 8].map((size) => new ArrayBuffer(size));
 
 /** Sends every pair of length and offset to the echo server. `onBatch` gets the batcher when some come back. */
 function openBatcher(port, onBatch) {
-  const slots = new ArrayBuffer(2 * BATCH * SLOT_WORDS * 4);
-  const memory = [slots, new ArrayBuffer(BATCH * 64), new ArrayBuffer(256), new ArrayBuffer(8)];
-  const batcher = addon.createUdpBatcher(...memory, () => onBatch(batcher, fd));
+  const [slots, ...others] = memory();
+  const batcher = addon.createUdpBatcher(slots, ...others, () => onBatch(batcher, fd));
   const fd = batcher.connect(peerOf({ host: "127.0.0.1", port }).buffer);
   const out = new Int32Array(slots, slots.byteLength / 2);
   for (let i = 0; i < BATCH; i++) {
@@ -53,6 +53,15 @@ if (isMainThread) {
   assert.equal(addon.notify("x".repeat(1000), "x".repeat(2000)), false);
   batcher.destroy();
   assert.throws(() => batcher.send(1), /destroyed/);
+
+  // Methods that outlive their batcher.
+  const orphans = Object.values(addon.createUdpBatcher(...memory(), () => {}));
+  for (let round = 0; round < 3; round++) {
+    globalThis.gc();
+    await tick();
+  }
+  for (const orphan of orphans)
+    for (const self of [undefined, echo]) assert.throws(() => orphan.call(self, 1), TypeError);
 
   for (let round = 0; round < 3; round++) {
     const worker = new Worker(import.meta.filename, { workerData: port });
