@@ -18,8 +18,9 @@ import { type Clock, Loop } from "../base/loop.js";
 import type { Addon } from "../net/addon.js";
 import { DNS_PORT, type Endpoint } from "../net/address.js";
 import { reaches } from "../net/own-addresses.js";
+import { Acl } from "./server/acl.js";
 import { Clients } from "./server/clients.js";
-import { Gate } from "./server/gate.js";
+import { RateLimiter } from "./server/rate-limiter.js";
 import { StaticAnswers } from "./server/static-answers.js";
 import { type MetricFamily, counter, gauge } from "./metrics/families.js";
 import { type Logger, SILENT } from "../base/logger.js";
@@ -50,7 +51,7 @@ export interface EngineOptions {
 interface Prepared {
   config: Config;
   policy: Policy;
-  gate: Gate;
+  rateLimiter: RateLimiter;
   cache: Cache;
   makeLink: MakeLink;
   local: StaticAnswers;
@@ -97,7 +98,7 @@ export class Engine {
         deny: new Patterns(config.deny),
         strict: config.firewall === "strict",
       },
-      gate: new Gate(config, this.parts.loop.time),
+      rateLimiter: new RateLimiter(config, this.parts.loop.time),
       cache: sameCache ? before.cache : new Cache(limits, this.parts.loop),
       local: new StaticAnswers(config, readHosts(config.hosts)),
       makeLink: await loadLinks(config, this.log),
@@ -207,7 +208,7 @@ export class Engine {
 
   private replan(own: readonly Endpoint[]): void {
     const { router, probes, pipeline, nonceLabel } = this.parts;
-    const { config, policy, gate, cache, local, makeLink } = this.prepared;
+    const { config, policy, rateLimiter, cache, local, makeLink } = this.prepared;
     const isSelf = (endpoint: Endpoint): boolean => reaches(endpoint, own);
     const before = this.describeRoutes();
     this.system?.read((host) => isSelf({ host, port: DNS_PORT }), usesResolvConf(config));
@@ -222,9 +223,19 @@ export class Engine {
     router.configure(config, { topology, nameservers: this.system?.nameservers ?? [], isSelf, makeLink });
     probes.settings = { cache, local, serveStale: config.serveStale };
     const firewall = new Firewall(topology, policy, probes);
-    const clients = new Clients(this.parts.hasher, gate, config.relay);
+    const clients = new Clients(this.parts.hasher, new Acl(config), config.relay);
     const observers = this.observers.select(config);
-    pipeline.plan = { config, topology, firewall, local, clients, gate, cache, observers, inventory: this.watcher };
+    pipeline.plan = {
+      config,
+      topology,
+      firewall,
+      local,
+      clients,
+      rateLimiter,
+      cache,
+      observers,
+      inventory: this.watcher,
+    };
     const after = this.describeRoutes();
     if (JSON.stringify(before) !== JSON.stringify(after)) this.log.info(after, "forwarding");
   }

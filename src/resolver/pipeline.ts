@@ -90,8 +90,8 @@ export class Pipeline {
   }
 
   private admit(query: Query, rcode: number): boolean {
-    const { clients, gate } = this.plan;
-    const reason = !clients.identify(query) ? NOT_ALLOWED : !gate.withinRate(query) ? OVER_RATE : -1;
+    const { clients, rateLimiter } = this.plan;
+    const reason = !clients.identify(query) ? NOT_ALLOWED : !rateLimiter.allows(query) ? OVER_RATE : -1;
     if (reason < 0 && rcode === NOERROR) return true;
     if (reason >= 0) this.parts.counters.events[reason]++;
     query.rejected = true;

@@ -5,7 +5,7 @@ import type { Topology } from "../firewall/topology.js";
 import type { Cache } from "./cache/cache.js";
 import type { Observer } from "./metrics/observer.js";
 import type { Clients } from "./server/clients.js";
-import type { Gate } from "./server/gate.js";
+import type { RateLimiter } from "./server/rate-limiter.js";
 import type { StaticAnswers } from "./server/static-answers.js";
 
 /** All that follows from the config. It is replaced as a whole, between two turns. */
@@ -15,7 +15,7 @@ export interface RuntimeConfig {
   firewall: Firewall;
   local: StaticAnswers;
   clients: Clients;
-  gate: Gate;
+  rateLimiter: RateLimiter;
   cache: Cache;
   observers: Observer[];
   inventory: Inventory | undefined;

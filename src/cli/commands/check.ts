@@ -6,7 +6,7 @@ import { SETTING_FLAGS, gatherOptions } from "../../config/sources.js";
 import { SystemResolvers } from "../../config/system-resolvers.js";
 import { optionsToYaml } from "../../config/yaml.js";
 import { reaches } from "../../net/own-addresses.js";
-import { NEARBY_RANGES } from "../../resolver/server/gate.js";
+import { NEARBY_RANGES } from "../../resolver/server/acl.js";
 import { SILENT } from "../../base/logger.js";
 import { readCa } from "../../resolver/upstream/links.js";
 import { Name } from "../../wire/name.js";

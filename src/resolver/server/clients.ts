@@ -2,7 +2,7 @@
 // same few hundred pods all day, so each is worked out once. Allocates nothing.
 import { ADDRESS_BYTES, type Cidr, inRanges } from "../../net/address.js";
 import type { Hasher } from "../../wire/hash.js";
-import type { Gate } from "./gate.js";
+import type { Acl } from "./acl.js";
 import type { Query } from "./query.js";
 
 /** Clients that share a slot are only worked out more often. */
@@ -21,7 +21,7 @@ export class Clients {
 
   constructor(
     private readonly hasher: Hasher,
-    private readonly gate: Gate,
+    private readonly acl: Acl,
     private readonly relays: readonly Cidr[],
   ) {}
 
@@ -43,6 +43,6 @@ export class Clients {
     for (let i = 0; i < HASH; i++) slots[at + i] = query.peer[i];
     slots[at + HASH] = this.hasher.hash(query.client, 0, ADDRESS_BYTES);
     slots[at + TRAITS] =
-      KNOWN | (this.gate.allows(query) ? ALLOWED : 0) | (inRanges(this.relays, query.client) ? RELAY : 0);
+      KNOWN | (this.acl.allows(query.client) ? ALLOWED : 0) | (inRanges(this.relays, query.client) ? RELAY : 0);
   }
 }

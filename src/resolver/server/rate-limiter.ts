@@ -1,28 +1,13 @@
-// Who may ask, and how often. Allocates nothing.
+// How often each client may ask. Allocates nothing.
 import type { Config } from "../../config/config.js";
-import { type Cidr, inRanges, parseCidr } from "../../net/address.js";
 import type { Query } from "./query.js";
-
-/** Loopback, private, link-local and shared address space. */
-export const NEARBY_RANGES: readonly string[] = [
-  "10.0.0.0/8",
-  "127.0.0.0/8",
-  "172.16.0.0/12",
-  "192.168.0.0/16",
-  "169.254.0.0/16",
-  "100.64.0.0/10",
-  "::1/128",
-  "fc00::/7",
-  "fe80::/10",
-];
 
 /** Clients are limited by their hash. One that takes over another's slot starts with a full allowance. */
 const SLOTS = 16_384;
 /** A client that has been quiet may send a second's worth at once. */
 const BURST_MS = 1000;
 
-export class Gate {
-  private readonly ranges: Cidr[];
+export class RateLimiter {
   /** Milliseconds of allowance that a query uses up; 0 for no limit. */
   private readonly cost: number;
   private readonly owners: Int32Array;
@@ -31,21 +16,16 @@ export class Gate {
 
   /** `time[0]` is the present. */
   constructor(
-    { clients, clusterCidr, relay, rateLimit, workers }: Config,
+    { rateLimit, workers }: Config,
     private readonly time: Float64Array,
   ) {
-    this.ranges = clients ?? [...NEARBY_RANGES.flatMap((range) => parseCidr(range) ?? []), ...clusterCidr, ...relay];
     // A client's source ports spread over the workers.
     this.cost = rateLimit === 0 ? 0 : Math.min((1000 * workers) / rateLimit, BURST_MS);
     this.owners = new Int32Array(rateLimit === 0 ? 0 : SLOTS);
     this.spentUntil = new Float64Array(this.owners.length);
   }
 
-  allows(query: Query): boolean {
-    return inRanges(this.ranges, query.client);
-  }
-
-  withinRate({ clientHash }: Query): boolean {
+  allows({ clientHash }: Query): boolean {
     if (this.owners.length === 0) return true;
     const slot = clientHash & (SLOTS - 1);
     const now = this.time[0];
