@@ -8,11 +8,6 @@ export function appResolvConf(original: string, nameserver: string): string {
   return `${[...kept, `nameserver ${nameserver}`].join("\n")}\n`;
 }
 
-/** The C of kubelet's `NS.svc.C svc.C C`. NS may itself be `svc`. */
-export function clusterDomainOf(search: readonly string[]): string | undefined {
-  return search.find((suffix, i) => i >= 2 && search[i - 1] === `svc.${suffix}`);
-}
-
 /**
  * The app's mounts hold the file's inode, so it is never replaced. After a restart of the sidecar it is right already,
  * and is not touched, so no lookup finds it empty.

@@ -18,7 +18,8 @@ import {
   SHARED_FILE,
   SHARED_FOLDER,
 } from "../contract.js";
-import { appResolvConf, clusterDomainOf, shareFile } from "./resolv-conf.js";
+import { appResolvConf, shareFile } from "./resolv-conf.js";
+import { clusterDomainOf } from "../../src/firewall/search-list.js";
 
 const SHARED_PATH = `${SHARED_FOLDER}/${SHARED_FILE}`;
 const PORT = integer(0, 65_535);

@@ -2,10 +2,10 @@ import { messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
 import { type ResolvConf, parseResolvConf } from "./resolv-conf.js";
 import { readTextFile } from "../base/text-file.js";
+import { RESOLVED_STUBS } from "../net/address.js";
 
 /** Where systemd-resolved lists the servers behind its stub. */
 export const RESOLVED_CONF = "/run/systemd/resolve/resolv.conf";
-const RESOLVED_STUBS = new Set(["127.0.0.53", "127.0.0.54"]);
 /** libc itself stops at three nameservers, and kubelet at 32 suffixes. */
 const MAX_NAMESERVERS = 16;
 const MAX_SUFFIXES = 64;
@@ -61,10 +61,10 @@ export class SystemResolvers {
 
   /** The stub would add a hop, cannot be reached from a pod, and may be set to ask dnsweir in turn. */
   private behindStub({ nameservers }: ResolvConf): string[] {
-    if (!nameservers.some((host) => RESOLVED_STUBS.has(host))) return nameservers;
+    if (!nameservers.some((host) => RESOLVED_STUBS.includes(host))) return nameservers;
     try {
       const real = parseResolvConf(readTextFile(this.resolvedPath, "resolv.conf")).nameservers;
-      return [...new Set(nameservers.flatMap((host) => (RESOLVED_STUBS.has(host) ? real : host)))];
+      return [...new Set(nameservers.flatMap((host) => (RESOLVED_STUBS.includes(host) ? real : host)))];
     } catch {
       return nameservers;
     }

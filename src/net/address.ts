@@ -2,6 +2,8 @@
 import { isIP, isIPv4 } from "node:net";
 
 export const DNS_PORT = 53;
+/** Where systemd-resolved listens. */
+export const RESOLVED_STUBS: readonly string[] = ["127.0.0.53", "127.0.0.54"];
 export const ADDRESS_BYTES = 16;
 const MAPPED_PREFIX = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
 

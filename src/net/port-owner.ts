@@ -2,10 +2,17 @@
 import { readFileSync, readdirSync, readlinkSync } from "node:fs";
 import { endianness, networkInterfaces } from "node:os";
 import { codeOf, messageOf } from "../base/errors.js";
-import { DNS_PORT, type Endpoint, addressBytes, addressText, endpointText, isWildcard } from "./address.js";
+import {
+  RESOLVED_STUBS,
+  DNS_PORT,
+  type Endpoint,
+  addressBytes,
+  addressText,
+  endpointText,
+  isWildcard,
+} from "./address.js";
 
 const TCP_LISTEN = "0A";
-const RESOLVED_STUBS = ["127.0.0.53", "127.0.0.54"];
 const MAX_ADDRESSES_SHOWN = 6;
 
 /** By the name in /proc, which is cut at 15 characters. */

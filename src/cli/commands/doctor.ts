@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { type ResolvConf, parseResolvConf } from "../../config/resolv-conf.js";
+import { parseResolvConf } from "../../config/resolv-conf.js";
 import { readTextFile } from "../../base/text-file.js";
 import type { Setting } from "../../tools/doctor/exam.js";
 import { examine } from "../../tools/doctor/examine.js";
@@ -8,6 +8,7 @@ import { configError } from "../../base/errors.js";
 import { Name } from "../../wire/name.js";
 import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
 import { jsonText, print, safeText, styleFor } from "../../base/terminal.js";
+import { clusterDomainOf } from "../../firewall/search-list.js";
 
 const INTRO = `
 Usage: dnsweir doctor [FLAGS]
@@ -63,7 +64,7 @@ function settingOf(args: Arguments, env: NodeJS.ProcessEnv): Setting {
   if (place !== undefined && place !== "pod" && place !== "node") {
     throw configError(`--place takes pod or node, not "${safeText(place)}".`);
   }
-  const searched = searchedDomain(conf);
+  const searched = clusterDomainOf(conf.search);
   const inPod = place ? place === "pod" : !!searched || !!env.KUBERNETES_SERVICE_HOST || existsSync(SERVICE_ACCOUNT);
   return {
     path,
@@ -73,17 +74,6 @@ function settingOf(args: Arguments, env: NodeJS.ProcessEnv): Setting {
     port: wholeNumber(args, "port", 65_535) ?? 53,
     timeoutMs: wholeNumber(args, "timeout", MAX_TIMEOUT_MS) ?? DEFAULT_TIMEOUT_MS,
   };
-}
-
-/** The C of kubelet's `NAMESPACE.svc.C svc.C C`. */
-function searchedDomain({ search }: ResolvConf): string | undefined {
-  const isKubelets = (suffix: string): boolean =>
-    suffix.startsWith("svc.") && search.some((other) => other.endsWith(`.${suffix}`));
-  // kubespray puts `default.svc.C svc.C` on nodes too, but not C itself.
-  return search
-    .filter(isKubelets)
-    .map((suffix) => suffix.slice("svc.".length))
-    .find((domain) => search.includes(domain));
 }
 
 function wholeNumber(args: Arguments, flag: string, max: number): number | undefined {

@@ -15,6 +15,7 @@ import { SYSTEM_CLOCK } from "../../base/loop.js";
 import { SILENT } from "../../base/logger.js";
 import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
 import { jsonText, print, styleFor } from "../../base/terminal.js";
+import { clusterDomainOf } from "../../firewall/search-list.js";
 
 const INTRO = `
 Usage: dnsweir explain NAME [TYPE] [FLAGS]
@@ -95,12 +96,12 @@ function clientFile(args: Arguments, options: Options): ClientFile | undefined {
   const path = named ?? resolveConfig({ resolvConf: options.resolvConf }).resolvConf;
   if (named === undefined && !existsSync(path)) return undefined;
   const file = { ...parseResolvConf(readTextFile(path, "the resolv.conf")), path };
-  return named !== undefined || clusterDomainOf(file) ? file : undefined;
+  return named !== undefined || clusterDomainOf(file.search) ? file : undefined;
 }
 
 /** What a pod's own file says about settings that were not given: its nameserver is cluster DNS. */
 function impliedBy(file: ClientFile, options: Options): Options {
-  const clusterDomain = clusterDomainOf(file);
+  const clusterDomain = clusterDomainOf(file.search);
   // Whoever names the servers describes another place, from which that nameserver may be out of reach.
   const namesServers = options.upstream !== undefined;
   return {
@@ -108,9 +109,4 @@ function impliedBy(file: ClientFile, options: Options): Options {
     clusterDomain,
     clusterDns: clusterDomain && !namesServers ? file.nameservers : undefined,
   };
-}
-
-/** The C of kubelet's `svc.C C`. */
-function clusterDomainOf({ search }: ResolvConf): string | undefined {
-  return search.find((domain) => search.includes(`svc.${domain}`));
 }

@@ -3,6 +3,7 @@ import { plural } from "../../base/terminal.js";
 import { Name } from "../../wire/name.js";
 import type { Explanation } from "./explanation.js";
 import type { Model, Sandbox } from "./sandbox.js";
+import { RESOLVED_STUBS } from "../../net/address.js";
 
 type Steps = Omit<Explanation, "notes">;
 
@@ -57,7 +58,7 @@ function* outages({ router }: Sandbox, { engine }: Model): Iterable<string> {
     if (engine.parts.router.servers.some((known) => known.label === label && known.down === "loop"))
       yield `${server} leads back to dnsweir: a forwarding loop.`;
     else if (down) yield `${server} is failing (${down}), so what it has cannot be known.`;
-    if (spec.host === "127.0.0.53") {
+    if (RESOLVED_STUBS.includes(spec.host)) {
       yield `${server} is systemd-resolved's stub, which a pod cannot reach and which may loop. Use /run/systemd/resolve/resolv.conf.`;
     }
   }

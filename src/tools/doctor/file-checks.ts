@@ -1,10 +1,9 @@
 // What resolv.conf shows without a query.
-import { isLoopback } from "../../net/address.js";
+import { RESOLVED_STUBS, isLoopback } from "../../net/address.js";
 import { type Exam, POINT_KUBELET, RESTART } from "./exam.js";
 
 /** Resolvers use the first three, and so does kubelet. */
 export const MAX_NAMESERVERS = 3;
-export const RESOLVED_STUBS: readonly string[] = ["127.0.0.53", "127.0.0.54"];
 
 export function checkFile(exam: Exam): void {
   const { path, conf, place } = exam.setting;

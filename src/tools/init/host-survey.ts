@@ -4,9 +4,8 @@ import { type NetworkInterfaceInfo, networkInterfaces } from "node:os";
 import { type ResolvConf, parseResolvConf } from "../../config/resolv-conf.js";
 import { RESOLVED_CONF } from "../../config/system-resolvers.js";
 import { readTextFile } from "../../base/text-file.js";
-import { addressBytes, inRanges, parseCidr } from "../../net/address.js";
+import { RESOLVED_STUBS, addressBytes, inRanges, parseCidr } from "../../net/address.js";
 
-const RESOLVED_STUBS = ["127.0.0.53", "127.0.0.54"];
 /** Interfaces of containers, virtual machines and tunnels, which other hosts on the LAN do not reach. */
 const INNER_INTERFACES =
   /^(docker|br-|veth|cni|flannel|cali|cilium|kube-|nodelocaldns|virbr|lxc|lxd|podman|tun|tailscale|wg|vxlan)/;

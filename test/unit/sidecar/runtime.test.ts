@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { afterAll, expect, test } from "vitest";
 import { awaitListener } from "../../../sidecar/runtime/probe.js";
-import { appResolvConf, clusterDomainOf, shareFile } from "../../../sidecar/runtime/resolv-conf.js";
+import { appResolvConf, shareFile } from "../../../sidecar/runtime/resolv-conf.js";
 
 const folder = mkdtempSync(join(tmpdir(), "dnsweir-"));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -16,14 +16,6 @@ test("the app keeps every line but the nameservers", () => {
   expect(appResolvConf(`nameserver fd00::a\n${rest}nameserver 10.96.0.10`, "127.0.0.1")).toBe(
     `${rest}nameserver 127.0.0.1\n`,
   );
-});
-
-test.each([
-  ["shop.svc.cluster.local svc.cluster.local cluster.local home.net", "cluster.local"],
-  ["svc.svc.k8s.example svc.k8s.example k8s.example", "k8s.example"],
-  ["home.net", undefined],
-])("the cluster domain of %s", (search, domain) => {
-  expect(clusterDomainOf(search.split(" "))).toBe(domain);
 });
 
 test("the shared file keeps its inode, and is not written again with the same text", () => {
