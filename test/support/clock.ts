@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 
 /** A clock that moves only when it is told to. */
 export class ManualClock {
@@ -15,7 +15,7 @@ export class ManualClock {
     return () => void this.timers.delete(timer);
   }
 
-  /** Fires the timers on the way, and after each leaves loopback a moment to carry what it sent. */
+  /** Fires the timers on the way, and after each waits until what it sent has been dealt with. */
   async advance(ms) {
     const end = this.time + ms;
     for (;;) {
@@ -41,8 +41,31 @@ export class ManualClock {
   }
 }
 
-/** Enough rounds of the event loop for an exchange between sockets of this process, however slow the machine. */
+/** How many calls of `settle` wait for the next turn. Their own immediates are no sign of work. */
+let settling = 0;
+
+/**
+ * Waits until this process is idle: a whole turn of the event loop finds no socket ready, and no connect, write, file
+ * request or immediate is under way. Loopback delivers within the call that sends, so every exchange between sockets of
+ * this process is then over, however many hops it had. It does not wait for timers, threads or other processes.
+ */
 export async function settle() {
-  for (let round = 0; round < 60; round++) await new Promise((resolve) => setImmediate(resolve));
-  await sleep(0);
+  // The first turn may be a part of one, which has already polled.
+  for (let idleTurns = 0; idleTurns < 2;) {
+    const before = eventsHandled();
+    settling++;
+    await nextTurn();
+    settling--;
+    idleTurns = eventsHandled() === before && !hasRequests() ? idleTurns + 1 : 0;
+  }
+}
+
+function eventsHandled() {
+  return performance.nodeTiming.uvMetricsInfo.events;
+}
+
+function hasRequests() {
+  const resources = process.getActiveResourcesInfo();
+  const immediates = resources.filter((kind) => kind === "Immediate").length;
+  return immediates > settling || resources.some((kind) => /Req|ConnectWrap|WriteWrap|SendWrap/.test(kind));
 }

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { connect, createServer, isIPv6 } from "node:net";
 import packet from "dns-packet";
 import { onTestFinished } from "vitest";
+import { freePort } from "./ports.js";
 
 export const RCODES = { NOERROR: 0, FORMERR: 1, SERVFAIL: 2, NXDOMAIN: 3, NOTIMP: 4, REFUSED: 5 };
 
@@ -189,6 +190,7 @@ export class Upstream {
 
   /** After `close`, listens on the same port again. */
   async listen(host = this.host || "127.0.0.1", port = this.port): Promise<this> {
+    port ||= await freePort();
     this.tcp = createServer((socket) => {
       this.sockets.add(socket.on("error", () => {}).on("close", () => this.sockets.delete(socket)));
       onFrames(socket, (wire) =>
@@ -210,14 +212,13 @@ export class Upstream {
       });
     });
     try {
-      await once(udp.bind(this.tcp.address().port, host), "listening");
+      await once(udp.bind(port, host), "listening");
     } catch (error) {
       this.close();
-      if (port !== 0) throw error;
-      return this.listen(host, 0);
+      throw error;
     }
     this.host = host;
-    this.port = udp.address().port;
+    this.port = port;
     return this;
   }
 

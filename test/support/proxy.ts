@@ -19,13 +19,15 @@ export function scratchFolder() {
   return folder;
 }
 
-/** The sum of the series of a metric that have all these labels. */
+/** The sum of the series of a metric that have all these labels. Throws if there is none, so that a slip is no zero. */
 export function metric(text, name, labels = {}) {
   const wanted = Object.entries(labels).map(([key, value]) => `${key}="${String(value)}"`);
-  const series = text.split("\n").filter((line) => line.startsWith(`${name}{`) || line.startsWith(`${name} `));
-  return series
-    .filter((line) => wanted.every((label) => line.includes(label)))
-    .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+  const series = text
+    .split("\n")
+    .filter((line) => line.startsWith(`${name}{`) || line.startsWith(`${name} `))
+    .filter((line) => wanted.every((label) => line.includes(`{${label}`) || line.includes(`,${label}`)));
+  if (series.length === 0) throw new Error(`there is no series ${name}{${wanted.join(",")}}`);
+  return series.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
 }
 
 /** A proxy on a free port with a clock that stands still, closed when the test ends. It never reads the host's resolv.conf. */
