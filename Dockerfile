@@ -12,7 +12,7 @@ RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
 RUN npm run build \
  && node native/build.js --required \
- && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
+ && npm prune --omit=dev --omit=optional --ignore-scripts --no-audit --no-fund \
  && sh scripts/image/stage-program.sh /out
 
 FROM ${TOOLS_IMAGE} AS tools

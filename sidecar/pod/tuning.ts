@@ -1,7 +1,7 @@
 // What can be tuned about a sidecar. One table reads the injector's flags and a pod's annotations, which have the same
 // names. Whatever passes here must start: a value that the sidecar or the API server refused would stop the pod.
 import { suggestion } from "../../src/base/flags.js";
-import { PATTERN } from "../../src/config/values.js";
+import { PATTERN } from "../../src/config/pattern.js";
 import { MAX_NAME } from "../../src/wire/constants.js";
 import { quantity } from "./quantity.js";
 

@@ -1,8 +1,12 @@
 import { suggestion } from "../base/flags.js";
 import { configError } from "../base/errors.js";
+import { safeText } from "../base/terminal.js";
 import type { Options } from "./options.js";
 import { SCHEMA, SETTINGS, type Setting, type SettingName, keyOf } from "./schema.js";
 import { type ServerSpec, serverLabel } from "./values.js";
+
+/** How much of a wrong value an error repeats. */
+const MAX_SHOWN = 300;
 
 /** Options, checked and parsed, with their defaults filled in. */
 export type Config = { readonly [K in SettingName]: (typeof SCHEMA)[K] extends Setting<infer Value> ? Value : never };
@@ -28,11 +32,17 @@ export function parseSetting({ kind, repeatable }: Setting, given: unknown, orig
   const parse = (value: unknown): unknown => {
     const scalar = typeof value === "string" || typeof value === "number" || typeof value === "boolean";
     const parsed = scalar ? kind.parse(String(value).trim()) : undefined;
-    if (parsed === undefined)
-      throw configError(`${origin}: ${JSON.stringify(value)} is not accepted. Give ${kind.accepts}.`);
-    return parsed;
+    if (parsed !== undefined) return parsed;
+    const cure = (scalar && kind.problem?.(String(value).trim())) || `Give ${kind.accepts}`;
+    throw configError(
+      `${origin}: ${safeText(JSON.stringify(value) ?? "undefined", MAX_SHOWN)} is not accepted. ${cure}.`,
+    );
   };
-  return repeatable ? [given].flat().map(parse) : parse(given);
+  if (!repeatable) return parse(given);
+  const values: unknown[] = Array.isArray(given) ? given : [given];
+  const problem = kind.listProblem?.(values);
+  if (problem) throw configError(`${origin}: ${problem}.`);
+  return values.map(parse);
 }
 
 function checkTogether(config: Config): void {

@@ -1,5 +1,6 @@
 // Every setting, once. The flags, the variables, the file's keys, the help and the checks all come from this table.
 import type { Options } from "./options.js";
+import { PATTERN, PATTERN_OR_EXEMPTION } from "./pattern.js";
 import {
   ADDRESS,
   ADMIN,
@@ -8,7 +9,6 @@ import {
   FILE,
   type Kind,
   NAME,
-  PATTERN,
   REWRITE,
   SECONDS,
   SERVER,
@@ -86,8 +86,8 @@ export const SCHEMA = {
     "audit only reports; strict also denies unknown TLDs",
   ),
   shortcut: one(choice("nxdomain", "answer"), "nxdomain", "answer ends a walk at its first step, with a CNAME"),
-  allow: many(PATTERN, [], "Forward these names as asked; * also spans dots"),
-  deny: many(PATTERN, [], "Answer NXDOMAIN for these names; * also spans dots"),
+  allow: many(PATTERN, [], "Forward these names as asked: a glob, whose * also spans dots, or /REGEX/"),
+  deny: many(PATTERN_OR_EXEMPTION, [], "Answer NXDOMAIN for these names; !PATTERN exempts names from this list"),
   relay: many(CIDR, [], "Clients that are resolvers themselves, such as CoreDNS seen from a shim"),
   clients: optionalMany(
     CIDR,

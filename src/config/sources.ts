@@ -6,7 +6,7 @@ import { parseSetting } from "./config.js";
 import type { Options } from "./options.js";
 import { SETTINGS, type Setting, keyOf, variableOf } from "./schema.js";
 import { readTextFile } from "../base/text-file.js";
-import { FILE, REWRITE } from "./values.js";
+import { FILE } from "./values.js";
 import { parseYamlKeys } from "./yaml.js";
 
 export const SETTING_FLAGS: FlagTable = {
@@ -93,8 +93,8 @@ function itemsOf({ kind }: Setting, item: unknown): unknown[] {
     );
   }
   if (typeof item !== "string") return [item];
-  // A regular expression may hold a comma.
-  const words = item.split(kind === REWRITE ? /\s+/ : /[\s,]+/).filter(Boolean);
+  if (!/[\s,]/.test(item)) return item ? [item] : [];
+  const words = kind.split?.(item) ?? item.split(/[\s,]+/).filter(Boolean);
   const keyRequired = kind.keyed && !kind.value?.startsWith("[");
   let key = "";
   return words.map((word) => {

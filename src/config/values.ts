@@ -11,6 +11,12 @@ export interface Kind<T> {
   /** Whether its values are `KEY=VALUE`, which a config file may write as a map. */
   keyed?: boolean;
   parse(text: string): T | undefined;
+  /** Why `parse` refused this text, where `accepts` would not tell. */
+  problem?(text: string): string | undefined;
+  /** Why these values, not yet parsed, are too much for one setting. */
+  listProblem?(values: readonly unknown[]): string | undefined;
+  /** Splits text into values, where a comma does not always end one. */
+  split?(text: string): string[];
 }
 
 export function text(value: string): Kind<string> {
@@ -83,7 +89,7 @@ export const CIDR: Kind<Cidr> = {
   parse: parseCidr,
 };
 
-function parseName(given: string, allowed: RegExp): Name | undefined {
+export function parseName(given: string, allowed: RegExp): Name | undefined {
   const ascii = /^[ -~]*$/.test(given) ? given : domainToASCII(given);
   return allowed.test(ascii) ? Name.parse(ascii) : undefined;
 }
@@ -110,12 +116,6 @@ export const NAME: Kind<Name> = {
   ...ZONE,
   value: "NAME",
   parse: (given) => (given === "." ? undefined : ZONE.parse(given)),
-};
-
-export const PATTERN: Kind<Name> = {
-  value: "PATTERN",
-  accepts: "a name in which * stands for anything, such as *.corp.example",
-  parse: (given) => parseName(given, /^(?:[\w*./-]|\\.)+$/),
 };
 
 export function pair<K, V>(key: Kind<K>, value: Kind<V>): Kind<[K, V]> {
@@ -184,6 +184,7 @@ export const REWRITE: Kind<Rewrite> = {
   value: "FROM=TO",
   accepts: "NAME=NAME, *.SUFFIX=*.SUFFIX, or /REGEX/=NAME with $1 for a group",
   keyed: true,
+  split: (given) => given.match(/\S+/g) ?? [],
   parse(given) {
     const [, source, to] = /^\/(.+)\/=([\w$.-]+)$/.exec(given) ?? [];
     if (source) {

@@ -9,7 +9,7 @@ function yaml(): typeof Yaml {
   return createRequire(import.meta.url)("yaml") as typeof Yaml;
 }
 
-const QUOTING = 'Indent with spaces, and quote a value that starts with * or [, as in "*.corp" or "[::1]:53".';
+const QUOTING = 'Indent with spaces, and quote a value that starts with *, ! or [, as in "*.corp" or "[::1]:53".';
 
 export interface YamlKey {
   key: string;
@@ -24,7 +24,8 @@ export function parseYamlKeys(text: string, path: string): YamlKey[] {
   const document = parseDocument(text.replace(/\r\n?/g, "\n"), { lineCounter, prettyErrors: false });
   const wrong = (at: number, reason: string): Error =>
     configError(`${path}, line ${lineCounter.linePos(at).line}: ${reason}`);
-  const [error] = document.errors;
+  // An unquoted `!name` is a tag, and would be dropped with only a warning.
+  const error = document.errors[0] ?? document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
   if (error) {
     const cures: Record<string, string> = {
       DUPLICATE_KEY: "This key is set twice. Keep one, with a list of its values.",

@@ -1,98 +1,159 @@
-// `--allow` and `--deny`. Matching allocates nothing, and costs about the same for ten patterns as for ten thousand:
-// each pattern is filed under its rarest run of four symbols, and only those whose run occurs in the name are tried.
+// `--allow` and `--deny`. Matching allocates nothing. It costs about the same for ten globs as for 100,000: each glob is
+// filed under its rarest run of four symbols, and only those whose run occurs in the name are tried.
+import type { Automaton } from "../base/automaton.js";
+import { automatonOf, isRegex } from "../config/pattern.js";
 import { MAX_NAME } from "../wire/constants.js";
-import type { Name } from "../wire/name.js";
+import { Name } from "../wire/name.js";
 
-// A name is spelled as its bytes and these, so that a dot inside a label is no separator.
-const SEPARATOR = 256;
-const EDGE = 257;
-const WILDCARD = 258;
+// Names are in lower case, which leaves the capitals free to serve as marks.
+/** Stands at each end of a name or a glob. */
+const EDGE = 0x41;
+const WILDCARD = 0x42;
+/** Closes a glob in `Globs.symbols`. */
+const END = 0x43;
+/** A dot inside a label, which separates nothing. */
+const INNER_DOT = 0x44;
+const DOT = 0x2e;
 const ASTERISK = 0x2a;
 const RUN = 4;
+const MAX_BUCKET_BITS = 18;
+
+/** The name that is being matched. */
+const spelled = new Uint8Array(MAX_NAME + 1);
 
 export class Patterns {
-  private readonly buckets: (number[][] | undefined)[];
-  private readonly shift: number;
-  /** Those with no run long enough to be filed under. */
-  private readonly unfiled: number[][] = [];
-  private readonly symbols = new Uint16Array(MAX_NAME + 1);
-  private readonly empty: boolean;
+  private readonly listed: AnyOf | undefined;
+  private readonly exempt: AnyOf | undefined;
 
-  constructor(patterns: readonly Name[]) {
-    this.empty = patterns.length === 0;
-    const bits = Math.ceil(Math.log2(8 * patterns.length + 256));
+  /** Takes patterns as `resolveConfig` gives them. A name counts as a glob. */
+  constructor(patterns: readonly (string | Name)[]) {
+    const listed: string[] = [];
+    const exempt: string[] = [];
+    for (const pattern of patterns) {
+      if (typeof pattern !== "string") listed.push(pattern.toString().replace(/^[!/]/, "\\$&"));
+      else if (pattern.startsWith("!")) exempt.push(pattern.slice(1));
+      else listed.push(pattern);
+    }
+    this.listed = listed.length > 0 ? new AnyOf(listed) : undefined;
+    this.exempt = exempt.length > 0 ? new AnyOf(exempt) : undefined;
+  }
+
+  /** Whether a pattern matches and no exemption does, in whatever order they were given. */
+  matches(name: Name): boolean {
+    if (this.listed === undefined) return false;
+    const length = spell(name);
+    return this.listed.matches(length) && (this.exempt === undefined || !this.exempt.matches(length));
+  }
+}
+
+/** Writes the name to `spelled`, with an EDGE at each end, and returns the number of symbols. */
+function spell(name: Name): number {
+  const { bytes, starts } = name;
+  for (let at = 0; at < name.length; at++) spelled[at] = bytes[at] === DOT ? INNER_DOT : bytes[at];
+  for (let label = 1; label < name.labels; label++) spelled[starts[label]] = DOT;
+  const last = Math.max(name.length - 1, 1);
+  spelled[0] = spelled[last] = EDGE;
+  return last + 1;
+}
+
+/** Globs and regular expressions, in a few flat arrays however many they are. */
+class AnyOf {
+  private readonly automata: Automaton[];
+  /** Every glob's symbols, one glob after the other. */
+  private readonly symbols: Uint8Array;
+  /** Where each glob starts in `symbols`. Globs count from 1, so that 0 can end a chain. */
+  private readonly starts: Int32Array;
+  /** The first glob of each bucket, and each glob's successor in its bucket. */
+  private readonly heads: Int32Array;
+  private readonly successors: Int32Array;
+  /** The first of the globs that have no run long enough to be filed under. */
+  private unfiled = 0;
+  private readonly shift: number;
+
+  constructor(patterns: readonly string[]) {
+    this.automata = patterns.filter(isRegex).map(automatonOf);
+    const globs = patterns.filter((pattern) => !isRegex(pattern));
+    const bits = Math.min(Math.ceil(Math.log2(32 * globs.length + 2)), MAX_BUCKET_BITS);
     this.shift = 32 - bits;
-    this.buckets = Array.from({ length: this.empty ? 0 : 1 << bits });
-    const globs = patterns.map((pattern) =>
-      Array.from(this.symbols.subarray(0, this.spell(pattern)), (symbol) => (symbol === ASTERISK ? WILDCARD : symbol)),
-    );
-    const uses = new Uint32Array(this.buckets.length);
-    for (const glob of globs) for (const bucket of this.bucketsOf(glob)) uses[bucket]++;
-    for (const glob of globs) {
-      const [rarest] = this.bucketsOf(glob).sort((a, b) => uses[a] - uses[b]);
-      (rarest === undefined ? this.unfiled : (this.buckets[rarest] ??= [])).push(glob);
+    this.heads = new Int32Array(1 << bits);
+    this.starts = new Int32Array(globs.length + 1);
+    this.successors = new Int32Array(globs.length + 1);
+    this.symbols = new Uint8Array(globs.reduce((sum, glob) => sum + glob.length + 3, 0));
+    for (let i = 0, at = 0; i < globs.length; i++) at = this.write(globs[i], (this.starts[i + 1] = at));
+    const uses = new Int32Array(1 << bits);
+    for (let glob = 1; glob <= globs.length; glob++) this.rarestBucket(glob, uses, 1);
+    for (let glob = 1; glob <= globs.length; glob++) {
+      const bucket = this.rarestBucket(glob, uses, 0);
+      this.successors[glob] = bucket < 0 ? this.unfiled : this.heads[bucket];
+      if (bucket < 0) this.unfiled = glob;
+      else this.heads[bucket] = glob;
     }
   }
 
-  matches(name: Name): boolean {
-    if (this.empty) return false;
-    const length = this.spell(name);
-    if (this.anyMatches(this.unfiled, length)) return true;
+  /** For the `length` symbols in `spelled`. */
+  matches(length: number): boolean {
+    if (this.chainMatches(this.unfiled, length)) return true;
+    const { heads, automata } = this;
     for (let at = 0, run = 0; at < length; at++) {
-      run = extend(run, this.symbols[at]);
-      const globs = this.buckets[this.bucketOf(run)];
-      if (globs !== undefined && this.anyMatches(globs, length)) return true;
+      run = (run << 8) | spelled[at];
+      const first = heads[this.bucketOf(run)];
+      if (first !== 0 && this.chainMatches(first, length)) return true;
     }
+    for (let i = 0; i < automata.length; i++) if (automata[i].matches(spelled, 1, length - 1)) return true;
     return false;
+  }
+
+  /** Writes a glob's symbols at `at`, and returns where they end. */
+  private write(glob: string, at: number): number {
+    const { symbols } = this;
+    const put = (symbol: number): number => (symbols[at++] = symbol === ASTERISK ? WILDCARD : symbol);
+    if (/[^a-z\d_*.-]|\.$/.test(glob)) spelled.subarray(0, spell(Name.of(glob))).forEach(put);
+    else {
+      put(EDGE);
+      for (let i = 0; i < glob.length; i++) put(glob.charCodeAt(i));
+      put(EDGE);
+    }
+    put(END);
+    return at;
   }
 
   private bucketOf(run: number): number {
     return Math.imul(run, 0x9e3779b1 | 0) >>> this.shift;
   }
 
-  private bucketsOf(glob: number[]): number[] {
-    const buckets: number[] = [];
-    let run = 0;
-    let literal = 0;
-    for (const symbol of glob) {
-      run = extend(run, symbol);
-      literal = symbol === WILDCARD ? 0 : literal + 1;
-      if (literal >= RUN) buckets.push(this.bucketOf(run));
-    }
-    return buckets;
-  }
-
-  /** Writes the name to `symbols`, with an EDGE at each end, and returns their number. */
-  private spell(name: Name): number {
+  /** Adds `count` to the uses of each of the glob's runs, and returns the least used one's bucket, or -1. */
+  private rarestBucket(glob: number, uses: Int32Array, count: number): number {
     const { symbols } = this;
-    for (let at = 0; at < name.length; at++) symbols[at] = name.bytes[at];
-    for (let label = 1; label < name.labels; label++) symbols[name.starts[label]] = SEPARATOR;
-    const last = Math.max(name.length - 1, 1);
-    symbols[0] = symbols[last] = EDGE;
-    return last + 1;
+    let rarest = -1;
+    for (let at = this.starts[glob], run = 0, literal = 0; symbols[at] !== END; at++) {
+      run = (run << 8) | symbols[at];
+      literal = symbols[at] === WILDCARD ? 0 : literal + 1;
+      if (literal < RUN) continue;
+      const bucket = this.bucketOf(run);
+      uses[bucket] += count;
+      if (rarest < 0 || uses[bucket] < uses[rarest]) rarest = bucket;
+    }
+    return rarest;
   }
 
-  private anyMatches(globs: number[][], length: number): boolean {
-    for (let i = 0; i < globs.length; i++) if (globMatches(globs[i], this.symbols, length)) return true;
+  private chainMatches(first: number, length: number): boolean {
+    for (let glob = first; glob !== 0; glob = this.successors[glob]) {
+      if (globMatches(this.symbols, this.starts[glob], length)) return true;
+    }
     return false;
   }
 }
 
-/** The last four symbols, a byte of each. */
-function extend(run: number, symbol: number): number {
-  return (run << 8) | (symbol & 0xff);
-}
-
 /** Only the latest wildcard is ever widened, which bounds the work by the product of the lengths. */
-function globMatches(glob: number[], symbols: Uint16Array, length: number): boolean {
-  let g = 0;
+function globMatches(symbols: Uint8Array, start: number, length: number): boolean {
+  let g = start;
   let resumeGlob = -1;
   let resumeAt = 0;
   for (let at = 0; at < length;) {
-    if (glob[g] === WILDCARD) {
+    if (symbols[g] === WILDCARD) {
       resumeGlob = ++g;
       resumeAt = at;
-    } else if (glob[g] === symbols[at]) {
+    } else if (symbols[g] === spelled[at]) {
       g++;
       at++;
     } else if (resumeGlob < 0) {
@@ -102,5 +163,5 @@ function globMatches(glob: number[], symbols: Uint16Array, length: number): bool
       at = ++resumeAt;
     }
   }
-  return g === glob.length;
+  return symbols[g] === END;
 }

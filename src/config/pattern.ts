@@ -1,0 +1,91 @@
+// The patterns of `allow` and `deny` as text: a glob, or `/REGEX/`, and in `deny` either after a `!`. A parsed pattern
+// is only its canonical text, so a list of 100,000 takes no memory beyond its strings.
+import { Automaton } from "../base/automaton.js";
+import { messageOf } from "../base/errors.js";
+import { MAX_NAME } from "../wire/constants.js";
+import { type Kind, parseName } from "./values.js";
+
+export const MAX_PATTERNS = 150_000;
+/** Each regular expression reads the whole name, so their number bounds the time that a query takes. */
+export const MAX_REGEXES = 256;
+/** The states of one list's automata together, which bounds their memory and the time to compile them. */
+const MAX_LIST_STATES = 32_768;
+
+const CANONICAL_GLOB = /^[a-z\d_*-]{1,63}(?:\.[a-z\d_*-]{1,63})*$/;
+/** A regular expression up to its closing slash, or else a word. */
+const WORD = /!?\/(?:\\.|\[(?:\\.|[^\]\\]){0,256}\]|[^\\[]){1,1100}?\/(?=[\s,]|$)|[^\s,]+/g;
+
+/** Checking a config and building its lists both need each automaton. An entry goes when no list uses it. */
+const compiled = new Map<string, WeakRef<Automaton>>();
+
+/** For canonical text without its `!`. */
+export function isRegex(pattern: string): boolean {
+  return pattern.startsWith("/");
+}
+
+/** Throws a SyntaxError unless `pattern` is a `/REGEX/` that can be matched in bounded time. */
+export function automatonOf(pattern: string): Automaton {
+  const known = compiled.get(pattern)?.deref();
+  if (known) return known;
+  if (!/^\/.+\/$/s.test(pattern)) throw new SyntaxError("Write a regular expression between slashes, with no flags");
+  if (/[^\\]\\\.\$\/$/.test(pattern)) throw new SyntaxError("Names are matched without a trailing dot. End it with $");
+  const automaton = new Automaton(pattern.slice(1, -1));
+  for (const [text, entry] of compiled) if (!entry.deref()) compiled.delete(text);
+  compiled.set(pattern, new WeakRef(automaton));
+  return automaton;
+}
+
+function regexProblem(given: string): string | undefined {
+  try {
+    if (/^\/.*\//s.test(given)) automatonOf(given);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+function parsePattern(given: string): string | undefined {
+  if (given.length <= MAX_NAME - 2 && CANONICAL_GLOB.test(given)) return given;
+  if (/^\/.*\//s.test(given)) return regexProblem(given) ? undefined : given;
+  // A name that starts with ! or / keeps that escaped, so that it is not read as an exemption or an expression.
+  return parseName(given, /^(?:[\w*./-]|\\.)+$/)
+    ?.toString()
+    .replace(/^[!/]/, (first) => `\\0${first.charCodeAt(0)}`);
+}
+
+function listProblem(patterns: readonly unknown[]): string | undefined {
+  if (patterns.length > MAX_PATTERNS)
+    return `${patterns.length} patterns are more than the ${MAX_PATTERNS} that a list may have. Merge some with *`;
+  const regexes = patterns.filter((pattern) => typeof pattern === "string" && /^\s*!?\/.*\//s.test(pattern));
+  if (regexes.length > MAX_REGEXES)
+    return `${regexes.length} regular expressions are more than the ${MAX_REGEXES} that a list may have. Use globs`;
+  let states = 0;
+  for (const regex of regexes.map((pattern) => String(pattern).trim().replace(/^!/, ""))) {
+    // A wrong one is reported when it is parsed.
+    if (regexProblem(regex)) return undefined;
+    if ((states += automatonOf(regex).states) > MAX_LIST_STATES)
+      return `its regular expressions need more than ${MAX_LIST_STATES} states. Anchor them with ^, or use globs`;
+  }
+  return undefined;
+}
+
+export const PATTERN: Kind<string> = {
+  value: "PATTERN",
+  accepts: "a name in which * stands for anything, such as *.corp.example, or /REGEX/",
+  parse: parsePattern,
+  problem: regexProblem,
+  listProblem,
+  split: (given) => given.match(WORD) ?? [],
+};
+
+export const PATTERN_OR_EXEMPTION: Kind<string> = {
+  ...PATTERN,
+  value: "[!]PATTERN",
+  accepts: `${PATTERN.accepts}, with ! before it for an exemption`,
+  parse(given) {
+    if (!given.startsWith("!")) return parsePattern(given);
+    const pattern = parsePattern(given.slice(1));
+    return pattern && `!${pattern}`;
+  },
+  problem: (given) => regexProblem(given.replace(/^!/, "")),
+};
