@@ -7,6 +7,7 @@ import { bindFailure, listenTcp } from "./tcp-listener.js";
 
 /** Past this many, the oldest connection is closed, so that idle ones cannot keep a probe out. */
 const MAX_CONNECTIONS = 128;
+/** A client has this long to read a response and to send its next request, however slowly it goes about that. */
 const REQUEST_MS = 10_000;
 /** When closing, the time for a request that is on its way. */
 const CLOSING_MS = 200;
@@ -20,18 +21,32 @@ export interface HttpListener {
 
 /** Serves HTTP on an address that a second instance can share during a handover. */
 export async function serveHttp(endpoint: Endpoint, freebind: boolean, handler: HttpHandler): Promise<HttpListener> {
-  const sockets = new Set<Socket>();
-  const server = createServer({ headersTimeout: REQUEST_MS, requestTimeout: REQUEST_MS }, (request, response) => {
-    new Promise<void>((resolve) => resolve(handler(request, response))).catch((error: unknown) => {
+  // Node's own request timeouts are checked only every 30 s, and do not cover a client that never reads.
+  const sockets = new Map<Socket, NodeJS.Timeout | undefined>();
+  const setDeadline = (socket: Socket, running: boolean): void => {
+    clearTimeout(sockets.get(socket));
+    if (socket.destroyed) sockets.delete(socket);
+    else sockets.set(socket, running ? setTimeout(() => socket.destroy(), REQUEST_MS).unref() : undefined);
+  };
+  const respond = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
+    const { socket } = request;
+    // No route reads a body. The deadline of a request that announces one runs on.
+    const whole = !Number(request.headers["content-length"]) && !request.headers["transfer-encoding"];
+    if (whole) setDeadline(socket, false);
+    try {
+      await handler(request, response);
+    } catch (error) {
       if (response.headersSent) response.destroy();
       else sendText(response, 500, messageOf(error));
-    });
-  });
+    }
+    if (whole) setDeadline(socket, true);
+  };
+  const server = createServer((request, response) => void respond(request, response));
   server.on("connection", (socket: Socket) => {
-    const [oldest] = sockets;
-    if (sockets.size >= MAX_CONNECTIONS && sockets.delete(oldest)) oldest.destroy();
-    sockets.add(socket);
-    socket.on("close", () => sockets.delete(socket));
+    const [oldest] = sockets.keys();
+    if (sockets.size >= MAX_CONNECTIONS) setDeadline(oldest.destroy(), false);
+    setDeadline(socket, true);
+    socket.on("close", () => setDeadline(socket, false));
   });
   const listener = await listenTcp(server, endpoint, { freebind, v6only: false }, loadAddon()).catch(
     async (error: unknown) => {
@@ -44,7 +59,7 @@ export async function serveHttp(endpoint: Endpoint, freebind: boolean, handler: 
       listener.stop();
       for (let waited = 0; sockets.size > 0 && waited < CLOSING_MS; waited += 10)
         await new Promise((go) => setTimeout(go, 10));
-      for (const socket of sockets) socket.destroy();
+      for (const socket of sockets.keys()) socket.destroy();
     },
   };
 }
