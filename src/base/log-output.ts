@@ -1,10 +1,11 @@
-// The commands' log: pino, to a standard output that may block or close without harm to serving.
+// The commands' log: pino, to a standard output that may block, close or fill its disk without harm to serving.
+import { fstatSync, writeSync } from "node:fs";
 import { type Logger as Pino, pino, stdTimeFunctions } from "pino";
-import { codeOf } from "./errors.js";
 import type { Logger } from "./logger.js";
 
 /** Lines are dropped, and counted, while this much waits for a reader. */
 const MAX_UNWRITTEN = 1 << 20;
+const NEWLINE = 0x0a;
 const COLOURS: Record<string, number> = { debug: 90, info: 32, warn: 33, error: 31 };
 
 interface LogSettings {
@@ -17,13 +18,15 @@ export class LogOutput {
   dropped = 0;
   private readonly pino: Pino;
   private pretty = false;
-  private closed = false;
+  private readonly isFile: boolean;
+  /** Whether a full disk has left half a line in the file. */
+  private midLine = false;
   private unreported = 0;
   private lines = "";
 
   constructor(
     settings: LogSettings,
-    private readonly out: NodeJS.WriteStream = process.stdout,
+    private readonly out: NodeJS.WriteStream & { fd: number } = process.stdout,
   ) {
     const options = {
       base: null,
@@ -32,8 +35,9 @@ export class LogOutput {
     };
     this.logger = this.pino = pino(options, { write: (line) => this.write(line) });
     this.configure(settings);
-    // A full disk may get room again. A reader that has gone will not be back.
-    out.on("error", (error) => (this.closed ||= codeOf(error) !== "ENOSPC"));
+    this.isFile = fstatSync(out.fd).isFile();
+    // Each write's callback counts what it lost.
+    out.on("error", () => {});
     // Node writes to a terminal synchronously, and one that is paused would stop the process.
     (out as { _handle?: { setBlocking?(blocking: boolean): void } })._handle?.setBlocking?.(false);
   }
@@ -44,23 +48,43 @@ export class LogOutput {
   }
 
   private write(line: string): void {
-    if (this.closed || this.out.writableLength + this.lines.length > MAX_UNWRITTEN) {
-      this.dropped++;
-      this.unreported++;
-      return;
-    }
+    if (this.out.writableLength + this.lines.length > MAX_UNWRITTEN) return this.drop(1);
     // One write for all the lines of a batch of queries.
     if (this.lines === "") queueMicrotask(() => this.flush());
     this.lines += this.pretty ? prettify(line, this.out.isTTY && !process.env.NO_COLOR) : line;
   }
 
   private flush(): void {
-    const { lines, unreported } = this;
+    const bytes = Buffer.from(this.lines);
     this.lines = "";
-    this.out.write(Buffer.from(lines));
-    if (unreported === 0 || this.out.writableLength > MAX_UNWRITTEN / 2) return;
+    if (this.isFile) this.onWritten(bytes, this.writeToFile(bytes));
+    else this.out.write(bytes, (error) => this.onWritten(bytes, error ? 0 : bytes.length));
+  }
+
+  /** Returns how much was written. Node's stream takes a write that a full disk has cut short for a success. */
+  private writeToFile(bytes: Buffer): number {
+    let written = 0;
+    try {
+      if (this.midLine) writeSync(this.out.fd, "\n");
+      this.midLine = false;
+      while (written < bytes.length) written += writeSync(this.out.fd, bytes, written);
+    } catch {
+      if (written > 0) this.midLine = bytes[written - 1] !== NEWLINE;
+    }
+    return written;
+  }
+
+  private onWritten(bytes: Buffer, written: number): void {
+    if (written < bytes.length) return this.drop(bytes.subarray(written).filter((byte) => byte === NEWLINE).length);
+    const lines = this.unreported;
+    if (lines === 0 || this.out.writableLength > MAX_UNWRITTEN / 2) return;
     this.unreported = 0;
-    this.logger.warn({ lines: unreported }, "log lines were dropped while standard output was not being read");
+    this.logger.warn({ lines }, "log lines were dropped while standard output was not being read or its disk was full");
+  }
+
+  private drop(lines: number): void {
+    this.dropped += lines;
+    this.unreported += lines;
   }
 }
 

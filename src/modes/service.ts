@@ -50,7 +50,7 @@ export async function runService(service: Service): Promise<number> {
     counter("dnsweir_reloads_total", "Reloads of the config.", byLabel("result", reloads)),
     counter(
       "dnsweir_log_dropped_total",
-      "Log lines dropped because standard output was blocked or closed.",
+      "Log lines dropped because standard output was blocked, closed or on a full disk.",
       output.dropped,
     ),
   ]);
