@@ -56,6 +56,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   private config: Config;
   private readonly log: Logger;
   private readonly clock: Clock;
+  private addon: Addon | undefined;
   private engine: Engine | undefined;
   private pool: WorkerPool | undefined;
   private admin: HttpListener | undefined;
@@ -114,7 +115,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       const wanted = resolveConfig({ ...options, admin: options.admin ?? this.options.admin });
       const kept = { ...options, ...Object.fromEntries(FIXED.map((name) => [name, this.options[name]])) };
       const config = resolveConfig(kept);
-      await this.engine?.configure(config);
+      await this.engine?.configure(this.asServed(config));
       await this.pool?.configure(kept, this.addresses);
       this.options = kept;
       this.config = config;
@@ -142,7 +143,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       ]),
       gauge("dnsweir_ready", "Whether /ready succeeds.", Number(this.unready === undefined)),
       gauge("dnsweir_workers", "Threads that serve.", 1 + (pool?.size ?? 0)),
-      counter("dnsweir_worker_restarts_total", "Workers that died and were replaced.", pool?.restarts ?? 0),
+      counter("dnsweir_worker_restarts_total", "Workers that died or hung, and were replaced.", pool?.restarts ?? 0),
       ...this.collectors.flatMap((collect) => collect()),
       ...processMetrics(),
     ];
@@ -154,20 +155,21 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   }
 
   private async open(): Promise<void> {
-    const { config, log, clock } = this;
-    const addon = this.chooseSockets();
+    const { log, clock } = this;
+    const addon = (this.addon = this.chooseSockets());
+    const config = this.asServed(this.config);
     const identity = createIdentity(config.workers);
     this.engine = new Engine({ identity, clock, log, addon, first: true });
     const wanted = this.listenerCount("verdict") > 0;
     this.emitVerdicts(wanted);
     await this.engine.configure(config);
-    if (config.workers > 1 && addon) {
+    if (config.workers > 1) {
       const { WorkerPool } = await import("./resolver/workers/pool.js");
       this.pool = new WorkerPool(identity, log, (event) => this.emit("verdict", event));
       this.pool.emitVerdicts(wanted);
       await this.pool.start(config.workers - 1, this.options, this.addresses);
-    } else if (config.workers > 1) {
-      log.warn({ workers: config.workers }, "workers need the socket addon: one thread serves");
+    } else if (this.config.workers > 1) {
+      log.warn({ workers: this.config.workers }, "workers need the socket addon: one thread serves");
     }
     if (config.admin) {
       const [{ serveHttp }, { adminRoutes }] = await Promise.all([
@@ -188,6 +190,11 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       sockets: addon ? "native" : "dgram",
     };
     log.info({ ...fields, version: VERSION }, "serving");
+  }
+
+  /** Limits are divided among the workers, and without the addon only one starts. */
+  private asServed(config: Config): Config {
+    return this.addon ? config : { ...config, workers: 1 };
   }
 
   private chooseSockets(): Addon | undefined {

@@ -18,14 +18,18 @@ const RESPAWN_MS = 200;
 const LONGEST_RESPAWN_MS = 30_000;
 /** A worker is asked for its metrics this often, which shows that it lives and keeps its counts if it dies. */
 const PULSE_MS = 5000;
-/** One that takes longer over a call is hung. Closing takes the longest, up to 4 s. */
-const CALL_MS = 10_000;
+/** A worker that owes an answer for this many ticks is hung. A pause of the whole process counts as one tick. */
+const HUNG_TICKS = 10;
+/** Metrics and the page do without a worker whose answer takes longer than a tick. */
+const TICK_MS = 1000;
 
 type Result<M extends keyof Calls> = Awaited<ReturnType<Calls[M]>>;
 
 interface Thread {
   worker: Worker;
   pending: Map<number, (message: Extract<Message, { kind: "result" }>) => void>;
+  /** Whether it has let a call wait past a tick, and has answered none since. */
+  late: boolean;
   metrics: MetricFamily[];
 }
 
@@ -61,7 +65,11 @@ export class WorkerPool {
     this.setup = [options, listen];
     const threads = [...this.threads];
     await Promise.all(
-      threads.map((thread) => this.call(thread, "configure", options, listen).catch(() => thread.worker.terminate())),
+      threads.map((thread) =>
+        this.call(thread, "configure", [options, listen]).catch((error: unknown) =>
+          this.replace(thread, "failed", error),
+        ),
+      ),
     );
   }
 
@@ -71,21 +79,23 @@ export class WorkerPool {
   }
 
   async metrics(): Promise<MetricFamily[][]> {
-    const refresh = async (thread: Thread): Promise<void> => void (thread.metrics = await this.call(thread, "metrics"));
+    const refresh = async (thread: Thread): Promise<void> => {
+      thread.metrics = await this.callBriefly(thread, "metrics", []);
+    };
     await Promise.allSettled([...this.threads].map(refresh));
     return [this.inherited, ...[...this.threads].map(({ metrics }) => metrics)];
   }
 
-  /** The results of those workers that answer. */
+  /** The results of those workers that answer soon. */
   async each<M extends keyof Calls>(method: M, ...args: Parameters<Calls[M]>): Promise<Result<M>[]> {
-    const results = await Promise.allSettled([...this.threads].map((thread) => this.call(thread, method, ...args)));
+    const results = await Promise.allSettled([...this.threads].map((thread) => this.callBriefly(thread, method, args)));
     return results.flatMap((result) => (result.status === "fulfilled" ? [result.value as Result<M>] : []));
   }
 
   async close(graceMs: number): Promise<void> {
     this.closed = true;
     clearInterval(this.pulse);
-    await this.each("close", graceMs);
+    await Promise.allSettled([...this.threads].map((thread) => this.call(thread, "close", [graceMs])));
     await Promise.all([...this.threads].map(({ worker }) => worker.terminate()));
   }
 
@@ -93,11 +103,10 @@ export class WorkerPool {
     if (this.closed || !this.setup) return;
     const workerData: WorkerData = { identity: this.identity, backlog: new Int32Array(new SharedArrayBuffer(4)) };
     const worker = new Worker(join(PACKAGE_ROOT, "dist/worker.cjs"), { workerData, execArgv: [] });
-    const thread: Thread = { worker, pending: new Map(), metrics: [] };
-    let reason = "it exited";
+    const thread: Thread = { worker, pending: new Map(), late: false, metrics: [] };
     this.threads.add(thread);
-    worker.on("error", (error) => (reason = messageOf(error)));
-    worker.on("exit", () => this.onWorkerExit(thread, reason));
+    worker.on("error", (error) => this.replace(thread, "died", error));
+    worker.on("exit", () => this.replace(thread, "died", "it exited"));
     worker.on("message", (message: Message) => {
       if (message.kind === "result") return thread.pending.get(message.id)?.(message);
       Atomics.sub(workerData.backlog, 0, 1);
@@ -105,35 +114,61 @@ export class WorkerPool {
       else this.log[message.level](message.fields, message.message);
     });
     try {
-      await this.call(thread, "emitVerdicts", this.verdictsWanted);
-      await this.call(thread, "configure", ...this.setup);
+      await this.call(thread, "emitVerdicts", [this.verdictsWanted]);
+      await this.call(thread, "configure", this.setup);
       this.respawnMs = RESPAWN_MS;
     } catch (error) {
       this.respawnMs = Math.min(2 * this.respawnMs, LONGEST_RESPAWN_MS);
-      reason = messageOf(error);
-      await worker.terminate();
+      this.replace(thread, "failed", error);
       throw error;
     }
   }
 
-  private onWorkerExit(thread: Thread, reason: string): void {
-    this.threads.delete(thread);
+  /** Does not wait for the thread to end: one that is stuck in a system call never does. */
+  private replace(thread: Thread, fate: "died" | "hung" | "failed", cause: unknown): void {
+    if (!this.threads.delete(thread)) return;
+    const reason = messageOf(cause);
+    void thread.worker.terminate();
     for (const [id, settle] of thread.pending) settle({ kind: "result", id, error: reason });
     if (this.closed) return;
     this.inherited = mergeFamilies([this.inherited, thread.metrics.filter(({ type }) => type !== "gauge")]);
     this.restarts++;
-    this.log.error({ reason }, "a worker died, and is being replaced");
-    // Its failure ends in `onWorkerExit` again, which reports it.
+    this.log.error({ reason }, `a worker ${fate}, and is being replaced`);
+    // Its failure ends in `replace` again, which reports it.
     setTimeout(() => void this.spawn().catch(() => {}), this.respawnMs).unref();
   }
 
-  private call<M extends keyof Calls>(thread: Thread, method: M, ...args: Parameters<Calls[M]>): Promise<Result<M>> {
-    const id = ++this.lastId;
+  /** Gives up after a tick, and at once if the worker is late already. The call is made all the same. */
+  private callBriefly<M extends keyof Calls>(
+    thread: Thread,
+    method: M,
+    args: Parameters<Calls[M]>,
+  ): Promise<Result<M>> {
     return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => void thread.worker.terminate(), CALL_MS).unref();
+      const giveUp = (): void => reject(new DnsweirError("DNSWEIR_ENVIRONMENT", "A worker is late."));
+      this.call(thread, method, args, giveUp).then(resolve, reject);
+      if (thread.late) giveUp();
+    });
+  }
+
+  private call<M extends keyof Calls>(
+    thread: Thread,
+    method: M,
+    args: Parameters<Calls[M]>,
+    onLate?: () => void,
+  ): Promise<Result<M>> {
+    const id = ++this.lastId;
+    let ticks = 0;
+    const timer = setInterval(() => {
+      thread.late = true;
+      onLate?.();
+      if (++ticks === HUNG_TICKS) this.replace(thread, "hung", `no answer for ${(ticks * TICK_MS) / 1000} s`);
+    }, TICK_MS).unref();
+    return new Promise((resolve, reject) => {
       thread.pending.set(id, ({ value, error }) => {
-        clearTimeout(timer);
+        clearInterval(timer);
         thread.pending.delete(id);
+        thread.late = false;
         if (error === undefined) resolve(value as Result<M>);
         else reject(new DnsweirError("DNSWEIR_ENVIRONMENT", `A worker failed: ${error}`));
       });
