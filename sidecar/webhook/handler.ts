@@ -1,6 +1,7 @@
 // The webhook's HTTP side. Any pod can reach it, so what it holds for callers is bounded.
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { DnsweirError, messageOf } from "../../src/base/errors.js";
+import { pathOf } from "../../src/net/health.js";
 import type { Logger } from "../../src/base/logger.js";
 import type { Template } from "../pod/template.js";
 import type { InjectorMetrics, RequestError } from "./metrics.js";
@@ -83,10 +84,6 @@ export function reviewHandler(template: Template, metrics: InjectorMetrics, log:
       stop();
     });
   };
-}
-
-export function pathOf({ url = "" }: IncomingMessage): string {
-  return url.split("?", 1)[0];
 }
 
 function clipped(name: unknown): string | undefined {

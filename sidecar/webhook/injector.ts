@@ -6,11 +6,12 @@ import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DnsweirError, codeOf, messageOf } from "../../src/base/errors.js";
 import { endpointText } from "../../src/net/address.js";
+import { answerHealth } from "../../src/net/health.js";
 import type { Logger } from "../../src/base/logger.js";
 import type { Template } from "../pod/template.js";
 import type { CertificateSource } from "./certificate-source.js";
 import type { KeyPair } from "./certificate.js";
-import { pathOf, reviewHandler } from "./handler.js";
+import { reviewHandler } from "./handler.js";
 import { InjectorMetrics } from "./metrics.js";
 
 /** Without a host: every address, of both families where the pod has them. */
@@ -66,20 +67,9 @@ export async function startInjector(options: InjectorOptions): Promise<Injector>
   });
 
   const admin = http.createServer(SERVER_OPTIONS, (request, response) => {
-    const say = (status: number, text: string, type = "text/plain"): void => {
-      response.writeHead(status, { "content-type": type }).end(text);
-    };
-    switch (pathOf(request)) {
-      case "/metrics":
-        return void metrics.registry.metrics().then((text) => say(200, text, metrics.registry.contentType));
-      case "/health":
-        return say(200, "ok\n");
-      case "/ready":
-        if (draining) return say(503, "stopping\n");
-        return serving && serving.expires > Date.now() ? say(200, "ok\n") : say(503, "no valid certificate\n");
-      default:
-        return say(404, "The paths are /metrics, /health and /ready.\n");
-    }
+    const certified = serving && serving.expires > Date.now();
+    const unready = draining ? "stopping" : certified ? undefined : "no valid certificate";
+    void answerHealth({ unready, metrics: () => metrics.registry.metrics() }, request, response);
   });
 
   async function keepCertificate(): Promise<void> {

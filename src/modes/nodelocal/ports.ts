@@ -1,5 +1,6 @@
 // The HTTP ports that node-cache has beside the one for metrics.
-import { type HttpHandler, type HttpListener, sendText, serveHttp } from "../../net/http.js";
+import { answerHealth } from "../../net/health.js";
+import { type HttpHandler, type HttpListener, serveHttp } from "../../net/http.js";
 import { messageOf } from "../../base/errors.js";
 import { type Endpoint, endpointText } from "../../net/address.js";
 import { distinct } from "../node/rules.js";
@@ -8,28 +9,19 @@ import type { MetricFamily } from "../../resolver/metrics/families.js";
 import type { Logger } from "../../base/logger.js";
 import { renderFamilies } from "../../resolver/metrics/merge.js";
 
-const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
-
 export class NodeCachePorts {
   private readonly listeners: HttpListener[] = [];
 
   /** `health` and `ready`. Without them kubelet would kill the pod, so a failure ends the start. */
   async serveProbes(endpoints: Endpoint[], proxy: Proxy): Promise<void> {
-    const handler: HttpHandler = (request, response) => {
-      const [path] = (request.url ?? "").split("?", 1);
-      if (path === "/health") sendText(response, 200, "OK");
-      else if (path === "/ready") sendText(response, proxy.unready ? 503 : 200, proxy.unready ?? "OK");
-      else sendText(response, 404, "Not found. There are /health and /ready.");
-    };
+    const handler: HttpHandler = (request, response) => answerHealth({ unready: proxy.unready }, request, response);
     for (const endpoint of distinct(endpoints)) this.listeners.push(await serveHttp(endpoint, true, handler));
   }
 
   /** `-metrics-listen-address`. As in node-cache, DNS is served even if this port cannot be had. */
   async serveMetrics(endpoint: Endpoint, collect: () => MetricFamily[], log: Logger): Promise<void> {
-    const handler: HttpHandler = async (request, response) => {
-      if (request.url?.split("?", 1)[0] !== "/metrics") sendText(response, 404, "Not found. There is /metrics.");
-      else sendText(response, 200, await renderFamilies([collect()]), METRICS_TYPE);
-    };
+    const metrics = (): Promise<string> => renderFamilies([collect()]);
+    const handler: HttpHandler = (request, response) => answerHealth({ metrics }, request, response);
     try {
       this.listeners.push(await serveHttp(endpoint, true, handler));
     } catch (error) {

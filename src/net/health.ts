@@ -1,0 +1,35 @@
+// The routes that kubelet and Prometheus ask for, alike on every HTTP port.
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { sendText } from "./http.js";
+
+/** A port has the routes for which its subject has a member. */
+export interface HealthSubject {
+  /** Why it should be sent no traffic now, or undefined if it is ready. */
+  readonly unready?: string | undefined;
+  metrics?(): Promise<string>;
+}
+
+export function pathOf(request: IncomingMessage): string {
+  return (request.url ?? "").split("?", 1)[0];
+}
+
+/** Answers /metrics, /health and /ready. The 404 for any other path names those, and the caller's own `paths`. */
+export async function answerHealth(
+  subject: HealthSubject,
+  request: IncomingMessage,
+  response: ServerResponse,
+  paths: readonly string[] = [],
+): Promise<void> {
+  const known = [
+    ...paths,
+    ...(subject.metrics ? ["/metrics"] : []),
+    ...("unready" in subject ? ["/health", "/ready"] : []),
+  ];
+  const path = pathOf(request);
+  if (!known.includes(path)) return sendText(response, 404, `Not found. Try ${known.join(", ")}.`);
+  if (path === "/metrics" && subject.metrics)
+    return sendText(response, 200, await subject.metrics(), "text/plain; version=0.0.4; charset=utf-8");
+  // /health asks only whether the thread runs: a restart would cure nothing else that it could report.
+  const unready = path === "/ready" && subject.unready;
+  sendText(response, unready ? 503 : 200, unready ? `Not ready: ${unready}` : "OK");
+}
