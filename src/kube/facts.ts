@@ -1,7 +1,5 @@
 // What is kept of the cluster's objects, and the firewall's questions about it. The `has` methods allocate nothing.
-import { isIP } from "node:net";
 import type { Inventory } from "../firewall/inventory.js";
-import { addressBytes, addressText } from "../net/address.js";
 import { MAX_NAME } from "../wire/constants.js";
 import type { Name } from "../wire/name.js";
 import { NameCounts } from "./name-counts.js";
@@ -16,11 +14,6 @@ interface StatefulSet extends KubeObject {
   spec?: { serviceName?: string };
 }
 
-interface Pod extends KubeObject {
-  spec?: { hostNetwork?: boolean };
-  status?: { phase?: string; podIP?: string; podIPs?: { ip: string }[] };
-}
-
 export class Facts implements Omit<Inventory, "current"> {
   private readonly namespaceNames = new NameCounts();
   private readonly serviceNames = new NameCounts();
@@ -28,8 +21,6 @@ export class Facts implements Omit<Inventory, "current"> {
   private readonly setNames = new NameCounts();
   /** SET.NAMESPACE. */
   private readonly setPlaces = new NameCounts();
-  /** Each address's pods, the newest last: an address can pass to a new pod before the old one is reported gone. */
-  private readonly podsAt = new Map<string, string[]>();
   private readonly stem = new Uint8Array(MAX_NAME);
 
   readonly namespaces = new Table<KubeObject>({
@@ -54,21 +45,6 @@ export class Facts implements Omit<Inventory, "current"> {
     },
   });
 
-  readonly pods = new Table<Pod>({
-    summarize: (pod) => addressesOf(pod).join(" "),
-    onChange: (name, namespace, before, after) => {
-      const pod = `${namespace}/${name}`;
-      for (const address of before ? before.split(" ") : []) {
-        const others = this.podsAt.get(address)?.filter((other) => other !== pod) ?? [];
-        if (others.length > 0) this.podsAt.set(address, others);
-        else this.podsAt.delete(address);
-      }
-      for (const address of after ? after.split(" ") : []) {
-        this.podsAt.set(address, [...(this.podsAt.get(address) ?? []), pod]);
-      }
-    },
-  });
-
   constructor(private readonly onServiceChange: (service: string, namespace: string) => void) {}
 
   hasNamespace(name: Name, at: number): boolean {
@@ -87,11 +63,6 @@ export class Facts implements Omit<Inventory, "current"> {
   hasMemberIn(name: Name, at: number): boolean {
     const end = this.dropOrdinal(name, at, at + 2);
     return end > 0 && this.setPlaces.has(this.stem, 0, end);
-  }
-
-  /** `namespace/name` of the pod that has this address, given in its usual text form. */
-  podName(address: string): string | undefined {
-    return this.podsAt.get(address)?.at(-1);
   }
 
   /** Copies labels `from` up to `to` into `stem`, with SET for SET-N. Returns their length, or 0 if there is no -N. */
@@ -125,11 +96,4 @@ export class Facts implements Omit<Inventory, "current"> {
 function count(names: NameCounts, labels: string[], added: boolean): void {
   if (added) names.add(labels);
   else names.delete(labels);
-}
-
-/** A host-network pod has the node's address, and a finished one has given its own back. */
-function addressesOf({ spec, status }: Pod): string[] {
-  if (spec?.hostNetwork || status?.phase === "Succeeded" || status?.phase === "Failed") return [];
-  const addresses = status?.podIPs?.map(({ ip }) => ip) ?? [status?.podIP ?? ""];
-  return addresses.filter((ip) => isIP(ip)).map((ip) => addressText(addressBytes(ip)));
 }

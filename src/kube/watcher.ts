@@ -4,6 +4,7 @@ import type { Inventory } from "../firewall/inventory.js";
 import type { Logger } from "../base/logger.js";
 import { ApiError, type KubeClient, type KubeClientOptions, createKubeClient } from "./client.js";
 import { Facts } from "./facts.js";
+import { Pods } from "./pods.js";
 import { type KubeObject, Reflector, type Resource, TIMING, type Timing } from "./reflector.js";
 
 /** No verdict rests on pods, so their watch need not prove itself as often. */
@@ -20,8 +21,10 @@ export interface WatchOptions extends KubeClientOptions {
 }
 
 export interface ClusterWatcher extends Inventory {
-  /** `namespace/name` of the node's pod that has this address. */
-  podName(address: string): string | undefined;
+  /** The node's pods. There are none without `nodeName`. */
+  readonly pods: Pick<Pods, "version" | "at" | "whenNamed">;
+  /** `namespace/name` of the node's pod that had this address at `time` (as `Date.now`), or else had it last. */
+  podName(address: string, time?: number): string | undefined;
   close(): void;
 }
 
@@ -32,6 +35,7 @@ export function watchCluster(options: WatchOptions): ClusterWatcher {
 
 class Watcher extends Facts implements ClusterWatcher {
   current = false;
+  readonly pods = new Pods();
   private readonly log: Logger;
   private readonly closing = new AbortController();
   /** The reflectors that verdicts rest on. */
@@ -54,12 +58,17 @@ class Watcher extends Facts implements ClusterWatcher {
       this.follow({ path: "/apis/apps/v1/statefulsets", store: this.statefulSets }, timing),
     );
     if (options.nodeName) {
-      const pods = { path: "/api/v1/pods", fieldSelector: `spec.nodeName=${options.nodeName}`, store: this.pods };
+      const pods = { path: "/api/v1/pods", fieldSelector: `spec.nodeName=${options.nodeName}`, store: this.pods.table };
       this.follow(pods, { ...timing, watchMs: timing.watchMs * POD_WATCH_FACTOR });
     }
   }
 
+  podName(address: string, time?: number): string | undefined {
+    return this.pods.nameAt(address, time);
+  }
+
   close(): void {
+    this.pods.release();
     this.closing.abort();
     this.client.close();
     this.current = false;
@@ -86,7 +95,7 @@ class Watcher extends Facts implements ClusterWatcher {
       services: this.services.size,
       statefulSets: this.statefulSets.size,
     };
-    this.log.info({ server: this.client.server, ...sizes, pods: this.pods.size }, "Following the Kubernetes API");
+    this.log.info({ server: this.client.server, ...sizes, pods: this.pods.table.size }, "Following the Kubernetes API");
   }
 
   /** Warns once for each kind of trouble in an outage, however many resources and retries it touches. */

@@ -69,17 +69,3 @@ test("names whose hashes collide stay apart, in any order of removal", () => {
     }
   }
 });
-
-test("an address names the running pod that has it", () => {
-  const facts = new Facts(() => {});
-  const pod = (name, status, spec = {}) => object(name, "ns", { status, spec });
-  facts.pods.put(pod("old", { podIPs: [{ ip: "10.0.0.5" }, { ip: "FD00:0::5" }] }));
-  facts.pods.put(pod("host", { podIP: "192.168.0.1" }, { hostNetwork: true }));
-  facts.pods.put(pod("done", { podIP: "10.0.0.6", phase: "Succeeded" }));
-  facts.pods.put(pod("pending", {}));
-  const names = () => ["10.0.0.5", "fd00::5", "192.168.0.1", "10.0.0.6"].map((address) => facts.podName(address));
-  expect(names()).toEqual(["ns/old", "ns/old", undefined, undefined]);
-  facts.pods.put(pod("new", { podIP: "10.0.0.5" }));
-  facts.pods.remove(object("old", "ns"));
-  expect(names()).toEqual(["ns/new", undefined, undefined, undefined]);
-});
