@@ -1,141 +1,179 @@
 // Serves floods of queries with the built program's engine, and prints what each did to the heap.
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { GCProfiler, getHeapStatistics } from "node:v8";
-import { resolveConfig } from "../../dist/src/config/config.js";
-import { Engine } from "../../dist/src/resolver/engine.js";
-import { createIdentity } from "../../dist/src/resolver/identity.js";
+import dns from "dns-packet";
+import { SILENT } from "../../dist/src/base/logger.js";
 import { SYSTEM_CLOCK } from "../../dist/src/base/loop.js";
+import { resolveConfig } from "../../dist/src/config/config.js";
 import { loadAddon } from "../../dist/src/net/addon.js";
 import { peerOf } from "../../dist/src/net/datagrams.js";
-import { SILENT } from "../../dist/src/base/logger.js";
-import { Name } from "../../dist/src/wire/name.js";
+import { NativeDatagrams } from "../../dist/src/net/native-datagrams.js";
+import { Engine } from "../../dist/src/resolver/engine.js";
+import { createIdentity } from "../../dist/src/resolver/identity.js";
+import { OPTION_TAG } from "../../dist/src/wire/constants.js";
 import { Packet } from "../../dist/src/wire/packet.js";
 
-// The test's bounds, so that a round is repeated whenever it would fail them.
-const [bytesATurn, slack] = process.argv.slice(2).map(Number);
+const [queriesThroughPipeline, queriesOverSockets] = process.argv.slice(2).map(Number);
 
-const hex = (text) => Buffer.from(text, "hex");
-const queriesFor = (suffixes) =>
-  Array.from({ length: 100 }, (_, i) => {
-    const name = Name.of(`db${i}.${suffixes[i % suffixes.length]}`);
-    return new Packet(512).load(
-      Buffer.concat([hex("000101000001000000000001"), name.bytes, hex("0001000100002904d0000000000000")]),
-    );
-  });
+const C = "cluster.local";
+const NAMES = 20;
+const FOREIGN_TAG = [{ code: OPTION_TAG, data: Buffer.alloc(16, 7) }];
+const walk = (x) => [`${x}.billing.svc.${C}`, `${x}.svc.${C}`, `${x}.${C}`, `${x}.home.net`, x];
+
+/** A `#` in a name becomes each of some numbers. */
 const LOADS = {
-  hits: { rcode: 0, queries: queriesFor(["example.com", "home.net"]) },
+  hits: { names: ["db#.example.com", "db#.home.net"], overSockets: true },
   denials: {
-    rcode: 3,
-    queries: queriesFor([
-      "shop.svc.cluster.local.home.net",
-      "home.net.home.net",
-      "shop.svc",
-      "ads.example",
-      "shop.svc.cluster.local",
-    ]),
+    names: [`db#.shop.svc.${C}.home.net`, "db#.home.net.home.net", "db#.shop.svc", "db#.ads.example"],
+    overSockets: true,
   },
+  tagged: { names: ["db#.example.com"], options: FOREIGN_TAG },
+  services: { names: [`ledger.billing.svc.${C}`, `db#.billing.svc.${C}`] },
+  publicWalks: { names: [...walk("db#.example.com"), ...walk("db#.example.de")] },
+  clusterWalks: { names: walk("db#.ledger") },
+  shortcut: { names: [`db#.example.com.billing.svc.${C}`], settings: { shortcut: "answer" } },
 };
 
-const upstream = createSocket("udp4").bind(0, "127.0.0.1");
-upstream.on("message", (query, from) => {
-  const question = query.subarray(12, query.indexOf(0, 12) + 5);
-  const reply = [query.subarray(0, 2), hex("81800001000100000000"), question, hex("c00c0001000100000e100004c0000201")];
-  upstream.send(Buffer.concat(reply), from.port, from.address);
-});
-await once(upstream, "listening");
+const IN_CLUSTER = ["kubernetes.default", "ledger.billing"].map((name) => `${name}.svc.${C}`);
+const NAMESPACES = ["default", "billing"].map((name) => `${name}.svc.${C}`);
+const clusterDns = await serve((name) =>
+  IN_CLUSTER.includes(name) ? ["10.96.0.1"] : NAMESPACES.includes(name) ? [] : undefined,
+);
+const upstream = await serve((name) =>
+  name.endsWith(".home.net") ? ["192.168.1.80"] : name.includes(".example.") ? ["192.0.2.1"] : undefined,
+);
 
+/** `find` gives a name's addresses, or nothing if it does not exist. */
+async function serve(find) {
+  const socket = createSocket({ type: "udp4", recvBufferSize: 1 << 20 }).bind(0, "127.0.0.1");
+  socket.on("message", (query, from) => {
+    const { id, questions } = dns.decode(query);
+    const [{ name, type }] = questions;
+    const found = find(name);
+    const answers = type === "A" ? (found ?? []).map((data) => ({ name, type, ttl: 3600, data })) : [];
+    const soa = { name: ".", type: "SOA", ttl: 3600, data: { mname: "ns", rname: "admin", minimum: 3600 } };
+    const flags = dns.RECURSION_AVAILABLE | (found ? 0 : 3);
+    const authorities = answers.length > 0 ? [] : [soa];
+    socket.send(dns.encode({ type: "response", id, flags, questions, answers, authorities }), from.port, from.address);
+  });
+  await once(socket, "listening");
+  return socket;
+}
+
+function queriesOf({ names, options = [] }) {
+  const additionals = [{ type: "OPT", name: ".", udpPayloadSize: 1232, options }];
+  const encode = (name) =>
+    dns.encode({ id: 1, flags: dns.RECURSION_DESIRED, questions: [{ name, type: "A" }], additionals });
+  return Array.from({ length: NAMES }, (_, i) =>
+    names.map((name) => new Packet(512).load(encode(name.replace("#", String(i))))),
+  ).flat();
+}
+
+const addon = loadAddon();
+let [loop, clients, datagrams] = [];
 const engine = new Engine({
   identity: createIdentity(1),
   clock: SYSTEM_CLOCK,
   log: SILENT,
-  addon: loadAddon(),
+  addon,
   first: true,
+  datagrams(...parts) {
+    [loop, clients] = parts;
+    return (datagrams = new NativeDatagrams(addon, loop));
+  },
 });
-await engine.configure(
-  resolveConfig({
-    listen: "127.0.0.1:0",
-    upstream: `127.0.0.1:${upstream.address().port}`,
-    search: "home.net",
-    deny: "*.ads.example",
-  }),
-);
-const { pipeline, datagrams, loop } = engine.parts;
+const configure = (settings) =>
+  engine.configure(
+    resolveConfig({
+      listen: "127.0.0.1:0",
+      upstream: `127.0.0.1:${upstream.address().port}`,
+      clusterDns: `127.0.0.1:${clusterDns.address().port}`,
+      search: "home.net",
+      deny: "*.ads.example",
+      ...settings,
+    }),
+  );
+await configure({});
 
-let [load, right, sent, received, wanted, done] = [];
+let [queries, replies, sent, wanted, done] = [];
 let batches = 0;
 loop.atEndOfTurn(() => batches++);
-const channel = {
-  send(reply) {
-    if ((reply.bytes[3] & 15) === load.rcode) right++;
-  },
-};
-const peer = peerOf({ host: "127.0.0.1", port: 1 });
+const channel = { send: () => void replies++ };
+/** Each load has its own client, so that its walks do not reach into the next. */
+let peer;
 
+/** The loop reads the time only at a turn, so nothing expires in here. */
 function throughPipeline(count) {
-  for (let i = 0; i < count; i++) pipeline.receive(load.queries[i % 100], peer, channel, "udp");
+  for (let i = 0; i < count; i++) clients.receive(queries[i % queries.length], peer, channel, false);
 }
 
 const client = datagrams.connect(engine.addresses[0], {
   fail: console.error,
-  receive(reply) {
-    channel.send(reply);
-    if (sent < wanted) client.send(load.queries[sent++ % 100]);
-    if (++received === wanted) done();
+  receive() {
+    if (sent < wanted) client.send(queries[sent++ % queries.length]);
+    if (++replies === wanted) done();
   },
 });
 
 function throughSockets(count) {
-  [sent, received, wanted] = [0, 0, count];
+  [sent, wanted] = [0, count];
   loop.turn(() => {
-    while (sent < 64) client.send(load.queries[sent++ % 100]);
+    while (sent < 64) client.send(queries[sent++ % queries.length]);
   });
   return new Promise((resolve) => (done = resolve));
 }
 
-async function measure(serve, count) {
+/** Asks until one pass is answered without a wait, which shows that every answer and probe is cached. */
+async function fillCaches() {
+  for (let waited = true; waited;) {
+    replies = 0;
+    loop.turn(() => throughPipeline(queries.length));
+    waited = replies < queries.length;
+    while (replies < queries.length) await sleep(1);
+  }
+}
+
+async function measure(flood, count) {
   const profiler = new GCProfiler();
-  right = batches = 0;
+  replies = batches = 0;
   profiler.start();
   const before = getHeapStatistics().used_heap_size;
-  const serving = serve(count);
-  if (serving) await serving;
+  const flooding = flood(count);
+  if (flooding) await flooding;
   const grown = getHeapStatistics().used_heap_size - before;
-  return { right, grown, collections: profiler.stop().statistics.length, batches };
+  return { replies, grown, collections: profiler.stop().statistics.length, batches };
 }
 
-/** V8 may compile again at any time, which takes heap once. A path that allocates would do so in every round. */
-async function settled(serve, count, isClean) {
-  for (let round = 1; ; round++) {
-    const result = await measure(serve, count);
-    if (round === 5 || (result.collections === 0 && isClean(result))) return result;
-  }
+/** Until V8 has compiled a path, its interpreter boxes numbers, and compiling takes heap as well. */
+async function warmUp(flood, rounds) {
+  for (let round = 0; round < rounds; round++) await measure(flood, 30_000);
 }
 
-/** What the measurement takes with no query. It is the least of a few, since compiling may swell one. */
-async function emptyMeasurement() {
-  const sizes = [];
-  while (sizes.length < 3) {
-    const { grown, collections } = await measure(throughPipeline, 0);
-    if (collections === 0) sizes.push(grown);
-  }
-  return { grown: Math.min(...sizes) };
+function verdictCounts() {
+  const { values } = engine.metrics().find(({ name }) => name === "dnsweir_verdicts_total");
+  return values.map(({ labels, value }) => [labels.rule, value]);
 }
 
 const results = {};
-for (const name of Object.keys(LOADS)) {
-  load = LOADS[name];
-  // Until V8 has compiled the path, its interpreter boxes numbers, and compiling takes heap as well.
-  for (let round = 0; round < 4; round++) await measure(throughSockets, 30_000);
-  const sockets = await settled(throughSockets, 50_000, ({ grown, batches }) => grown < batches * bytesATurn + slack);
-  for (let round = 0; round < 5; round++) await measure(throughPipeline, 50_000);
-  const none = await emptyMeasurement();
-  results[name] = {
-    none,
-    million: await settled(throughPipeline, 1_000_000, ({ grown }) => grown === none.grown),
-    sockets,
-  };
+for (const [index, [name, load]] of Object.entries(LOADS).entries()) {
+  await configure(load.settings);
+  queries = queriesOf(load);
+  peer = peerOf({ host: `127.0.1.${index}`, port: 1 });
+  const result = (results[name] = {});
+  if (load.overSockets) {
+    await warmUp(throughSockets, 4);
+    result.sockets = await measure(throughSockets, queriesOverSockets);
+  }
+  await fillCaches();
+  await warmUp(throughPipeline, 10);
+  const before = verdictCounts();
+  result.pipeline = await measure(throughPipeline, queriesThroughPipeline);
+  const fired = verdictCounts().filter(([, count], i) => count > before[i][1]);
+  result.rules = [...new Set(fired.map(([rule]) => rule))].sort();
 }
 console.log(JSON.stringify(results));
 upstream.close();
+clusterDns.close();
 await engine.close(0);

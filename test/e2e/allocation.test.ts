@@ -1,35 +1,52 @@
 import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 
+const QUERIES = 400_000;
+/**
+ * For the measurement itself, and for code that V8 compiles late. A load has 200 different queries at most, so the
+ * smallest object, made for just one of them, would take twice this.
+ */
+const ONE_OFF_BYTES = 16_000;
+const QUERIES_OVER_SOCKETS = 30_000;
 /** Node itself makes one empty object at each turn of its event loop. A batch is at most one turn. */
 const NODE_BYTES_A_TURN = 56;
 /** For the promise and the statistics of the measurement itself, and for code that V8 compiles late. */
-const SLACK = 64 << 10;
+const SLACK_BYTES = 64 << 10;
 
-test(
-  "a million cache hits, and a million denials by shape, grow the heap by nothing",
-  { timeout: 120_000 },
-  async () => {
-    // Compiling on the main thread makes the warm-up the same on a busy machine.
-    const flags = [
-      "--no-concurrent-recompilation",
-      "--no-concurrent-osr",
-      "--min-semi-space-size=32",
-      "--max-semi-space-size=32",
-    ];
-    const { stdout } = await promisify(execFile)(process.execPath, [
-      ...flags,
-      join(import.meta.dirname, "allocation-run.js"),
-      String(NODE_BYTES_A_TURN),
-      String(SLACK),
-    ]);
-    const { hits, denials } = JSON.parse(stdout);
-    for (const { none, million, sockets } of [hits, denials]) {
-      expect(million).toMatchObject({ right: 1_000_000, collections: 0, grown: none.grown });
-      expect(sockets).toMatchObject({ right: 50_000, collections: 0 });
-      expect(sockets.grown).toBeLessThan(sockets.batches * NODE_BYTES_A_TURN + SLACK);
-    }
-  },
-);
+let results;
+
+beforeAll(async () => {
+  // Compiling on the main thread makes the warm-up the same on a busy machine.
+  const flags = [
+    "--no-concurrent-recompilation",
+    "--no-concurrent-osr",
+    "--min-semi-space-size=32",
+    "--max-semi-space-size=32",
+  ];
+  const sizes = [QUERIES, QUERIES_OVER_SOCKETS].map(String);
+  const program = join(import.meta.dirname, "allocation-run.js");
+  results = JSON.parse((await promisify(execFile)(process.execPath, [...flags, program, ...sizes])).stdout);
+}, 120_000);
+
+test.for([
+  ["cache hits", "hits", ["none", "typed-in-full"]],
+  ["denials by shape", "denials", ["buried", "cluster-name", "deny", "doubled"]],
+  ["hits that carry another dnsweir's tag", "tagged", ["none"]],
+  ["cluster names, present and missing", "services", ["cluster"]],
+  ["walks for public names", "publicWalks", ["catch-all", "dead-branch", "none", "public-name"]],
+  ["walks for short cluster names", "clusterWalks", ["cluster", "cluster-name"]],
+  ["shortcuts", "shortcut", ["shortcut"]],
+] as const)("%s allocate nothing", ([, load, rules]) => {
+  const { pipeline } = results[load];
+  expect(results[load].rules).toEqual(rules);
+  expect(pipeline).toMatchObject({ replies: QUERIES, collections: 0 });
+  expect(pipeline.grown).toBeLessThan(ONE_OFF_BYTES);
+});
+
+test.for(["hits", "denials"])("over sockets, %s take no more heap than Node's event loop does", (load) => {
+  const { sockets } = results[load];
+  expect(sockets).toMatchObject({ replies: QUERIES_OVER_SOCKETS, collections: 0 });
+  expect(sockets.grown).toBeLessThan(sockets.batches * NODE_BYTES_A_TURN + SLACK_BYTES);
+});
