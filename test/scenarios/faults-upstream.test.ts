@@ -4,6 +4,7 @@ import { FAULTS } from "../soak/faults.js";
 import { settle } from "../support/clock.js";
 import { encodeQuery, encodeReply, exchange, startUpstream, until, zone } from "../support/dns.js";
 import { SOCKETS, startProxy } from "../support/proxy.js";
+import { freePort } from "../support/ports.js";
 
 const FIRST = zone({ "*.test": ["A 192.0.2.1"] });
 const SECOND = zone({ "*.test": ["A 192.0.2.2"] });
@@ -12,7 +13,11 @@ const addresses = (count) => zone({ "*.test": Array.from({ length: count }, (_, 
 describe.each(SOCKETS)("with %s sockets", (sockets) => {
   async function setUp(...scripts) {
     const upstreams = await Promise.all(scripts.map((script) => startUpstream(script)));
-    const lab = await startProxy({ sockets, upstream: upstreams.map(({ address }) => address) });
+    const lab = await startProxy({
+      sockets,
+      listen: `127.0.0.1:${await freePort()}`,
+      upstream: upstreams.map(({ address }) => address),
+    });
     const timed = async (name, more = {}) => {
       const [reply, ms] = await lab.clock.runUntil(lab.ask(name, "A", more));
       return { ...reply, ms };

@@ -2,11 +2,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
 import { ask, startUpstream } from "../support/dns.js";
 import { MAIN, scratchFolder } from "../support/proxy.js";
+import { freePort } from "../support/ports.js";
 
 export const until = (check) => vi.waitUntil(check, { timeout: 20_000, interval: 25 });
 
@@ -16,20 +16,7 @@ export function scratchFile(name: string, text: string) {
   return join(folder, name);
 }
 
-/** Below the range that the kernel hands out, so that no other socket takes one before its server has bound it. */
-let lastPort = 20_000 + (process.pid % 100) * 100;
-
-export async function freePort(): Promise<number> {
-  const port = ++lastPort;
-  const server = createServer().listen(port, "127.0.0.1");
-  try {
-    await once(server, "listening");
-  } catch {
-    return freePort();
-  }
-  await once(server.close(), "close");
-  return port;
-}
+export { freePort };
 
 /** Resolves once the program's output matches `ready`. */
 export async function launch(program: string, args: string[], ready: RegExp, env = {}) {

@@ -5,6 +5,7 @@ import http from "node:http";
 import https from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { freePort } from "../../support/ports.js";
 
 export class FakeApi {
   requests = [];
@@ -26,7 +27,10 @@ export class FakeApi {
   }
 
   async start() {
-    await once(this.server.listen(this.url ? Number(new URL(this.url).port) : 0, "127.0.0.1"), "listening");
+    await once(
+      this.server.listen(this.url ? Number(new URL(this.url).port) : await freePort(), "127.0.0.1"),
+      "listening",
+    );
     this.url = `${this.tls ? "https" : "http"}://127.0.0.1:${this.server.address().port}`;
     return this;
   }

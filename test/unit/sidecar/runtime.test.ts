@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
@@ -7,6 +6,7 @@ import { setImmediate } from "node:timers/promises";
 import { afterAll, expect, test } from "vitest";
 import { awaitListener } from "../../../sidecar/runtime/probe.js";
 import { appResolvConf, shareFile } from "../../../sidecar/runtime/resolv-conf.js";
+import { freePort } from "../../support/ports.js";
 
 const folder = mkdtempSync(join(tmpdir(), "dnsweir-"));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -42,10 +42,7 @@ test("a missing volume is named", () => {
 
 async function closedServer() {
   const server = createServer((socket) => socket.destroy());
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const endpoint = { host: "127.0.0.1", port: server.address().port };
-  await once(server.close(), "close");
-  return { server, endpoint };
+  return { server, endpoint: { host: "127.0.0.1", port: await freePort() } };
 }
 
 test("the probe fails while nothing listens, and waits for what starts late", async () => {

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { type Socket, createServer } from "node:net";
 import packet from "dns-packet";
 import { onTestFinished } from "vitest";
+import { freePort } from "../../../support/ports.js";
 
 export const POD_SEARCH = "search shop-a.svc.cluster.local svc.cluster.local cluster.local home.net\noptions ndots:5";
 
@@ -55,7 +56,7 @@ export async function startResolver(fault: Fault = () => undefined, host = "127.
         const reply = respond(chunk.subarray(2), false)!;
         socket.write(Buffer.concat([Buffer.of(reply.length >> 8, reply.length & 0xff), reply]));
       });
-  const tcp = createServer(serveTcp).listen(wantedPort, host);
+  const tcp = createServer(serveTcp).listen(wantedPort || (await freePort()), host);
   await once(tcp, "listening");
   const { port } = tcp.address() as { port: number };
   const udp = createSocket("udp4").on("message", (message, from) => {
