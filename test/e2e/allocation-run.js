@@ -100,7 +100,7 @@ await configure({});
 let [queries, replies, sent, wanted, done] = [];
 let batches = 0;
 loop.atEndOfTurn(() => batches++);
-const channel = { send: () => void replies++ };
+const channel = { send: () => replies++ };
 /** Each load has its own client, so that its walks do not reach into the next. */
 let peer;
 
@@ -171,7 +171,7 @@ for (const [index, [name, load]] of Object.entries(LOADS).entries()) {
   const before = verdictCounts();
   result.pipeline = await measure(throughPipeline, queriesThroughPipeline);
   const fired = verdictCounts().filter(([, count], i) => count > before[i][1]);
-  result.rules = [...new Set(fired.map(([rule]) => rule))].sort();
+  result.rules = [...new Set(fired.map(([rule]) => rule))].sort((a, b) => a.localeCompare(b));
 }
 console.log(JSON.stringify(results));
 upstream.close();
