@@ -62,6 +62,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   private admin: HttpListener | undefined;
   private state: "new" | "starting" | "serving" | "closed" = "new";
   private readonly collectors: (() => MetricFamily[])[] = [];
+  private readonly readinessChecks: (() => string | undefined)[] = [];
   /** Start, reloads and close take their turns. */
   private latest: Promise<unknown> = Promise.resolve();
 
@@ -87,7 +88,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   /** Why it should not be sent queries now, or undefined if it is ready. An upstream's outage is no such reason. */
   get unready(): string | undefined {
     return this.state === "serving"
-      ? this.engine?.unready
+      ? (this.engine?.unready ?? this.readinessChecks.map((check) => check()).find(Boolean))
       : `dnsweir is ${this.state === "closed" ? "stopping" : "starting"}.`;
   }
 
@@ -132,6 +133,11 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   /** Adds metrics of your own to those of `metrics` and `/metrics`. */
   addMetrics(collect: () => MetricFamily[]): void {
     this.collectors.push(collect);
+  }
+
+  /** Adds a condition of your own to `unready` and `/ready`. It returns the reason for as long as it is not met. */
+  addReadinessCheck(check: () => string | undefined): void {
+    this.readinessChecks.push(check);
   }
 
   /** All threads' metrics, in Prometheus's text format. */
