@@ -4,7 +4,7 @@ import { type FlagTable, helpText, parseArguments } from "../../src/base/flags.j
 import { runService } from "../../src/modes/service.js";
 import type { Options } from "../../src/config/options.js";
 import { parseResolvConf } from "../../src/config/resolv-conf.js";
-import { SETTING_FLAGS, configPath, gatherOptions } from "../../src/config/sources.js";
+import { SETTING_FLAGS, configPath, optionLoader } from "../../src/config/sources.js";
 import { readTextFile } from "../../src/base/text-file.js";
 import { integer } from "../../src/config/values.js";
 import { configError } from "../../src/base/errors.js";
@@ -53,8 +53,9 @@ export async function serveSidecar(argv: string[]): Promise<number> {
   const adminPort = PORT.parse(args.get("admin-port") ?? String(ADMIN_PORT));
   if (adminPort === undefined) throw configError(`--admin-port must be ${PORT.accepts}.`);
 
+  const load = optionLoader(args, process.env);
   // kubelet writes it once for the pod's life.
-  const path = gatherOptions(args, process.env).resolvConf ?? RESOLV_CONF;
+  const path = load().resolvConf ?? RESOLV_CONF;
   const original = readTextFile(path, "the pod's resolv.conf");
   const { nameservers, search } = parseResolvConf(original);
   const defaults: Options = {
@@ -68,7 +69,7 @@ export async function serveSidecar(argv: string[]): Promise<number> {
   };
   const config = configPath(args, process.env);
   return runService({
-    load: () => ({ ...defaults, ...gatherOptions(args, process.env) }),
+    load: () => ({ ...defaults, ...load() }),
     files: config ? [config] : [],
     // Before the probe can pass, since the app's containers mount the file as soon as it does.
     beforeListen(log) {

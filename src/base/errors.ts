@@ -1,3 +1,5 @@
+import { safeText } from "./terminal.js";
+
 /** Stable codes, one for each kind of failure that a caller may want to tell apart. */
 export type ErrorCode =
   /** A flag, variable, config key or input file is wrong. The command exits 2. */
@@ -9,7 +11,10 @@ export type ErrorCode =
   /** Something outside the process failed: a program, a server, a permission. */
   | "DNSWEIR_ENVIRONMENT";
 
-/** An error whose message names the cause and the cure, and is shown without a stack. */
+/**
+ * An error whose message names the cause and the cure, and is shown without a stack. Messages quote files, flags and
+ * servers, so what a terminal would act on is escaped here, for all of them.
+ */
 export class DnsweirError extends Error {
   override readonly name = "DnsweirError";
 
@@ -18,7 +23,10 @@ export class DnsweirError extends Error {
     message: string,
     options?: ErrorOptions,
   ) {
-    super(message, options);
+    super(
+      message.replace(/[^\n]+/g, (line) => safeText(line)),
+      options,
+    );
   }
 }
 

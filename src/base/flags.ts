@@ -76,7 +76,9 @@ export function helpText(intro: string, own: FlagTable): string {
 
 /** A closing sentence for an error about `word`: the known word nearest to it, or where to look. */
 export function suggestion(word: string, known: readonly string[], prefix = ""): string {
-  const [nearest] = known.toSorted((a, b) => distance(word, a) - distance(word, b));
+  const [nearest] = known
+    .filter(({ length }) => word.length <= length + 2)
+    .sort((a, b) => distance(word, a) - distance(word, b));
   return nearest && distance(word, nearest) <= 2 ? ` Did you mean ${prefix}${nearest}?` : " See --help for the list.";
 }
 

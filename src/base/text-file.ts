@@ -16,9 +16,9 @@ export function decodeText(bytes: Uint8Array): string {
 }
 
 /** Reads a file that a user wrote. `what` names it in the error, as in "the hosts file". */
-export function readTextFile(path: string, what: string): string {
+export function readTextFile(path: string, what: string, maxBytes = MAX_FILE_BYTES): string {
   try {
-    if (statSync(path).size > MAX_FILE_BYTES) throw new Error(`it is over ${MAX_FILE_BYTES >> 20} MiB`);
+    if (statSync(path).size > maxBytes) throw new Error(`it is over ${maxBytes >> 20} MiB`);
     return decodeText(readFileSync(path));
   } catch (error) {
     const reasons: Record<string, string> = {

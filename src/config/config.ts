@@ -8,6 +8,9 @@ import { type ServerSpec, serverLabel } from "./values.js";
 /** How much of a wrong value an error repeats. */
 const MAX_SHOWN = 300;
 
+/** One start or reload resolves its options several times, and a list may have 100,000 values. */
+const parsedLists = new WeakMap<readonly unknown[], { kind: unknown; list: unknown[] }>();
+
 /** Options, checked and parsed, with their defaults filled in. */
 export type Config = { readonly [K in SettingName]: (typeof SCHEMA)[K] extends Setting<infer Value> ? Value : never };
 
@@ -40,9 +43,13 @@ export function parseSetting({ kind, repeatable }: Setting, given: unknown, orig
   };
   if (!repeatable) return parse(given);
   const values: unknown[] = Array.isArray(given) ? given : [given];
+  const known = parsedLists.get(values);
+  if (known?.kind === kind) return known.list;
   const problem = kind.listProblem?.(values);
   if (problem) throw configError(`${origin}: ${problem}.`);
-  return values.map(parse);
+  const list = values.map(parse);
+  if (Object.isFrozen(values)) parsedLists.set(values, { kind, list });
+  return list;
 }
 
 function checkTogether(config: Config): void {

@@ -75,7 +75,7 @@ export const PATTERN: Kind<string> = {
   parse: parsePattern,
   problem: regexProblem,
   listProblem,
-  split: (given) => given.match(WORD) ?? [],
+  word: WORD,
 };
 
 export const PATTERN_OR_EXEMPTION: Kind<string> = {

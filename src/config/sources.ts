@@ -5,9 +5,13 @@ import { configError } from "../base/errors.js";
 import { parseSetting } from "./config.js";
 import type { Options } from "./options.js";
 import { SETTINGS, type Setting, keyOf, variableOf } from "./schema.js";
+import { count, safeText } from "../base/terminal.js";
 import { readTextFile } from "../base/text-file.js";
 import { FILE } from "./values.js";
-import { parseYamlKeys } from "./yaml.js";
+import { MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, parseYamlKeys } from "./yaml.js";
+
+/** How much of an unknown key an error repeats. */
+const MAX_SHOWN = 100;
 
 export const SETTING_FLAGS: FlagTable = {
   config: { value: "FILE", help: "A YAML file whose keys are these flags; watched" },
@@ -28,9 +32,11 @@ export function configPath(args: Arguments, env: NodeJS.ProcessEnv): string | un
 
 /** Only what was given, checked. Other `DNSWEIR_*` variables pass: kubelet makes such from Service names. */
 export function gatherOptions(args: Arguments, env: NodeJS.ProcessEnv): Options {
-  const path = configPath(args, env);
-  const options: Record<string, unknown> =
-    path === undefined ? {} : { ...parseConfigFile(readTextFile(path, "the config file"), path) };
+  return optionLoader(args, env)();
+}
+
+function withFlagsAndVariables(fromFile: Options, args: Arguments, env: NodeJS.ProcessEnv): Options {
+  const options: Record<string, unknown> = { ...fromFile };
   for (const [name, setting] of SETTINGS) {
     const variable = env[variableOf(name)];
     const flags = args.all(keyOf(name));
@@ -49,18 +55,19 @@ export function optionLoader(args: Arguments, env: NodeJS.ProcessEnv): () => Opt
   const path = configPath(args, env);
   let hadText = false;
   return () => {
-    const hasText = path !== undefined && readTextFile(path, "the config file").trim() !== "";
+    const text = path === undefined ? "" : readTextFile(path, "the config file", MAX_CONFIG_BYTES);
+    const hasText = /\S/.test(text);
     if (hadText && !hasText) throw configError(`${path} is empty. To serve with no settings from it, write {} in it.`);
     hadText = hasText;
-    return gatherOptions(args, env);
+    return withFlagsAndVariables(path === undefined ? {} : parseConfigFile(text, path), args, env);
   };
 }
 
-/** A relative path in the file is taken from the file's own folder. */
+/** A relative path in the file is taken from the file's own directory. */
 export function parseConfigFile(text: string, path: string): Options {
   const options: Record<string, unknown> = {};
   for (const { key, value, line } of parseYamlKeys(text, path)) {
-    const origin = `${path}, line ${line}: ${key}`;
+    const origin = `${path}, line ${line}: ${safeText(key, MAX_SHOWN)}`;
     const [name, setting] = SETTINGS.find(([known]) => keyOf(known) === keyOf(key).replaceAll("_", "-")) ?? [];
     if (!name || !setting) {
       throw configError(
@@ -80,27 +87,37 @@ export function parseConfigFile(text: string, path: string): Options {
 
 /** Checks a value, and returns it in the form that `Options` has. */
 function accept(setting: Setting, given: unknown, origin: string): unknown {
-  const value = setting.repeatable ? [given].flat().flatMap((item) => itemsOf(setting, item)) : given;
+  const value = setting.repeatable ? listOf(setting, given, origin) : given;
   const parsed = parseSetting(setting, value, origin);
   return typeof parsed === "object" || setting.kind.value === "SIZE" ? value : parsed;
 }
 
-/** Spreads `a,b`, `a b`, `zone=a,b` and `{zone: [a, b]}` into one item each. */
-function itemsOf({ kind }: Setting, item: unknown): unknown[] {
-  if (kind.keyed && typeof item === "object" && item !== null && !Array.isArray(item)) {
-    return Object.entries(item).flatMap(([key, values]) =>
-      [values as unknown].flat().map((value) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`),
-    );
+/** The list is frozen, so that `parseSetting` parses it only once. */
+function listOf(setting: Setting, given: unknown, origin: string): readonly unknown[] {
+  const list: unknown[] = [];
+  for (const item of Array.isArray(given) ? given : [given]) {
+    for (const value of itemsOf(setting, item)) {
+      if (list.push(value) > MAX_CONFIG_VALUES)
+        throw configError(`${origin} has more than ${count(MAX_CONFIG_VALUES)} values. Shorten it.`);
+    }
   }
-  if (typeof item !== "string") return [item];
-  if (!/[\s,]/.test(item)) return item ? [item] : [];
-  const words = kind.split?.(item) ?? item.split(/[\s,]+/).filter(Boolean);
-  const keyRequired = kind.keyed && !kind.value?.startsWith("[");
-  let key = "";
-  return words.map((word) => {
-    if (!keyRequired) return word;
-    if (!word.includes("=")) return key + word;
-    key = word.slice(0, word.indexOf("=") + 1);
-    return word;
-  });
+  return Object.freeze(list);
+}
+
+/** Spreads `a,b`, `a b`, `zone=a,b` and `{zone: [a, b]}` into one item each. */
+function* itemsOf({ kind }: Setting, item: unknown): Generator {
+  if (kind.keyed && typeof item === "object" && item !== null && !Array.isArray(item)) {
+    for (const [key, values] of Object.entries(item)) {
+      for (const value of [values as unknown].flat())
+        yield `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`;
+    }
+  } else if (typeof item !== "string" || /^[^\s,]+$/.test(item)) yield item;
+  else {
+    const keyRequired = kind.keyed && !kind.value?.startsWith("[");
+    let key = "";
+    for (const [word] of item.matchAll(kind.word ?? /[^\s,]+/g)) {
+      if (keyRequired && word.includes("=")) key = word.slice(0, word.indexOf("=") + 1);
+      yield word.includes("=") ? word : key + word;
+    }
+  }
 }

@@ -15,8 +15,8 @@ export interface Kind<T> {
   problem?(text: string): string | undefined;
   /** Why these values, not yet parsed, are too much for one setting. */
   listProblem?(values: readonly unknown[]): string | undefined;
-  /** Splits text into values, where a comma does not always end one. */
-  split?(text: string): string[];
+  /** Finds each value in a text of several, where a comma does not always end one. */
+  word?: RegExp;
 }
 
 export function text(value: string): Kind<string> {
@@ -184,7 +184,7 @@ export const REWRITE: Kind<Rewrite> = {
   value: "FROM=TO",
   accepts: "NAME=NAME, *.SUFFIX=*.SUFFIX, or /REGEX/=NAME with $1 for a group",
   keyed: true,
-  split: (given) => given.match(/\S+/g) ?? [],
+  word: /\S+/g,
   parse(given) {
     const [, source, to] = /^\/(.+)\/=([\w$.-]+)$/.exec(given) ?? [];
     if (source) {

@@ -1,15 +1,26 @@
+// A config file's YAML. js-yaml reads it, since it builds the values in one pass: a parser that keeps a syntax tree
+// needs 4 kB for each item of a list. `yaml` writes it, for its comments and YAML 1.1 quoting.
 import { createRequire } from "node:module";
+import type * as JsYaml from "js-yaml";
 import type * as Yaml from "yaml";
-import { configError, messageOf } from "../base/errors.js";
+import { configError } from "../base/errors.js";
+import { count, safeText } from "../base/terminal.js";
 import type { Options } from "./options.js";
 import { SETTINGS, keyOf } from "./schema.js";
 
-/** Loaded on first use: a proxy that runs from flags never pays its memory. */
-function yaml(): typeof Yaml {
-  return createRequire(import.meta.url)("yaml") as typeof Yaml;
-}
+/** Both are loaded on first use: a proxy that runs from flags never pays their memory. */
+const library = (name: string): unknown => createRequire(import.meta.url)(name);
+
+export const MAX_CONFIG_BYTES = 16 << 20;
+/** Keys and values in one file, with its aliases written out. */
+export const MAX_CONFIG_VALUES = 250_000;
+/** Far more than any setting has. */
+const MAX_DEPTH = 16;
+const MAX_REASON = 200;
 
 const QUOTING = 'Indent with spaces, and quote a value that starts with *, ! or [, as in "*.corp" or "[::1]:53".';
+const TOO_MANY = `the file has more than ${count(MAX_CONFIG_VALUES)} values. Shorten its lists.`;
+const TOO_DEEP = `this is nested more than ${MAX_DEPTH} deep, which no setting is.`;
 
 export interface YamlKey {
   key: string;
@@ -17,38 +28,68 @@ export interface YamlKey {
   line: number;
 }
 
-/** The keys of a document that is one map, or empty. */
+/** The keys of a document that is one map, or empty. A file that is past a limit is refused as soon as that shows. */
 export function parseYamlKeys(text: string, path: string): YamlKey[] {
-  const { LineCounter, isMap, isNode, isScalar, parseDocument } = yaml();
-  const lineCounter = new LineCounter();
-  const document = parseDocument(text.replace(/\r\n?/g, "\n"), { lineCounter, prettyErrors: false });
-  const wrong = (at: number, reason: string): Error =>
-    configError(`${path}, line ${lineCounter.linePos(at).line}: ${reason}`);
-  // An unquoted `!name` is a tag, and would be dropped with only a warning.
-  const error = document.errors[0] ?? document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
-  if (error) {
-    const cures: Record<string, string> = {
-      DUPLICATE_KEY: "This key is set twice. Keep one, with a list of its values.",
-      MULTIPLE_DOCS: "A second document starts here. Keep one.",
-    };
-    throw wrong(error.pos[0], cures[error.code] ?? `${error.message}. ${QUOTING}`);
-  }
-  const { contents } = document;
-  if (contents === null || (isScalar(contents) && contents.value === null)) return [];
-  if (!isMap(contents)) throw wrong(contents.range[0], 'expected settings, such as "upstream: 192.168.1.2".');
-  return contents.items.map(({ key, value }) => {
-    const at = key?.range[0] ?? 0;
-    try {
-      const name = isScalar(key) ? String(key.value) : "";
-      return {
-        key: name,
-        value: isNode(value) ? (value.toJS(document) as unknown) : null,
-        line: lineCounter.linePos(at).line,
-      };
-    } catch (failure) {
-      throw wrong(at, `${messageOf(failure)}. ${QUOTING}`);
+  const { CORE_SCHEMA, YAMLException, loadAll } = library("js-yaml") as typeof JsYaml;
+  const wrong = (line: number, reason: string): Error => configError(`${path}, line ${line}: ${reason}`);
+  /** Where each key stands. Of two with one name, the outer counts. */
+  const places = new Map<string, { depth: number; line: number }>();
+  const colon = /[ \t]*:/y;
+  let depth = 0;
+  let values = 0;
+  let isLeaf = false;
+  let firstLine = 0;
+  let valueLine = 0;
+  const listener = (event: JsYaml.EventType, { line, result, input, position }: JsYaml.State): void => {
+    if (event === "open" && depth === 0 && firstLine > 0)
+      throw wrong(line + 1, "A second document starts here. Keep one.");
+    if (event === "open" && ++depth > MAX_DEPTH) throw wrong(line + 1, TOO_DEEP);
+    if (event === "close" && isLeaf) {
+      if (++values > MAX_CONFIG_VALUES) throw wrong(line + 1, TOO_MANY);
+      colon.lastIndex = position;
+      if (colon.test(input) && depth < (places.get(String(result))?.depth ?? 4))
+        places.set(String(result), { depth, line: line + 1 });
     }
+    if (event === "close") depth--;
+    isLeaf = event === "open";
+    if (isLeaf) valueLine = line + 1;
+    firstLine ||= valueLine;
+  };
+  let contents: unknown;
+  try {
+    [contents] = loadAll(text, null, { schema: CORE_SCHEMA, listener });
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw error;
+    const isDuplicate = error.reason === "duplicated mapping key";
+    const reason = safeText(error.reason, MAX_REASON);
+    throw wrong(
+      // An unquoted `!name` is a tag, which is found wrong only once the next value has started.
+      reason.startsWith("unknown tag") ? valueLine : error.mark.line + 1,
+      isDuplicate ? "This key is set twice. Keep one, with a list of its values." : `${reason}. ${QUOTING}`,
+    );
+  }
+  if (contents === null || contents === undefined) return [];
+  if (typeof contents !== "object" || Array.isArray(contents))
+    throw wrong(firstLine, 'expected settings, such as "upstream: 192.168.1.2".');
+  const left = { values: MAX_CONFIG_VALUES, bytes: MAX_CONFIG_BYTES };
+  return Object.entries(contents).map(([key, value]: [string, unknown]) => {
+    const line = places.get(key)?.line ?? firstLine;
+    const excess = spend(value, left, 0);
+    if (excess) throw wrong(line, excess);
+    return { key, value, line };
   });
+}
+
+/** Aliases can make a value endless, or far larger than its text. Returns which limit it passes, if any. */
+function spend(value: unknown, left: { values: number; bytes: number }, depth: number): string | undefined {
+  if (depth > MAX_DEPTH) return TOO_DEEP;
+  if (typeof value === "string") left.bytes -= value.length;
+  if (--left.values < 0 || left.bytes < 0) return TOO_MANY;
+  for (const item of typeof value === "object" && value !== null ? Object.values(value) : []) {
+    const excess = spend(item, left, depth + 1);
+    if (excess) return excess;
+  }
+  return undefined;
 }
 
 /** A config file that gives these options. */
@@ -59,5 +100,9 @@ export function optionsToYaml(options: Options): string {
     repeatable ? [options[name]].flat() : options[name],
   ]);
   // YAML 1.1 quotes `off`, which keeps it text for Helm and kubectl too.
-  return yaml().stringify(Object.fromEntries(entries), { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false });
+  return (library("yaml") as typeof Yaml).stringify(Object.fromEntries(entries), {
+    version: "1.1",
+    lineWidth: 0,
+    aliasDuplicateObjects: false,
+  });
 }
