@@ -52,16 +52,25 @@ export interface Options {
   /** Bytes, or a size such as `16Mi`. */
   cacheBytes?: number | string;
   /** `[ZONE=]SECONDS`. */
+  minTtl?: List<string | number>;
+  /** `[ZONE=]SECONDS`. */
+  minNegativeTtl?: List<string | number>;
+  /** `[ZONE=]SECONDS`. */
   maxTtl?: List<string | number>;
   /** `[ZONE=]SECONDS`. */
   maxNegativeTtl?: List<string | number>;
-  /** Seconds past expiry that a positive answer may stand in for a failing upstream; 0 for never. */
+  /** Seconds past expiry that an answer may be served while its upstream fails; 0 for never. */
   serveStale?: number;
   prefetch?: boolean;
   rotate?: boolean;
 
   /** `[ZONE=]sequential|random|round-robin`. */
   policy?: List;
+  /** `[ZONE=]SECONDS`, for each server. */
+  timeout?: List<string | number>;
+  /** `[ZONE=]RCODE`. */
+  failover?: List;
+  maxUdpSize?: number;
   /** `[ZONE=]N`. */
   maxInFlight?: List<string | number>;
   /** The SERVERs that are told each client's address. */

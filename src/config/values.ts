@@ -2,6 +2,7 @@
 import { isIP } from "node:net";
 import { domainToASCII } from "node:url";
 import { DNS_PORT, type Cidr, type Endpoint, endpointText, parseCidr, parseEndpoint } from "../net/address.js";
+import { parseRcode } from "../wire/mnemonics.js";
 import { Name } from "../wire/name.js";
 
 export interface Kind<T> {
@@ -50,6 +51,26 @@ export function integer(least: number, most: number, value = "N"): Kind<number> 
 
 /** Up to a week, the longest TTL that resolvers honour. */
 export const SECONDS: Kind<number> = integer(0, 604_800, "SECONDS");
+
+/** Seconds, which may have a fraction, as milliseconds. */
+export const TIMEOUT: Kind<number> = {
+  value: "SECONDS",
+  accepts: "a number of seconds from 0.05 to 60, such as 2 or 0.5",
+  parse(given) {
+    const ms = /^\d*\.?\d+$/.test(given) ? Math.round(1000 * Number(given)) : 0;
+    return ms >= 50 && ms <= 60_000 ? ms : undefined;
+  },
+};
+
+/** One rcode that is not NOERROR, or none of them. */
+export const FAILURE_RCODE: Kind<number[]> = {
+  value: "RCODE",
+  accepts: "an rcode other than NOERROR, such as SERVFAIL, REFUSED or NXDOMAIN, or none",
+  parse(given) {
+    const rcode = parseRcode(given);
+    return rcode ? [rcode] : given.toLowerCase() === "none" ? [] : undefined;
+  },
+};
 
 export const SIZE: Kind<number> = {
   value: "SIZE",

@@ -19,7 +19,7 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { CLUSTER_MS, GIVE_UP_MS, STALE_MS } from "./upstream/timeouts.js";
+import { CLUSTER_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** The TTL of a stale answer (RFC 8767). */
 const STALE_TTL = 30;
@@ -82,7 +82,7 @@ export class Fetcher {
     const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);
     if (flight === undefined || (stale && route.down)) return this.fail(query, runtime);
     query.stage = "fetching";
-    query.wakeAt = query.arrivedAt + (stale || query.fallback ? STALE_MS : GIVE_UP_MS);
+    query.wakeAt = query.arrivedAt + (stale || query.fallback ? STALE_MS : flight.limitMs);
     if (route === router.cluster && route.down) query.wakeAt = Math.min(query.wakeAt, loop.now + CLUSTER_MS);
     return this.park(query, flight) ? "waiting" : this.fail(query, runtime);
   }

@@ -12,7 +12,6 @@ import {
   CLASSIC_UDP,
   FLAGS,
   MAX_MESSAGE,
-  MAX_UDP,
   NOERROR,
   NXDOMAIN,
   RCODE,
@@ -211,7 +210,7 @@ export class Pipeline {
     this.pending--;
     query.rcode = rcode;
     query.answers = reply.get16(ANCOUNT);
-    finalizeReply(reply, query, rcode, sizeLimit(query));
+    finalizeReply(reply, query, rcode, sizeLimit(query, this.plan.config.maxUdpSize));
     query.replyBytes = reply.length;
     query.microseconds = ((this.parts.loop.time[0] - query.arrivedAt) * 1000) | 0;
     channel?.send(reply, query.peer);
@@ -245,6 +244,6 @@ function mayTakeShortcut({ type, name, subject, audited, returned, dnssecOk }: Q
   );
 }
 
-function sizeLimit({ transport, edns }: Query): number {
-  return transport === "tcp" ? MAX_MESSAGE : edns === 0 ? CLASSIC_UDP : Math.min(edns, MAX_UDP);
+function sizeLimit({ transport, edns }: Query, maxUdpSize: number): number {
+  return transport === "tcp" ? MAX_MESSAGE : edns === 0 ? CLASSIC_UDP : Math.min(edns, maxUdpSize);
 }

@@ -123,10 +123,10 @@ export function finalizeReply(out: Packet, request: Request, rcode: number, limi
 }
 
 /** Adds an OPT record with no options. The caller counts it. */
-export function addOpt(out: Packet, rcode: number, dnssecOk: boolean): void {
+export function addOpt(out: Packet, rcode: number, dnssecOk: boolean, udpSize: number = EDNS_UDP): void {
   out.bytes[out.length++] = 0;
   out.add16(OPT);
-  out.add16(EDNS_UDP);
+  out.add16(udpSize);
   out.add16((rcode >> 4) << 8);
   out.add16(dnssecOk ? DO : 0);
   out.add16(0);

@@ -30,7 +30,7 @@ const TYPES = new Map(
   }),
 );
 const TYPE_NAMES = new Map([...TYPES].map(([name, type]) => [type, name]));
-const RCODES = ["NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED", "YXDOMAIN"];
+const RCODES = "NOERROR FORMERR SERVFAIL NXDOMAIN NOTIMP REFUSED YXDOMAIN YXRRSET NXRRSET NOTAUTH NOTZONE".split(" ");
 
 export function typeName(type: number): string {
   return TYPE_NAMES.get(type) ?? `TYPE${type}`;
@@ -40,6 +40,11 @@ export function typeName(type: number): string {
 export function parseType(text: string): number | undefined {
   const number = Number(/^TYPE(\d+)$/i.exec(text)?.[1]);
   return number <= 0xffff ? number : TYPES.get(text.toUpperCase());
+}
+
+export function parseRcode(text: string): number | undefined {
+  const rcode = RCODES.indexOf(text.toUpperCase());
+  return rcode < 0 ? undefined : rcode;
 }
 
 export function rcodeName(rcode: number): string {

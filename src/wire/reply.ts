@@ -104,9 +104,8 @@ export class Reply extends Packet {
     return copyRecords(source, skipRecord(source, optAt), afterOpt, this, HEADER);
   }
 
-  /** Lowers every TTL to its limit, and a negative reply's SOA to that record's minimum (RFC 2308). */
-  limitTtls(max: number, maxNegative: number): void {
-    const limit = this.negative ? Math.min(max, maxNegative) : max;
+  /** Brings every TTL within the limits, after lowering a negative reply's SOA to that record's minimum (RFC 2308). */
+  limitTtls(min: number, limit: number): void {
     const answers = this.get16(ANCOUNT);
     const authorities = answers + this.get16(NSCOUNT);
     let least = limit;
@@ -115,13 +114,13 @@ export class Reply extends Packet {
       const fixed = this.skipName(at);
       const size = this.get16(fixed + RDLENGTH);
       at = fixed + RDATA + size;
-      let ttl = Math.min(this.get32(fixed + TTL), limit);
+      let ttl = this.get32(fixed + TTL);
       const inAuthority = index >= answers && index < authorities;
       if (this.negative && inAuthority && this.get16(fixed + TYPE) === SOA && size >= MIN_SOA_DATA) {
         hasSoa = true;
         ttl = Math.min(ttl, this.get32(at - 4));
       }
-      ttl = Math.max(ttl, 0);
+      ttl = Math.min(Math.max(ttl, min), limit);
       this.set32(fixed + TTL, ttl);
       least = Math.min(least, ttl);
     }

@@ -4,6 +4,7 @@ import { fillRandom } from "../../base/random.js";
 import type { Port } from "./ports.js";
 import type { Route } from "./route.js";
 import type { Server } from "./server.js";
+import { GIVE_UP_MS } from "./timeouts.js";
 
 /** Over all routes. Half of the IDs stay free, so that a random one is soon found. */
 const MAX_FLIGHTS = 32_768;
@@ -27,6 +28,9 @@ export class Flight {
   /** Changes when the flight ends, so that a late callback can tell. */
   generation = 0;
   startedAt = 0.5;
+  /** The user's `timeout` for each server, or 0, and the time that the whole flight has. */
+  timeoutMs = 0;
+  limitMs = 0;
   /** When to look at it again. */
   dueAt = 0.5;
   /** The least time for which its outcome is kept as a fact; 0 if no rule has asked for it. */
@@ -107,6 +111,8 @@ export class Flights {
     flight.index = this.size++;
     flight.key.assign(key);
     flight.route = route;
+    flight.timeoutMs = 0;
+    flight.limitMs = GIVE_UP_MS;
     flight.id = this.freeId();
     this.indexes[flight.id] = flight.index + 1;
     flight.next = this.buckets[key.hash & (BUCKETS - 1)];

@@ -18,7 +18,6 @@ import type { Route } from "./route.js";
 import type { Failure, Server } from "./server.js";
 import {
   EDNS_TRUST_MS,
-  GIVE_UP_MS,
   PATIENT_MS,
   PLAIN_MS,
   RESEND_MS,
@@ -64,6 +63,9 @@ export class Forwarder implements PortHandler {
     const flight = this.flights.add(key, route);
     flight.client = client;
     flight.startedAt = this.loop.now;
+    const { settings } = this.parts.router;
+    if (settings.hasTimeouts) flight.timeoutMs = settings.timeoutMs(this.nameOf(flight)) ?? 0;
+    if (flight.timeoutMs > 0) flight.limitMs = flight.timeoutMs * Math.max(route.servers.length, 1);
     if (this.health.cameBack(key, route)) flight.spent.push(...route.servers);
     this.advance(flight);
     return flight;
@@ -176,6 +178,7 @@ export class Forwarder implements PortHandler {
     server.heardAt = this.loop.now;
     if (overStream) server.linkAliveAt = this.loop.now;
     if (flight.server === server) server.timed(rcode, ((this.loop.now - flight.serverSince) * 1000) | 0);
+    if (kind !== "truncated" && this.failsOver(flight, server, rcode)) return this.advance(flight);
     if (kind === "answer") return this.succeed(flight, server);
     // What a server that was given up on says now counts only if it is an answer.
     if (flight.server !== server) return;
@@ -208,7 +211,9 @@ export class Forwarder implements PortHandler {
     if (flight.checks || !(server.rejects && route.hasOther(server, spent) && this.isLocal(flight)))
       this.health.answered(flight, server);
     if (flight.server === server) this.noteEdns(flight, server);
-    this.parts.router.limitTtls(reply, this.nameOf(flight), route, route.standsIn(server, spent));
+    const { settings, cluster } = this.parts.router;
+    const ceiling = reply.negative && route.standsIn(server, spent) ? 5 : 0x3fff_ffff;
+    settings.limitTtls(reply, this.nameOf(flight), route === cluster, ceiling);
     if (reply.get16(FLAGS) & TC) reply.ttl = 0;
     this.finish(flight, reply, true);
   }
@@ -223,6 +228,12 @@ export class Forwarder implements PortHandler {
       // A check has EDNS, and undoes this if the fault was the name's.
       if (!checks) this.health.check(server, route);
     }
+  }
+
+  private failsOver(flight: Flight, server: Server, rcode: number): boolean {
+    const { settings } = this.parts.router;
+    if (!settings.hasFailover || flight.checks || flight.server !== server) return false;
+    return settings.failsOver(this.nameOf(flight), rcode) && flight.route.hasOther(server, flight.spent);
   }
 
   /** Only worked out while it matters. */
@@ -247,13 +258,14 @@ export class Forwarder implements PortHandler {
 
   private onDue(flight: Flight): void {
     const { server } = flight;
-    if (this.loop.now >= flight.startedAt + GIVE_UP_MS) return this.finish(flight, undefined, false);
+    if (this.loop.now >= flight.startedAt + flight.limitMs) return this.finish(flight, undefined, false);
     if (server === undefined) {
       if (!this.mayRetry(flight)) return this.finish(flight, undefined, false);
       flight.spent.length = 0;
       flight.unreachable = false;
       return this.advance(flight);
     }
+    if (flight.timeoutMs > 0 && this.loop.now >= flight.serverSince + flight.timeoutMs) return this.advance(flight);
     if (flight.doubt === "servfail") return server.down ? this.advance(flight) : this.finish(flight, undefined, false);
     const patience = flight.serverSince + STREAM_SILENT_MS - this.loop.now;
     if (!flight.stream || patience <= 0) return this.onTimeout(flight, server);
@@ -295,7 +307,9 @@ export class Forwarder implements PortHandler {
   }
 
   private lookAgain(flight: Flight, ms: number): void {
-    flight.dueAt = Math.min(this.loop.now + ms, flight.startedAt + GIVE_UP_MS);
+    flight.dueAt = Math.min(this.loop.now + ms, flight.startedAt + flight.limitMs);
+    if (flight.timeoutMs > 0 && flight.server)
+      flight.dueAt = Math.min(flight.dueAt, flight.serverSince + flight.timeoutMs);
     this.loop.wakeAt(flight.dueAt);
   }
 

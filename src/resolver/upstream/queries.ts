@@ -32,7 +32,7 @@ export class QueryWriter {
     private readonly instance: readonly number[],
   ) {}
 
-  write(out: Packet, { id, key, plain }: Flight, server: Server): void {
+  write(out: Packet, { id, key, plain, route }: Flight, server: Server): void {
     out.length = 0;
     out.add16(id);
     // AD asks whether the answer was validated (RFC 6840). A server too old for EDNS may balk at it.
@@ -43,7 +43,7 @@ export class QueryWriter {
     out.addBytes(key.bytes, KEY_QUESTION, key.questionEnd);
     if (plain) return;
 
-    addOpt(out, NOERROR, (key.dnssecFlags & WITH_DO) !== 0);
+    addOpt(out, NOERROR, (key.dnssecFlags & WITH_DO) !== 0, route.udpSize);
     const options = out.length;
     out.add16(OPTION_TAG);
     out.add16(TAG_BYTES);

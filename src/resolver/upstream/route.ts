@@ -10,6 +10,8 @@ export class Route {
   policy: Policy = "sequential";
   /** Whether any of its servers is told the client's address, which keeps each client's replies apart. */
   perClient = false;
+  /** The size of datagram that its servers are invited to send. */
+  udpSize = 0;
   /** Client queries that wait, and upstream queries under way. */
   readonly waiting = new Budget(0);
   readonly flights = new Budget(0);

@@ -4,21 +4,16 @@ import { type ServerSpec, serverLabel } from "../../config/values.js";
 import type { Topology } from "../../firewall/topology.js";
 import { DNS_PORT, type Endpoint } from "../../net/address.js";
 import type { Logger } from "../../base/logger.js";
+import { EDNS_UDP } from "../../wire/constants.js";
 import type { Hasher } from "../../wire/hash.js";
 import { NameTable } from "../../wire/name-table.js";
 import { Name } from "../../wire/name.js";
-import type { Reply } from "../../wire/reply.js";
 import type { MakeLink } from "./links.js";
 import { Route } from "./route.js";
 import { Server } from "./server.js";
+import { ZoneSettings } from "./zone-settings.js";
 
 const ROOT = Name.of(".");
-const MAX_TTL = 86_400;
-const MAX_NEGATIVE_TTL = 3600;
-/** A new Service must resolve soon, whatever cluster DNS says of its absence. */
-const MAX_CLUSTER_NEGATIVE_TTL = 5;
-/** A server that stands in for another may not know that one's zones. */
-const MAX_STAND_IN_NEGATIVE_TTL = 5;
 const MAX_IN_FLIGHT = 4096;
 /** The stub zones divide this among them, down to the least that is of use. */
 const ZONES_IN_FLIGHT = 8192;
@@ -36,9 +31,8 @@ export class Router {
   readonly outside = new Route(0, "outside", ROOT);
   cluster: Route | undefined = undefined;
   routes: Route[] = [];
+  settings!: ZoneSettings;
   private zones = new NameTable<Route>();
-  private maxTtl = new NameTable<number>();
-  private maxNegativeTtl = new NameTable<number>();
   private topology!: Topology;
   private triesReverse = false;
   private lastId = 0;
@@ -73,16 +67,6 @@ export class Router {
     return name.labels === 1 || topology.isReverse(name);
   }
 
-  limitTtls(reply: Reply, name: Name, route: Route, fromStandIn: boolean): void {
-    const configured = this.maxNegativeTtl.closest(name) ?? MAX_NEGATIVE_TTL;
-    const negative = fromStandIn ? Math.min(configured, MAX_STAND_IN_NEGATIVE_TTL) : configured;
-    const inCluster = route === this.cluster || name.endsWith(this.topology.domain);
-    reply.limitTtls(
-      this.maxTtl.closest(name) ?? MAX_TTL,
-      inCluster ? Math.min(negative, MAX_CLUSTER_NEGATIVE_TTL) : negative,
-    );
-  }
-
   /** Routes and servers that stay keep their state, and queries under way see the new servers. */
   configure(config: Config, surroundings: Surroundings): void {
     const before = this.servers;
@@ -104,6 +88,7 @@ export class Router {
       route.servers = [...distinct].map(([label, spec]) => this.serverFor(route, label, spec, surroundings.makeLink));
       for (const server of route.servers) server.subnet = route.name !== "cluster" && told.has(server.label);
       route.perClient = route.servers.some((server) => server.subnet);
+      route.udpSize = Math.min(config.maxUdpSize, EDNS_UDP);
       route.policy = policies.closest(route.zone) ?? "sequential";
       route.waiting.limit = route.flights.limit = limits.closest(route.zone) ?? usualLimit;
       return route;
@@ -119,8 +104,7 @@ export class Router {
     const inner = this.cluster ? [setUp(this.cluster, config.clusterDns, MAX_IN_FLIGHT)] : [];
     this.routes = [setUp(this.outside, config.upstream, MAX_IN_FLIGHT), ...inner, ...stubs];
     this.zones = new NameTable(stubs.map((route) => [route.zone, route] as const));
-    this.maxTtl = new NameTable(config.maxTtl);
-    this.maxNegativeTtl = new NameTable(config.maxNegativeTtl);
+    this.settings = new ZoneSettings(config);
     this.topology = surroundings.topology;
     this.triesReverse = config.clusterCidr.length === 0;
 

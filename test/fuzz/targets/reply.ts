@@ -59,7 +59,7 @@ function checkCopies(input: Buffer, message) {
   const accepted = reply.read(source.load(input));
   if (!message) return assert(!accepted, "a malformed reply was accepted");
   if (!accepted) return assert(message.odd || message.oddData, "a good reply was refused");
-  reply.limitTtls(86_400, 3600);
+  reply.limitTtls(0, 3600);
   assertSame(decoded(reply).records, message.records);
   assert(message.records.every(({ ttl }) => reply.ttl <= Math.max(ttl, 0)));
   ageTtls(reply, 2, 0);

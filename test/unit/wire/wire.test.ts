@@ -254,7 +254,7 @@ describe("replies", () => {
 
   test("a TTL with its top bit set counts as 0", () => {
     const reply = replyOf(withRecord("c00c 0001 0001 80000010 0004 01020304"));
-    reply.limitTtls(86_400, 60);
+    reply.limitTtls(0, reply.negative ? 60 : 86_400);
     expect([reply.ttl, ttlsOf(reply)]).toEqual([0, [0]]);
   });
 });

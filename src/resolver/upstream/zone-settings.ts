@@ -1,0 +1,64 @@
+// The settings that are given by zone and looked up by name: TTL limits, timeouts and failover. Allocates nothing.
+import type { Config } from "../../config/config.js";
+import { NameTable } from "../../wire/name-table.js";
+import type { Name } from "../../wire/name.js";
+import type { Reply } from "../../wire/reply.js";
+
+const MAX_TTL = 86_400;
+const MAX_NEGATIVE_TTL = 3600;
+/** A new Service must resolve soon, whatever TTL cluster DNS gave its NXDOMAIN. */
+const MAX_CLUSTER_NEGATIVE_TTL = 5;
+
+export class ZoneSettings {
+  /** Whether any zone has a `timeout`. */
+  readonly hasTimeouts: boolean;
+  private readonly clusterDomain: Name;
+  private readonly minTtl: NameTable<number>;
+  private readonly maxTtl: NameTable<number>;
+  private readonly minNegativeTtl: NameTable<number>;
+  private readonly minClusterNegativeTtl: NameTable<number>;
+  private readonly maxNegativeTtl: NameTable<number>;
+  private readonly timeouts: NameTable<number>;
+  private readonly failover = new NameTable<number[]>();
+
+  constructor(config: Config) {
+    this.hasTimeouts = config.timeout.length > 0;
+    this.clusterDomain = config.clusterDomain;
+    this.minTtl = new NameTable(config.minTtl);
+    this.maxTtl = new NameTable(config.maxTtl);
+    this.minNegativeTtl = new NameTable(config.minNegativeTtl);
+    this.minClusterNegativeTtl = new NameTable(
+      config.minNegativeTtl.filter(([zone]) => zone.endsWith(config.clusterDomain)),
+    );
+    this.maxNegativeTtl = new NameTable(config.maxNegativeTtl);
+    this.timeouts = new NameTable(config.timeout);
+    for (const [zone, rcodes] of config.failover)
+      this.failover.set(zone, [...(this.failover.get(zone) ?? []), ...rcodes]);
+  }
+
+  /** How long each server has to answer for the name, if the user has said. */
+  timeoutMs(name: Name): number | undefined {
+    return this.timeouts.closest(name);
+  }
+
+  get hasFailover(): boolean {
+    return this.failover.size > 0;
+  }
+
+  failsOver(name: Name, rcode: number): boolean {
+    return this.failover.closest(name)?.includes(rcode) ?? false;
+  }
+
+  /** A maximum beats a minimum, as in CoreDNS. `ceiling` is one more maximum. */
+  limitTtls(reply: Reply, name: Name, fromClusterDns: boolean, ceiling: number): void {
+    const max = Math.min(this.maxTtl.closest(name) ?? MAX_TTL, ceiling);
+    if (!reply.negative) return reply.limitTtls(this.minTtl.closest(name) ?? 0, max);
+    let maxNegative = Math.min(this.maxNegativeTtl.closest(name) ?? MAX_NEGATIVE_TTL, max);
+    if (fromClusterDns || name.endsWith(this.clusterDomain)) {
+      // Only a minimum that names the cluster's own zone can delay a new Service.
+      const asked = this.minClusterNegativeTtl.closest(name) ?? 0;
+      maxNegative = Math.min(maxNegative, Math.max(MAX_CLUSTER_NEGATIVE_TTL, asked));
+    }
+    reply.limitTtls(this.minNegativeTtl.closest(name) ?? 0, maxNegative);
+  }
+}
