@@ -3,7 +3,7 @@ import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { WHO, createWorld } from "./world.js";
+import { BY_OUTSIDE, LINK_LOCAL, WHO, createWorld } from "./world.js";
 
 const SELF = "127.0.0.1";
 const [EARLY, FINAL, STUB, DEAD] = ["127.0.9.1", "127.0.9.2", "127.0.0.53", "127.0.9.9"];
@@ -49,7 +49,7 @@ test("the stub of systemd-resolved is asked until the file with its upstreams ca
   }
 });
 
-test("a nameserver that is dnsweir itself is set aside, and the process lives", async () => {
+test("a nameserver that is dnsweir itself is skipped, and the process lives", async () => {
   const { node, instance, replace } = await setUp(`nameserver ${SELF}\n`);
   expect(instance.output).toMatch(/127\.0\.0\.1.*loop/);
   expect(await node.ask(SELF)).toBe("SERVFAIL");
@@ -58,7 +58,7 @@ test("a nameserver that is dnsweir itself is set aside, and the process lives", 
   expect(await instance.stop()).toBe(0);
 });
 
-test("a nameserver that packet rules lead back to dnsweir is set aside, with a line that names the loop", async () => {
+test("a nameserver that packet rules lead back to dnsweir is marked down, with a line that names the loop", async () => {
   const { node, instance } = await setUp(`nameserver ${DEAD}\nnameserver ${FINAL}\n`);
   node.sh(`nft add rule inet kube-proxy output ip daddr ${DEAD} udp dport 53 dnat ip to ${SELF}`);
   expect(await node.ask(SELF)).toBe(FINAL);
@@ -71,4 +71,18 @@ test("a link-local nameserver is reached through its zone", async () => {
   await pod.call("serve", { hosts: ["fe80::53%eth0"], address: FINAL });
   replace("nameserver fe80::53%veth0\n");
   await expect.poll(() => node.ask(SELF)).toBe(FINAL);
+});
+
+test("a node follows the copy of its own resolv.conf, once there is one", async () => {
+  const { node, pod, folder, start } = await createWorld();
+  const copy = join(folder, "copy.conf");
+  for (const host of [EARLY, FINAL]) await node.call("serve", { hosts: [host], address: host });
+  await start([`--node-resolv-conf=${copy}`]);
+  const ask = (name = "example.com") => pod.ask(LINK_LOCAL, { name });
+  expect(await ask()).toBe(BY_OUTSIDE);
+  for (const host of [EARLY, FINAL]) {
+    writeFileSync(copy, `nameserver ${host}\nsearch new.example\n`);
+    await expect.poll(ask).toBe(host);
+  }
+  expect(await ask("db.shop.svc.cluster.local.new.example")).toBe("NXDOMAIN");
 });

@@ -8,7 +8,7 @@ import { moveSource, removeSourceRoute, restoreSource } from "./source.js";
 /** NodeLocal's name, which network plugins know to pass over when they look for the node's own address. */
 export const DEFAULT_INTERFACE = "nodelocaldns";
 /** Marks a link that dnsweir made, and so may delete. */
-const ALIAS = "dnsweir";
+const LINK_ALIAS = "dnsweir";
 /** In order of preference. An empty bridge serves as well as a dummy; failing both, the addresses go on `lo`. */
 const LINK_KINDS = ["dummy", "bridge"];
 
@@ -22,7 +22,7 @@ interface Link {
 
 const ip = (...args: string[]): Promise<string[]> => runProgram("ip", args);
 const prefixOf = (host: string): string => `${host}/${isIPv6(host) ? 128 : 32}`;
-const isOurs = (link: Link): boolean => link.ifalias === ALIAS || link.ifname === DEFAULT_INTERFACE;
+const isOurs = (link: Link): boolean => link.ifalias === LINK_ALIAS || link.ifname === DEFAULT_INTERFACE;
 const holds = (link: Partial<Link> | undefined, host: string): boolean =>
   link?.addr_info?.some(({ local }) => local === host) ?? false;
 
@@ -47,7 +47,7 @@ async function makeLink(name: string): Promise<Link | undefined> {
       if (error instanceof ProgramError && /unknown device type|not supported/i.test(error.reason)) continue;
       throw error;
     }
-    await ip("link", "set", "dev", name, "alias", ALIAS);
+    await ip("link", "set", "dev", name, "alias", LINK_ALIAS);
     return findLink(name);
   }
   return findLink("lo");
@@ -63,11 +63,7 @@ export async function addAddresses(name: string, hosts: readonly string[]): Prom
   const changes: string[] = [];
   let link = await findLink(name);
   for (const host of hosts) {
-    const holder = holds(link, host) ? name : await holderOf(host);
-    if (holder !== undefined) {
-      await restoreSource(host, holder);
-      continue;
-    }
+    if (holds(link, host) || (await holderOf(host)) !== undefined) continue;
     link ??= await makeLink(name);
     if (!link) throw new ProgramError(`ip link add ${name}`, "the link vanished as soon as it was made");
     // On another's link, `scope host` keeps the address from being chosen as a source, and marks it as ours.
@@ -81,6 +77,15 @@ export async function addAddresses(name: string, hosts: readonly string[]): Prom
     await ip("link", "set", "dev", link.ifname, "up");
   }
   return changes;
+}
+
+/** Routes the host's own queries: from the address itself where it is captured, else from the node's usual source. */
+export async function setSource(name: string, host: string, captured: boolean): Promise<string[]> {
+  const device = await holderOf(host);
+  if (device !== name && device !== "lo") return [];
+  if (!captured) return moveSource(host, device);
+  await restoreSource(host, device);
+  return [];
 }
 
 /** A link that may hold our addresses, those of them that can go, and whether it has no others. */

@@ -5,7 +5,8 @@ import { codeOf } from "../../base/errors.js";
 import type { Endpoint } from "../../net/address.js";
 import { runProgram } from "./programs.js";
 import { type Adopt, type Backend, type Fallback, type Outcome, type Plan, type Rule, type Snapshot } from "./rules.js";
-import { PROTOCOLS, distinct, endpointsIn, familyOf, label, labelsOf, rulesOf, withBestFallback } from "./rules.js";
+import { BYPASS_PORTS, PROTOCOLS } from "./rules.js";
+import { distinct, endpointsIn, familyOf, label, labelsOf, rulesOf, withBestFallback } from "./rules.js";
 
 type Family = 4 | 6;
 type Table = "raw" | "filter";
@@ -30,7 +31,12 @@ function rawLines({ endpoint, protocol, role }: Rule): Line[] {
   const query = `-d ${endpoint.host} -p ${protocol} --dport ${endpoint.port} ${note}`;
   const listening = "-m socket --nowildcard";
   const local = "-m addrtype --dst-type LOCAL";
+  const bypass = `-d ${endpoint.host} -p udp --sport ${BYPASS_PORTS.first}:${BYPASS_PORTS.last} --dport ${endpoint.port} ${note}`;
   switch (role) {
+    case "bypass":
+      return [["OUTPUT", `${bypass} -j RETURN`]];
+    case "drop-bypass":
+      return [["PREROUTING", `-i lo ${bypass} -j DROP`]];
     case "reply":
       return [["OUTPUT", `-s ${endpoint.host} -p ${protocol} --sport ${endpoint.port} ${note} -j NOTRACK`]];
     case "capture":
@@ -129,7 +135,7 @@ export class Iptables implements Backend {
           const { changes, fallback } = await this.applyFamily(family, tables, { ...plan, endpoints }, adopt);
           total.changes.push(...changes);
           if (fallback !== "all") total.fallback = fallback;
-          else if (plan.capture) await Promise.all(needed.filter((own) => familyOf(own) === family).map(knock));
+          else await Promise.all(needed.filter((own) => familyOf(own) === family && plan.captures(own)).map(knock));
         }
         return total;
       },

@@ -7,9 +7,11 @@ import { messageOf } from "../../base/errors.js";
 import { type Endpoint, endpointText } from "../../net/address.js";
 import type { Logger } from "../../base/logger.js";
 import { BACKENDS, type RuleChoice, chooseBackend } from "./backends.js";
-import { addAddresses, drainAddresses, findUnused, holderOf, isMissing, removeAddresses } from "./interface.js";
+import { type PathState, isUsable } from "./cluster-dns-check.js";
+import { addAddresses, drainAddresses, findUnused, holderOf, isMissing } from "./interface.js";
+import { removeAddresses, setSource } from "./interface.js";
 import { type Claim, Claims, dnsListeners, withNodeLock } from "./peers.js";
-import { type Adopt, type Backend, type Fallback, isLockError } from "./rules.js";
+import { type Adopt, type Backend, type Fallback, isLockError, mayBeClusterIp } from "./rules.js";
 
 export interface NetworkSettings {
   /** Neither wildcards nor loopback addresses. */
@@ -46,6 +48,14 @@ function claimed(installed: Endpoint[], claims: Claim[], backend: Backend): Endp
   return installed.filter((endpoint) => texts.includes(endpointText(endpoint)));
 }
 
+/** An endpoint is captured unless it may be a ClusterIP and an instance that listens on it cannot reach cluster DNS. */
+function isCaptured(endpoint: Endpoint, claims: readonly Claim[]): boolean {
+  const unusable = claims.some(
+    (claim) => !isUsable(claim.path) && endpointText(claim.endpoint) === endpointText(endpoint),
+  );
+  return !unusable || !mayBeClusterIp(endpoint);
+}
+
 /** Removes what neither `claims` nor a live listener uses, from the back ends given and from the interface. */
 async function sweep(
   settings: Pick<NetworkSettings, "endpoints" | "interface">,
@@ -59,7 +69,8 @@ async function sweep(
   for (const backend of backends) {
     const snapshot = await backend.read([]);
     for (const { host } of snapshot.endpoints) known.add(host);
-    await snapshot.apply({ endpoints: claimed(snapshot.endpoints, claims, backend), capture: true }, adopt).then(
+    const endpoints = claimed(snapshot.endpoints, claims, backend);
+    await snapshot.apply({ endpoints, captures: (endpoint) => isCaptured(endpoint, claims) }, adopt).then(
       (outcome) => changes.push(...outcome.changes),
       (error: unknown) => errors.push(error),
     );
@@ -110,18 +121,22 @@ export class NodeNetwork {
   private syncs = 0;
   private nextSync = 0;
   private failing = false;
+  private path: PathState = "unconfirmed";
+  /** Whether the path was usable at the last sync. */
+  private capturing = false;
 
   constructor(
     private readonly settings: NetworkSettings,
     private readonly log: Logger,
-    private readonly events: { synced(): void; failed(kind: SetupError): void },
+    private readonly events: { synced(capturing: boolean): void; failed(kind: SetupError): void },
   ) {}
 
   /** Before listening: makes the addresses. No rule is added yet, so a start that fails captures nothing. */
-  async prepare(): Promise<void> {
+  async prepare(path: PathState): Promise<void> {
     const { endpoints, rules, interface: name } = this.settings;
     if (endpoints.length === 0 || (name === undefined && rules === "none")) return;
     if (rules !== "none") this.backend = await chooseBackend(rules, endpoints);
+    await this.claims.publish((this.path = path));
     await this.claims.make(endpoints, this.backend?.name ?? "none");
     this.prepared = true;
     if (name === undefined) return;
@@ -132,9 +147,21 @@ export class NodeNetwork {
     }
   }
 
+  /** The path to cluster DNS of another instance on these addresses, if there is one. */
+  async peerPath(): Promise<PathState | undefined> {
+    const own = this.settings.endpoints.map(endpointText);
+    return (await this.claims.ofOthers()).find(({ endpoint }) => own.includes(endpointText(endpoint)))?.path;
+  }
+
+  /** While the path is not usable, ClusterIPs are left to kube-proxy. The rules follow within WATCH_MS. */
+  async setPath(path: PathState): Promise<void> {
+    if (!this.prepared || path === this.path) return;
+    await this.claims.publish((this.path = path));
+  }
+
   /** Once listening: adds the rules, and keeps everything in repair. A failure is logged and tried again. */
   async capture(): Promise<void> {
-    if (!this.prepared) return this.events.synced();
+    if (!this.prepared) return this.events.synced(true);
     this.watching = true;
     await (this.round = this.watch());
   }
@@ -152,7 +179,7 @@ export class NodeNetwork {
       const going = settings.interface === undefined ? [] : await findUnused(settings.interface, own, new Set());
       const drained = await drainAddresses(going);
       const snapshot = await backend.read(settings.endpoints);
-      const { changes } = await snapshot.apply({ endpoints: snapshot.endpoints, capture: false }, () => false);
+      const { changes } = await snapshot.apply({ endpoints: snapshot.endpoints, captures: () => false }, () => false);
       return [...drained, ...changes];
     }).catch((error: unknown) => this.log.warn({ error: messageOf(error) }, "could not stop capturing before closing"));
   }
@@ -179,7 +206,7 @@ export class NodeNetwork {
     const { endpoints, interface: name, syncSeconds } = this.settings;
     const watched = name === undefined || this.failing ? [] : hostsOf(endpoints);
     const lost = (await Promise.all(watched.map(isMissing))).includes(true);
-    if (lost || performance.now() >= this.nextSync) {
+    if (lost || isUsable(this.path) !== this.capturing || performance.now() >= this.nextSync) {
       this.failing = !(await this.sync());
       this.nextSync = performance.now() + Math.min(syncSeconds * 1000, this.failing ? RETRY_MS : Infinity);
     }
@@ -188,9 +215,13 @@ export class NodeNetwork {
 
   /** Resolves to whether the addresses and rules are in place. */
   private async sync(): Promise<boolean> {
-    const { backend, settings } = this;
+    const { backend, settings, path } = this;
     const { endpoints, interface: name } = settings;
-    const message = this.syncs === 0 ? "capturing the node's DNS" : "repaired the node";
+    const switching = this.syncs === 0 || isUsable(path) !== this.capturing;
+    this.capturing = isUsable(path);
+    const intent = this.capturing ? "capturing the node's DNS" : "leaving the ClusterIP to kube-proxy";
+    const message = switching ? intent : "repaired the node";
+    const own = endpoints.map((endpoint) => ({ endpoint, backend: "none", path }));
     const attempt = (kind: SetupError, work: () => Promise<string[]>): Promise<boolean> =>
       this.change(message, work).then(
         () => true,
@@ -201,26 +232,36 @@ export class NodeNetwork {
         },
       );
 
-    const addressed =
-      name === undefined || (await attempt("interface_add", () => addAddresses(name, hostsOf(endpoints))));
+    const addressed = name === undefined || (await attempt("interface_add", () => this.writeAddresses(name, own)));
     // Untracked packets for an address that the node lacks would be routed away.
-    if (!addressed || (backend && !(await attempt("iptables", () => this.writeRules(backend))))) return false;
+    if (!addressed || (backend && !(await attempt("iptables", () => this.writeRules(backend, own))))) return false;
     if (this.syncs++ % SYNCS_PER_SWEEP === 0) {
       await attempt("interface_check", async () => {
-        const own = endpoints.map((endpoint) => ({ endpoint, backend: "none" }));
         const others = backend ? BACKENDS.filter((other) => other !== backend) : [];
         return sweep(settings, others, [...own, ...(await this.claims.ofOthers())], await adoption(endpoints, true));
       });
     }
-    this.events.synced();
+    this.events.synced(isUsable(path));
     return true;
   }
 
-  private async writeRules(backend: Backend): Promise<string[]> {
+  private async writeAddresses(name: string, ownClaims: Claim[]): Promise<string[]> {
+    const { endpoints } = this.settings;
+    const claims = [...ownClaims, ...(await this.claims.ofOthers())];
+    const changes = await addAddresses(name, hostsOf(endpoints));
+    for (const endpoint of endpoints) {
+      changes.push(...(await setSource(name, endpoint.host, !this.backend || isCaptured(endpoint, claims))));
+    }
+    return changes;
+  }
+
+  private async writeRules(backend: Backend, ownClaims: Claim[]): Promise<string[]> {
     const own = this.settings.endpoints;
     const snapshot = await backend.read(own);
-    const endpoints = [...own, ...claimed(snapshot.endpoints, await this.claims.ofOthers(), backend)];
-    const { changes, fallback } = await snapshot.apply({ endpoints, capture: true }, await adoption(own, true));
+    const others = await this.claims.ofOthers();
+    const endpoints = [...own, ...claimed(snapshot.endpoints, others, backend)];
+    const captures = (endpoint: Endpoint): boolean => isCaptured(endpoint, [...ownClaims, ...others]);
+    const { changes, fallback } = await snapshot.apply({ endpoints, captures }, await adoption(own, true));
     const warning = WEAK_FALLBACKS[fallback];
     if (warning && fallback !== this.fallback) this.log.warn({ backend: backend.name }, warning);
     this.fallback = fallback;

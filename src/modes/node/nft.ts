@@ -3,7 +3,7 @@
 import type { Endpoint } from "../../net/address.js";
 import { ProgramError, runProgram } from "./programs.js";
 import { type Backend, type Outcome, type Plan, type Rule, type Snapshot } from "./rules.js";
-import { endpointsIn, familyOf, label, labelsOf, rulesOf, withBestFallback } from "./rules.js";
+import { BYPASS_PORTS, endpointsIn, familyOf, label, labelsOf, rulesOf, withBestFallback } from "./rules.js";
 
 const TABLE = "inet dnsweir";
 /** Adding first lets the delete succeed where there is no table. */
@@ -17,7 +17,10 @@ function ruleText({ endpoint, protocol, role }: Rule): string {
   const ip = familyOf(endpoint) === 6 ? "ip6" : "ip";
   const down = `@down${familyOf(endpoint)}`;
   const query = `${ip} daddr ${endpoint.host} ${protocol} dport ${endpoint.port}`;
+  const bypass = `${query} udp sport ${BYPASS_PORTS.first}-${BYPASS_PORTS.last}`;
   const texts: Record<Rule["role"], string> = {
+    bypass: `${bypass} return`,
+    "drop-bypass": `iif lo ${bypass} drop`,
     reply: `${ip} saddr ${endpoint.host} ${protocol} sport ${endpoint.port} notrack`,
     capture: `${query} notrack`,
     // Of the socket's keys, this one alone also matches a connection in mid-handshake.
@@ -30,7 +33,8 @@ function ruleText({ endpoint, protocol, role }: Rule): string {
 }
 
 function tableText(rules: Rule[]): string[] {
-  const isOutgoing = ({ role }: Rule): boolean => role === "reply" || role.startsWith("capture-host");
+  const isOutgoing = ({ role }: Rule): boolean =>
+    role === "reply" || role === "bypass" || role.startsWith("capture-host");
   const chain = (hook: string, own: Rule[]): string[] => [
     `chain ${hook} {`,
     `type filter hook ${hook} priority ${PRIORITY}; policy accept;`,

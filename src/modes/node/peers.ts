@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { randomHex } from "../../base/random.js";
 import { codeOf } from "../../base/errors.js";
 import { type Endpoint, addressText, endpointText, parseEndpoint } from "../../net/address.js";
+import { PATH_STATES, type PathState } from "./cluster-dns-check.js";
 
 /** Node 20 pads a shorter abstract name with zeros and later versions do not. At full length they agree. */
 const NAME_CHARS = 107;
@@ -19,6 +20,8 @@ const DNS_PORT_HEX = "0035";
 export interface Claim {
   endpoint: Endpoint;
   backend: string;
+  /** The instance's path to cluster DNS. One that does not say, as version 0.1.0, counts as `up`. */
+  path: PathState;
 }
 
 function hold(name: string): Promise<Server> {
@@ -48,10 +51,11 @@ export async function withNodeLock<T>(work: (locked: boolean) => Promise<T>): Pr
   }
 }
 
-/** Any process can make a claim, so a claim only ever keeps what is there. It never adds an address or a rule. */
+/** Any process can make a claim, so a claim only keeps an endpoint that is there, or leaves it to kube-proxy. */
 export class Claims {
   private readonly id = randomHex(4);
   private held: Server[] = [];
+  private path: Server | undefined;
 
   async make(endpoints: readonly Endpoint[], backend: string): Promise<void> {
     for (const endpoint of endpoints) {
@@ -59,16 +63,26 @@ export class Claims {
     }
   }
 
+  /** Tells the other instances of a change in the path to cluster DNS. */
+  async publish(state: PathState): Promise<void> {
+    const before = this.path;
+    this.path = await hold(`path/${this.id}/${state}`);
+    before?.close();
+  }
+
   release(): void {
     for (const server of this.held) server.close();
+    this.path?.close();
     this.held = [];
   }
 
   async ofOthers(): Promise<Claim[]> {
     const sockets = await readFile("/proc/net/unix", "latin1");
+    const pathOf = (id: string): PathState =>
+      PATH_STATES.find((state) => sockets.includes(` @dnsweir/path/${id}/${state}/`)) ?? "up";
     return [...sockets.matchAll(/ @dnsweir\/claim\/(\w+)\/([\w-]+)\/([^/\s]+)\//g)].flatMap(([, id, backend, text]) => {
       const endpoint = parseEndpoint(text, 0);
-      return endpoint && id !== this.id ? [{ endpoint, backend }] : [];
+      return endpoint && id !== this.id ? [{ endpoint, backend, path: pathOf(id) }] : [];
     });
   }
 }

@@ -7,7 +7,7 @@ import { DnsweirError, codeOf } from "../../base/errors.js";
 const TIMEOUT_MS = 10_000;
 const MAX_ERROR_CHARS = 1000;
 /** Where the tools live, and a user's PATH often does not reach. */
-const SYSTEM_FOLDERS = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin";
+const SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin";
 
 export class ProgramError extends DnsweirError {
   constructor(
@@ -31,7 +31,7 @@ interface RunOptions {
 export function runProgram(program: string, args: string[], { input, only }: RunOptions = {}): Promise<string[]> {
   return new Promise((resolve, reject) => {
     const fail = (reason: string): void => reject(new ProgramError([program, ...args].join(" "), reason));
-    const path = process.env.PATH ? `${process.env.PATH}:${SYSTEM_FOLDERS}` : SYSTEM_FOLDERS;
+    const path = process.env.PATH ? `${process.env.PATH}:${SYSTEM_PATH}` : SYSTEM_PATH;
     const child = spawn(program, args, { env: { ...process.env, PATH: path, LC_ALL: "C" } });
     child.on("error", (error) => fail(codeOf(error) === "ENOENT" ? `${program} is not installed` : error.message));
     if (child.pid === undefined) return;

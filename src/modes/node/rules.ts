@@ -17,6 +17,9 @@ export const FALLBACKS = ["all", "pods", "nobody"] as const;
 export type Fallback = (typeof FALLBACKS)[number];
 
 export type Role =
+  /** dnsweir's own check of the ClusterIP is left to kube-proxy, and dropped if that does not send it on. */
+  | "bypass"
+  | "drop-bypass"
   /** Arriving queries. */
   | "capture-if-listening"
   | "capture"
@@ -35,8 +38,8 @@ export interface Rule {
 
 export interface Plan {
   endpoints: readonly Endpoint[];
-  /** False while the last instance drains: its replies still pass, and new queries go to CoreDNS. */
-  capture: boolean;
+  /** Where false, dnsweir's replies still pass, and new queries are left to kube-proxy. */
+  captures(endpoint: Endpoint): boolean;
 }
 
 /** What a back end holds at one moment. */
@@ -69,6 +72,15 @@ const CAPTURE_ROLES: Record<Fallback, Role[]> = {
 
 export const PROTOCOLS = ["udp", "tcp"] as const;
 
+/**
+ * The source ports of dnsweir's check of the ClusterIP. They are privileged, so no stub resolver picks one, and there are
+ * enough for a port's conntrack entry to expire before its next turn.
+ */
+export const BYPASS_PORTS = { first: 896, last: 959 } as const;
+
+/** Any address but a link-local one may be a Service's, and so have an answer without dnsweir. */
+export const mayBeClusterIp = ({ host }: Endpoint): boolean => !/^(169\.254\.|fe[89ab].:)/.test(host);
+
 export const familyOf = ({ host }: Endpoint): 4 | 6 => (isIPv6(host) ? 6 : 4);
 
 /** Without repeats, in an order that every instance arrives at. */
@@ -77,10 +89,13 @@ export function distinct(endpoints: readonly Endpoint[]): Endpoint[] {
   return [...byText].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, endpoint]) => endpoint);
 }
 
-export function rulesOf({ endpoints, capture }: Plan, fallback: Fallback): Rule[] {
-  const roles: Role[] = ["reply", ...(capture ? CAPTURE_ROLES[fallback] : [])];
-  return distinct(endpoints).flatMap((endpoint) =>
-    PROTOCOLS.flatMap((protocol) => roles.map((role) => ({ endpoint, protocol, role }))),
+export function rulesOf(plan: Plan, fallback: Fallback): Rule[] {
+  return distinct(plan.endpoints).flatMap((endpoint) =>
+    PROTOCOLS.flatMap((protocol) => {
+      const bypass: Role[] = protocol === "udp" && mayBeClusterIp(endpoint) ? ["bypass", "drop-bypass"] : [];
+      const roles: Role[] = ["reply", ...bypass, ...(plan.captures(endpoint) ? CAPTURE_ROLES[fallback] : [])];
+      return roles.map((role) => ({ endpoint, protocol, role }));
+    }),
   );
 }
 

@@ -2,12 +2,15 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { type Service, runService } from "../service.js";
-import { resolveConfig } from "../../config/config.js";
+import { type Config, resolveConfig } from "../../config/config.js";
 import type { Options } from "../../config/options.js";
 import { configError, messageOf } from "../../base/errors.js";
 import { type Endpoint, endpointText } from "../../net/address.js";
 import { type MetricFamily, byLabel, counter, gauge } from "../../resolver/metrics/families.js";
+import type { Logger } from "../../base/logger.js";
+import { ClusterDnsCheck } from "./cluster-dns-check.js";
 import { type NetworkSettings, NodeNetwork, type SetupError } from "./network.js";
+import { mayBeClusterIp } from "./rules.js";
 
 export type SetupErrors = Record<SetupError, number>;
 
@@ -29,14 +32,14 @@ function resetReadyFile(path: string): void {
     writeFileSync(`${path}.new`, "");
     rmSync(`${path}.new`);
   } catch (error) {
-    throw configError(`Cannot write the ready file ${path}: ${messageOf(error)}. Name one in a writable folder.`);
+    throw configError(`Cannot write the ready file ${path}: ${messageOf(error)}. Name one in a writable directory.`);
   }
 }
 
 /** Capturing an address and then asking it would fail every cluster name on the node. */
-function refuseOwnClusterDns(options: Options, endpoints: readonly Endpoint[]): void {
+function refuseOwnClusterDns(clusterDns: readonly Endpoint[], endpoints: readonly Endpoint[]): void {
   const own = new Set(endpoints.map(endpointText));
-  const looping = resolveConfig(options).clusterDns.find((server) => own.has(endpointText(server)));
+  const looping = clusterDns.find((server) => own.has(endpointText(server)));
   if (!looping) return;
   throw configError(
     `Cluster DNS is ${endpointText(looping)}, where dnsweir itself is to listen. Give the address of a second Service ` +
@@ -46,15 +49,24 @@ function refuseOwnClusterDns(options: Options, endpoints: readonly Endpoint[]): 
 
 export function runOnNode(service: NodeService): Promise<number> {
   const { readyFile, errors } = service;
-  let network: NodeNetwork | undefined;
+  const { endpoints, rules } = service.network;
+  let network: NodeNetwork;
+  let check: ClusterDnsCheck;
+  let latest: Pick<Config, "clusterDns" | "clusterDomain">;
   let listen: string | undefined;
   let synced = false;
+  let capturing = false;
   let announced = false;
   if (readyFile !== undefined) resetReadyFile(readyFile);
 
   const load = (): Options => {
     const options = service.load();
-    refuseOwnClusterDns(options, service.network.endpoints);
+    const { clusterDns, clusterDomain } = resolveConfig({
+      clusterDns: options.clusterDns,
+      clusterDomain: options.clusterDomain,
+    });
+    refuseOwnClusterDns(clusterDns, endpoints);
+    latest = { clusterDns, clusterDomain };
     listen ??= String(options.listen);
     if (listen !== String(options.listen)) {
       throw configError("The addresses to listen on have changed. On a node that takes a restart, or a rollout.");
@@ -69,40 +81,65 @@ export function runOnNode(service: NodeService): Promise<number> {
     ),
     counter("dnsweir_node_errors_total", "Failures to set up or repair the node.", byLabel("kind", errors)),
   ];
+  const announce = (log: Logger): void => {
+    if (readyFile === undefined || announced || !capturing || check.problem !== undefined) return;
+    try {
+      writeFileSync(readyFile, "");
+      announced = true;
+    } catch (error) {
+      log.error({ error: messageOf(error) }, "cannot write the ready file");
+    }
+  };
+  const logPath = (log: Logger): void => {
+    if (check.problem !== undefined) log.warn({ reason: check.problem }, "not ready, and capturing no ClusterIP");
+    else if (check.state === "outage") log.warn({}, "cluster DNS does not answer: serving known names from the cache");
+    else log.info({}, "cluster DNS answers");
+  };
 
   return runService({
     ...service,
     load,
     async beforeListen(log) {
       await service.beforeListen?.(log);
+      check = new ClusterDnsCheck(latest, rules === "none" ? [] : endpoints.filter(mayBeClusterIp));
       network = new NodeNetwork(service.network, log, {
-        synced() {
-          synced = true;
-          if (readyFile === undefined || announced) return;
-          try {
-            writeFileSync(readyFile, "");
-            announced = true;
-          } catch (error) {
-            log.error({ error: messageOf(error) }, "cannot write the ready file");
-          }
+        synced(captures) {
+          [synced, capturing] = [true, captures];
+          announce(log);
         },
         failed(kind) {
           synced = false;
           errors[kind]++;
         },
       });
-      await network.prepare();
+      await check.start(() => network.peerPath());
+      if (check.state !== "up") logPath(log);
+      await network.prepare(check.state);
     },
     async afterListen(proxy, log) {
+      proxy.addReadinessCheck(() => check.problem);
       proxy.addMetrics(metrics);
-      await network?.capture();
+      await network.capture();
+      check.watch(async () => {
+        logPath(log);
+        announce(log);
+        await network.setPath(check.state).catch((error: unknown) => {
+          log.error({ error: messageOf(error) }, "cannot tell the node's other instances about cluster DNS");
+        });
+      });
       await service.afterListen?.(proxy, log);
     },
+    async afterReload(proxy, log) {
+      check.config = latest;
+      await service.afterReload?.(proxy, log);
+    },
     async beforeClose() {
-      await network?.release();
+      check.stop();
+      await network.release();
       await service.beforeClose?.();
     },
     async afterClose() {
+      check?.stop();
       await service.afterClose?.();
       if (readyFile !== undefined) rmSync(readyFile, { force: true });
       await network?.leave();

@@ -1,4 +1,5 @@
 // The flags that `dnsweir node` has beyond those of `serve`, and what a node changes in the defaults.
+import { existsSync } from "node:fs";
 import { isIP } from "node:net";
 import type { Arguments, FlagTable } from "../../base/flags.js";
 import { parseSetting } from "../../config/config.js";
@@ -42,12 +43,17 @@ export const NODE_FLAGS: FlagTable = {
     help: `How often the rules are checked and repaired (default: ${SYNC_SECONDS})`,
   },
   "skip-teardown": { help: "Leave the addresses and the rules in place on exit" },
-  "ready-file": { value: "FILE", help: "Made once this instance listens and its rules are in, for a startup probe" },
+  "ready-file": { value: "FILE", help: "Made once this instance captures the node's DNS, for a startup probe" },
+  "node-resolv-conf": {
+    value: "FILE",
+    help: "A live copy of the node's resolv.conf, followed in place of the pod's as soon as it exists",
+  },
 };
 
 export interface NodeSettings extends Omit<NetworkSettings, "endpoints"> {
   clusterDnsService: string | undefined;
   readyFile: string | undefined;
+  nodeResolvConf: string | undefined;
 }
 
 /** A flag, or else its variable. */
@@ -66,6 +72,7 @@ export function nodeSettings(args: Arguments, env: NodeJS.ProcessEnv): NodeSetti
     teardown: !read("skip-teardown", SWITCH),
     clusterDnsService: read("cluster-dns-service", text("NAME")),
     readyFile: read("ready-file", FILE),
+    nodeResolvConf: read("node-resolv-conf", FILE),
   };
 }
 
@@ -94,6 +101,7 @@ export function nodeEndpoints(listen: Options["listen"]): Endpoint[] {
 }
 
 export function withNodeDefaults(given: Options, settings: NodeSettings, env: NodeJS.ProcessEnv): Options {
+  const { nodeResolvConf } = settings;
   const listen = [given.listen ?? DEFAULT_ADDRESS].flat();
   const service = given.clusterDns === undefined ? settings.clusterDnsService : undefined;
   // A wildcard in the node's own network can be reached from outside it. Without an interface, this is a pod's network.
@@ -103,6 +111,7 @@ export function withNodeDefaults(given: Options, settings: NodeSettings, env: No
     freebind: true,
     ...(exposed ? {} : { clients: EVERYONE }),
     ...(service === undefined ? {} : { clusterDns: serviceAddress(service, env) }),
+    ...(nodeResolvConf !== undefined && existsSync(nodeResolvConf) ? { resolvConf: nodeResolvConf } : {}),
     ...given,
     listen,
   };

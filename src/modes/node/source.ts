@@ -1,8 +1,8 @@
 // The source address of the host's own queries.
 //
 // A socket that talks to one of the node's addresses takes that address as its source, even when NAT then sends the
-// query on to CoreDNS. Remove the address, and the reply has nowhere to go. So an address that is about to go first gets
-// a local route that names the source which the host will use without it.
+// query on to CoreDNS. Remove the address, and the reply has nowhere to go. So an address that is about to go, or is
+// left to kube-proxy, first gets a local route that names the source which the host will use without it.
 import { createSocket } from "node:dgram";
 import { isIPv6 } from "node:net";
 import { DNS_PORT, ADDRESS_BYTES, addressBytes, addressText } from "../../net/address.js";
@@ -32,9 +32,16 @@ function neighbourOf(host: string): string {
   return addressText(bytes);
 }
 
+/** The source that the host would use for `host` if the node did not have that address. */
+export function usualSource(host: string): Promise<string | undefined> {
+  return sourceFor(neighbourOf(host));
+}
+
 /** Gives the host's new sockets for `host` another source. Resolves to what it did; a refusal stops no teardown. */
 export async function moveSource(host: string, device: string): Promise<string[]> {
-  const source = await sourceFor(neighbourOf(host));
+  const source = await usualSource(host);
+  // An earlier route may name a source that the node has lost since.
+  if ((await sourceFor(host)) !== source) await restoreSource(host, device);
   if (source === undefined || source === host || (await sourceFor(host)) !== host) return [];
   const route = ["local", ...localRoute(host, device)];
   try {

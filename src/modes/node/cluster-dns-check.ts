@@ -1,0 +1,168 @@
+// Finds out whether this instance can reach cluster DNS, and if not, whether pods could without it.
+//
+// dnsweir reaches CoreDNS through a second Service. When that is silent, the kube-dns ClusterIP tells the two causes
+// apart: if it answers through kube-proxy, only dnsweir's path is broken, and pods are better off without dnsweir. If
+// it is silent too, CoreDNS is down, and dnsweir's cache is all that pods have.
+import { setTimeout as sleep } from "node:timers/promises";
+import { DnsweirError, codeOf } from "../../base/errors.js";
+import type { Config } from "../../config/config.js";
+import { serverLabel } from "../../config/values.js";
+import { type Endpoint, endpointText } from "../../net/address.js";
+import { type Destination, buildQuery, exchange } from "../../net/exchange.js";
+import { A, FLAGS, NOERROR, NXDOMAIN, RCODE } from "../../wire/constants.js";
+import { Name } from "../../wire/name.js";
+import { BYPASS_PORTS } from "./rules.js";
+import { usualSource } from "./source.js";
+
+/** With the two below, a broken path is known within 6.5 s. */
+const HEALTHY_INTERVAL_MS = 2000;
+const ROUND_MS = 1500;
+/** kube-proxy can program one Service a second before the other, so a single round proves nothing. */
+const BROKEN_ROUNDS = 3;
+/** Time for an instance that is running to notice an outage too, or for kube-proxy to program a new Service. */
+const START_ROUNDS = 5;
+/** Each try has a new source port, and so may get another replica than one that is dead. */
+const TRIES = 3;
+const TRY_INTERVAL_MS = 400;
+
+/** What one round of queries found. */
+export type Observation = "answered" | "only-cluster-ip" | "silent";
+
+/**
+ * `unconfirmed`: cluster DNS has not answered yet. `outage`: it has, and now nothing does. `broken`: it answers on the
+ * ClusterIP and not to dnsweir.
+ */
+export const PATH_STATES = ["unconfirmed", "up", "outage", "broken"] as const;
+export type PathState = (typeof PATH_STATES)[number];
+
+/** Whether pods are better off with dnsweir than without. */
+export const isUsable = (state: PathState): boolean => state === "up" || state === "outage";
+
+/** The state after a round. `repeats` counts the rounds in a row, this one included, that found the same. */
+export function nextState(state: PathState, found: Observation, repeats: number): PathState {
+  if (found === "answered") return "up";
+  if (found === "only-cluster-ip" && repeats >= BROKEN_ROUNDS) return "broken";
+  return state === "up" ? "outage" : state;
+}
+
+export class ClusterDnsCheck {
+  state: PathState = "unconfirmed";
+  private latest: Observation = "silent";
+  private repeats = 0;
+  private failure = "not asked yet";
+  private bypasses = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private stopped = false;
+
+  /** `config` is that of the latest reload. `clusterIps` are the listening addresses that kube-proxy may serve too. */
+  constructor(
+    public config: Pick<Config, "clusterDns" | "clusterDomain">,
+    private readonly clusterIps: readonly Endpoint[],
+  ) {}
+
+  /** Why pods' queries should not be captured, or undefined if they should. */
+  get problem(): string | undefined {
+    if (isUsable(this.state)) return undefined;
+    const silent = `cluster DNS does not answer at ${this.config.clusterDns.map(serverLabel).join(", ")} (${this.failure})`;
+    return this.latest === "only-cluster-ip"
+      ? `${silent}, though it does at ${this.clusterIps.map(endpointText).join(", ")}. Check that the second Service ` +
+          "exists, has that address, and selects CoreDNS's pods and port (the chart's clusterDns values)."
+      : `${silent}. Check that CoreDNS, kube-proxy and the pod network run, and that its Service has endpoints.`;
+  }
+
+  /**
+   * Finds the state to start in. `peer` gives that of the instance that this one is to replace, if there is one. The two
+   * will share the queries, so this throws if only the other reaches cluster DNS, and shares an outage that both see.
+   */
+  async start(peer: () => Promise<PathState | undefined>): Promise<void> {
+    for (let round = 1; ; round++) {
+      const pauseMs = await this.round();
+      if (this.state === "up") return;
+      const other = await peer();
+      if (other === "outage") this.state = "outage";
+      if (other !== "up") return;
+      if (round === START_ROUNDS) {
+        throw new DnsweirError(
+          "DNSWEIR_ENVIRONMENT",
+          `Leaving this node to the instance that runs on it, since for this one ${this.problem}`,
+        );
+      }
+      await sleep(pauseMs);
+    }
+  }
+
+  /** Runs one round now. Resolves to the time to wait before the next. */
+  private async round(): Promise<number> {
+    const startedAt = performance.now();
+    const found = await this.observe();
+    this.repeats = found === this.latest ? this.repeats + 1 : 1;
+    this.latest = found;
+    this.state = nextState(this.state, found, this.repeats);
+    return found === "answered" ? HEALTHY_INTERVAL_MS : Math.max(startedAt + ROUND_MS - performance.now(), 0);
+  }
+
+  /** Runs rounds until `stop`, and calls `changed` after each that has changed the state or the `problem`. */
+  watch(changed: () => Promise<void>): void {
+    const run = async (): Promise<void> => {
+      const { state, problem } = this;
+      const pauseMs = await this.round();
+      if (this.stopped) return;
+      if (this.state !== state || this.problem !== problem) await changed();
+      if (!this.stopped) this.timer = setTimeout(() => void run(), pauseMs).unref();
+    };
+    this.timer = setTimeout(() => void run(), this.latest === "answered" ? HEALTHY_INTERVAL_MS : 0).unref();
+  }
+
+  stop(): void {
+    this.stopped = true;
+    clearTimeout(this.timer);
+  }
+
+  private async observe(): Promise<Observation> {
+    // An encrypted server, or resolv.conf's, is no Service in front of CoreDNS.
+    const servers = this.config.clusterDns.flatMap(({ protocol, host, port }) =>
+      (protocol === "udp" || protocol === "tcp") && host !== "resolv.conf" ? [{ protocol, host, port }] : [],
+    );
+    if (servers.length === 0 || servers.length < this.config.clusterDns.length) return "answered";
+
+    let answered = false;
+    let bypassed: Promise<boolean> | undefined;
+    const attempt = async (n: number): Promise<void> => {
+      if (n > 0) await sleep(n * TRY_INTERVAL_MS);
+      if (answered || this.stopped) return;
+      bypassed ??= n > 0 ? this.askClusterIps() : undefined;
+      await Promise.any(servers.map((server) => this.ask(server, ROUND_MS - n * TRY_INTERVAL_MS)));
+      answered = true;
+    };
+    try {
+      await Promise.any(Array.from({ length: TRIES }, (_, n) => attempt(n)));
+      return "answered";
+    } catch (error) {
+      const cause = ((error as AggregateError).errors[0] as AggregateError).errors[0] as Error;
+      this.failure = codeOf(cause) ?? cause.message;
+      return (await bypassed) ? "only-cluster-ip" : "silent";
+    }
+  }
+
+  /** Whether any answers through kube-proxy. The packet rules do not capture queries from the bypass ports. */
+  private async askClusterIps(): Promise<boolean> {
+    const queries = this.clusterIps.map(async (endpoint) => {
+      const host = await usualSource(endpoint.host);
+      if (host === undefined) throw new Error("no route");
+      const port = BYPASS_PORTS.first + (this.bypasses++ % (BYPASS_PORTS.last - BYPASS_PORTS.first + 1));
+      await this.ask({ ...endpoint, protocol: "udp", source: { host, port } }, ROUND_MS - TRY_INTERVAL_MS);
+    });
+    return Promise.any(queries).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** Resolves if the server says whether the API's Service exists, which CoreDNS does without its own upstream. */
+  private async ask(server: Destination, timeoutMs: number): Promise<void> {
+    const { clusterDomain } = this.config;
+    const name = Name.parse(`kubernetes.default.svc.${clusterDomain.toString()}`) ?? clusterDomain;
+    const rcode = (await exchange(server, buildQuery(name, A), timeoutMs)).readUInt16BE(FLAGS) & RCODE;
+    if (rcode !== NOERROR && rcode !== NXDOMAIN) throw new Error(`rcode ${rcode}`);
+  }
+}
