@@ -1,5 +1,4 @@
-// Metrics as plain data, in the form that prom-client renders and merges. Serving counts in typed arrays, and builds
-// these only when it is scraped.
+// Metrics as plain data. Serving counts in typed arrays, and builds these only when it is scraped.
 
 export type Labels = Record<string, string>;
 

@@ -1,22 +1,46 @@
-import { createRequire } from "node:module";
-import type * as Prom from "prom-client";
-import type { MetricFamily } from "./families.js";
+// Joins the threads' metrics, and writes them in Prometheus's text format. prom-client could do both, but its index
+// also loads a push gateway and collectors, which would stay in memory as 3 MiB after the first scrape.
+import type { MetricFamily, Sample } from "./families.js";
 
-/** Loaded at the first scrape, and without the package's index, whose push gateway and collectors cost 3 MiB. */
-function aggregate(threads: MetricFamily[][]): Prom.Registry {
-  const load = createRequire(import.meta.url);
-  const AggregatorRegistry = load("prom-client/lib/cluster.js") as typeof Prom.AggregatorRegistry;
-  return AggregatorRegistry.aggregate(threads);
-}
+const AGGREGATE = { sum: (a: number, b: number) => a + b, min: Math.min, first: (a: number) => a };
 
-/** Makes one set of metrics from several. Series with the same name and labels become one. */
+/** Series with the same name and labels become one. */
 export function mergeFamilies(threads: MetricFamily[][]): MetricFamily[] {
-  return aggregate(threads)
-    .getMetricsAsArray()
-    .map((metric) => (metric as unknown as { get(): MetricFamily }).get());
+  const merged = new Map<string, [MetricFamily, Map<string, Sample>]>();
+  for (const family of threads.flat()) {
+    const [, samples] = merged.get(family.name) ?? [family, new Map<string, Sample>()];
+    merged.set(family.name, [family, samples]);
+    for (const sample of family.values) {
+      const series = seriesOf(family, sample);
+      const known = samples.get(series);
+      samples.set(
+        series,
+        known ? { ...known, value: AGGREGATE[family.aggregator](known.value, sample.value) } : sample,
+      );
+    }
+  }
+  return [...merged.values()].map(([family, samples]) => ({ ...family, values: [...samples.values()] }));
 }
 
-/** The same, in Prometheus's text format. */
-export function renderFamilies(threads: MetricFamily[][]): Promise<string> {
-  return aggregate(threads).metrics();
+export function renderFamilies(threads: MetricFamily[][]): string {
+  const lines = mergeFamilies(threads).flatMap((family) => [
+    `# HELP ${family.name} ${escape(family.help, /[\\\n]/g)}`,
+    `# TYPE ${family.name} ${family.type}`,
+    ...family.values.map((sample) => `${seriesOf(family, sample)} ${numberText(sample.value)}`),
+    "",
+  ]);
+  return lines.join("\n");
+}
+
+function seriesOf({ name }: MetricFamily, { metricName = name, labels }: Sample): string {
+  const pairs = Object.entries(labels).map(([key, value]) => `${key}="${escape(String(value), /[\\\n"]/g)}"`);
+  return pairs.length > 0 ? `${metricName}{${pairs.join(",")}}` : metricName;
+}
+
+function numberText(value: number): string {
+  return value === Infinity ? "+Inf" : value === -Infinity ? "-Inf" : String(value);
+}
+
+function escape(text: string, special: RegExp): string {
+  return text.replace(special, (char) => (char === "\n" ? "\\n" : `\\${char}`));
 }
