@@ -117,7 +117,7 @@ export class Engine {
   /** Sets or removes the one receiver of verdict events. Without one, none are made. */
   onVerdict(listener: ((event: VerdictEvent) => void) | undefined): void {
     this.observers.listener = listener;
-    if (this.prepared) this.parts.pipeline.plan.observers = this.observers.select(this.prepared.config);
+    if (this.prepared) this.parts.pipeline.plan.observers = this.observers.select(this.parts.pipeline.plan);
   }
 
   metrics(): MetricFamily[] {
@@ -224,7 +224,7 @@ export class Engine {
     probes.settings = { cache, local, serveStale: config.serveStale };
     const firewall = new Firewall(topology, policy, probes);
     const clients = new Clients(this.parts.hasher, new Acl(config), config.relay);
-    const observers = this.observers.select(config);
+    const observers = this.observers.select({ config, topology, local });
     pipeline.plan = {
       config,
       topology,

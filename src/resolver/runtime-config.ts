@@ -3,7 +3,7 @@ import type { Firewall } from "../firewall/firewall.js";
 import type { Inventory } from "../firewall/inventory.js";
 import type { Topology } from "../firewall/topology.js";
 import type { Cache } from "./cache/cache.js";
-import type { Observer } from "./metrics/observer.js";
+import type { Observer } from "./metrics/observers.js";
 import type { Clients } from "./server/clients.js";
 import type { RateLimiter } from "./server/rate-limiter.js";
 import type { StaticAnswers } from "./server/static-answers.js";

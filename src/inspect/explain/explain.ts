@@ -1,7 +1,8 @@
 // Takes a lookup's steps one by one through a sandbox, and works out what each would have come to without dnsweir.
 import { CLUSTER_ABSENT } from "../../firewall/verdict.js";
 import { ADVICE } from "../report/advice.js";
-import { allowFlags, allowPattern } from "../report/allow.js";
+import { allowPattern } from "../../firewall/allow-pattern.js";
+import { allowFlags } from "../report/allow.js";
 import { outcomeOf } from "../../resolver/metrics/verdict-event.js";
 import { typeName } from "../../wire/mnemonics.js";
 import { Name } from "../../wire/name.js";

@@ -1,7 +1,8 @@
 // What follows from findings: the totals, the advice, and the answer to "can I enforce?".
 import { plural } from "../../base/terminal.js";
 import { ADVICE } from "./advice.js";
-import { allowFlags, allowPattern, allowYaml } from "./allow.js";
+import { allowPattern } from "../../firewall/allow-pattern.js";
+import { allowFlags, allowYaml } from "./allow.js";
 import type { Audit, AuditFindings, Findings, Report } from "../../resolver/metrics/findings.js";
 
 /** A nightly job has run once by then. */

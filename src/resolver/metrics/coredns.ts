@@ -10,7 +10,6 @@ import { NOERROR } from "../../wire/constants.js";
 import { parseType, rcodeName } from "../../wire/mnemonics.js";
 import { NameTable } from "../../wire/name-table.js";
 import { Histogram, type Labels, type MetricFamily, type Sample, counter, gauge, histogram } from "./families.js";
-import type { Observer } from "./observer.js";
 
 /** The types that CoreDNS names, after the one for all others. */
 const TYPES = "other A AAAA CNAME DNSKEY DS MX NS NSEC NSEC3 PTR RRSIG SOA SRV TXT HTTPS IXFR AXFR ANY".split(" ");
@@ -43,7 +42,7 @@ class ZoneCounts {
   readonly requestSizes = PROTOCOLS.map(() => new Histogram(SIZE_BOUNDS, 1));
   readonly responseSizes = PROTOCOLS.map(() => new Histogram(SIZE_BOUNDS, 1));
 
-  /** `zone` has its closing dot. */
+  /** `zone` has its trailing dot. */
   constructor(readonly zone: string) {}
 }
 
@@ -99,7 +98,7 @@ function upstreamFamilies(servers: readonly Server[]): MetricFamily[] {
   ];
 }
 
-export class CorednsMetrics implements Observer {
+export class CorednsMetrics {
   private counts = new Map<string, ZoneCounts>();
   private byZone = new NameTable<ZoneCounts>();
   private server = "";

@@ -4,7 +4,6 @@ import type { Query } from "../server/query.js";
 import { BADVERS, FORMERR, NOERROR, NOTIMP, NXDOMAIN, REFUSED, SERVFAIL } from "../../wire/constants.js";
 import { rcodeName } from "../../wire/mnemonics.js";
 import { Histogram, type MetricFamily, byLabel, counter, histogram } from "./families.js";
-import type { Observer } from "./observer.js";
 import { outcomeOf } from "./verdict-event.js";
 
 /** Things that happen to a query, or in its place, by their index in `events`. */
@@ -18,12 +17,13 @@ const TCP = 6;
 const HIT = 7;
 const MISS = 8;
 const STALE = 9;
+const CONFLICT = 10;
 
 /** Reported from the start, so that a rate over them has a zero to rise from. */
 const USUAL_RCODES = [NOERROR, FORMERR, SERVFAIL, NXDOMAIN, NOTIMP, REFUSED];
 
-export class Counters implements Observer {
-  readonly events = new Float64Array(STALE + 1);
+export class Counters {
+  readonly events = new Float64Array(CONFLICT + 1);
   private readonly rcodes = new Float64Array(BADVERS + 1);
   private readonly verdicts = new Float64Array(VERDICTS.length);
   /** In audit mode: what `enforce` would have denied, and of that, what had a real answer. */
@@ -40,6 +40,7 @@ export class Counters implements Observer {
     this.durations.observe(query.microseconds);
     if (query.rejected) return;
     (query.wouldBeDenied ? this.wouldDeny : this.verdicts)[verdict.index]++;
+    if (query.conflict) events[CONFLICT]++;
     if (query.wouldChange) this.wouldChange[verdict.index]++;
   }
 
@@ -75,6 +76,11 @@ export class Counters implements Observer {
         "dnsweir_audit_changes_total",
         "In audit mode, queries with a real answer that enforcing would have denied.",
         stopping.map(({ rule, index }) => ({ labels: { rule }, value: this.wouldChange[index] })),
+      ),
+      counter(
+        "dnsweir_conflicts_total",
+        "Queries for a remembered outside name that a rule would otherwise have denied.",
+        events[CONFLICT],
       ),
       counter(
         "dnsweir_cache_lookups_total",

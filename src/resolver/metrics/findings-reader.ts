@@ -9,22 +9,33 @@ import { KINDS, type Timeline } from "./tally-timeline.js";
 import { describeQuery } from "./verdict-event.js";
 import type { Server } from "../upstream/server.js";
 import { VERSION } from "../../base/version.js";
-import type { Client, Counts, Findings, NameRow, Series, Upstream } from "./findings.js";
+import { allows, groundsOf, policyFor } from "./grounds.js";
+import type { AuditTally } from "./tally-audit.js";
+import type { AuditFindings, Client, Counts, Findings, NameRow, Series, Upstream } from "./findings.js";
 
 /** Reading holds the serving thread up, so the rarest leaks are left unread. */
 const MAX_ROWS = 1024;
+const DAY_MS = 86_400_000;
 
 type PodName = (address: string) => string | undefined;
 
 export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly, podName: PodName): Findings {
-  const { config, topology } = pipeline.plan;
-  const { audit, leaks, leakers, missing } = tallies;
+  const { audit, leaks, leakers, missing, conflicts } = tallies;
+  const { config, topology, inventory } = pipeline.plan;
+  const grounds = audit?.clocks.grounds ?? groundsOf(pipeline.plan);
   const now = loop.clock.now();
   // Taken afresh each time: a host without a clock battery learns the date after it has begun to serve.
   const offset = Date.now() - now;
   const dateOf = (at: number, step = 1): string => new Date(Math.round((at + offset) / step) * step).toISOString();
 
-  const clientOf = ({ client, queries }: TableRow): Client => ({ client, pod: podName(client), queries });
+  const clientOf = (row: TableRow): Client => {
+    const { client, namespace, queries } = row;
+    const pod = podName(client);
+    // The address may have passed to a pod of another namespace since.
+    const isSame = namespace === undefined || pod?.startsWith(`${namespace}/`);
+    const scope = policyFor(grounds, row).selectors.join(", ") || undefined;
+    return { client, pod: isSame ? pod : undefined, namespace, scope, queries };
+  };
   const exactRow = (row: TableRow): NameRow => ({
     name: row.name,
     example: row.name,
@@ -40,6 +51,20 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
       .read(now)
       .map(([start, counts]) => ({ time: dateOf(start, timeline.stepMs), ...countsOf(counts) })),
   });
+  const auditOf = ({ clocks, queries, namespaces, changes, denied, deniedUpstream }: AuditTally): AuditFindings => {
+    const sinceOf = ({ namespace }: TableRow): number => (namespace ? clocks.sinceOf(namespace) : clocks.since);
+    // What was found under earlier rules stays listed until a day under the present ones has not shown it again.
+    const isCurrent = (row: TableRow): boolean => row.lastAt >= sinceOf(row) || now < sinceOf(row) + DAY_MS;
+    return {
+      since: dateOf(clocks.since),
+      queries: queries[0],
+      complete: changes.overflows === 0,
+      changes: changes.rows().filter(isCurrent).map(exactRow),
+      denied: denied.rows().map(exactRow),
+      deniedUpstream: deniedUpstream.rows().filter(isCurrent).map(exactRow),
+      namespaces: [...namespaces.values()].map((one) => ({ ...one, since: dateOf(clocks.sinceOf(one.name)) })),
+    };
+  };
   const rules: Record<string, number> = {};
   for (const { rule, index } of VERDICTS) {
     if (tallies.ended[index] > 0) rules[rule] = (rules[rule] ?? 0) + tallies.ended[index];
@@ -54,6 +79,9 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
         mode: config.firewall,
         search: topology.suffixes.map(String),
         since: dateOf(tallies.since),
+        api: inventory !== undefined,
+        zones: [...new Set(config.zone.map(([zone]) => zone.toString()))],
+        allow: config.allow,
       },
     ],
     outcomes: countsOf(tallies.totals),
@@ -68,12 +96,11 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
     recent: [...new Set(tallies.recent)].flatMap((ring) =>
       ring.read((query, at) => ({ time: dateOf(at), ...describeQuery(query, podName) })),
     ),
-    audit: audit && {
-      since: dateOf(audit.since),
-      queries: audit.queries[0],
-      complete: audit.changes.overflows === 0,
-      changes: audit.changes.rows().map(exactRow),
-    },
+    audit: audit && auditOf(audit),
+    conflicts: conflicts
+      .rows()
+      .filter((row) => !allows(policyFor(grounds, row), row.name))
+      .map(exactRow),
   };
 }
 

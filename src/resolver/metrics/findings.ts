@@ -8,6 +8,10 @@ export interface Client {
   client: string;
   /** `namespace/name` of the pod that has the address now, where the API tells. */
   pod?: string;
+  /** From the API or the client's walk. */
+  namespace?: string;
+  /** The selectors of the scope that it is in. */
+  scope?: string;
   /** In a report of several proxies, the one that saw it. */
   node?: string;
   queries: number;
@@ -35,7 +39,7 @@ export interface Upstream {
   node?: string;
   route: string;
   address: string;
-  /** Why it is passed over, while it is. */
+  /** Why it is marked down, while it is. */
   down?: string;
   queries: number;
   replies: number;
@@ -53,7 +57,24 @@ export interface Node {
   since: string;
   /** Why it is not ready, if it is not. */
   problem?: string;
+  /** Whether cluster facts come from the API. */
+  api?: boolean;
+  /** The stub zones. */
+  zones?: string[];
+  /** The outer `allow` list. */
+  allow?: string[];
+  /** In order, each by its selectors. */
+  scopes?: { scope: string; mode: string }[];
+  /** The rules whose mode is not the firewall's. */
+  ruleModes?: Record<string, string>;
+  /** How it is run, which decides where its settings are written. */
+  role?: Role;
+  configFile?: string;
+  /** The last reload, if that was refused. */
+  refusedReload?: { time: string; reason: string };
 }
+
+export type Role = "serve" | "node" | "drop-in" | "sidecar";
 
 export interface AuditFindings {
   since: string;
@@ -61,6 +82,14 @@ export interface AuditFindings {
   /** False if names may be missing from `changes`. */
   complete: boolean;
   changes: NameRow[];
+  /** Real answers that the user's own `deny` would take away. */
+  denied?: NameRow[];
+  /** Names that another dnsweir further on has denied, so that nothing is known of their real answers. */
+  deniedUpstream?: NameRow[];
+  /** The clock and the count of each namespace that has been audited. */
+  namespaces?: { name: string; since: string; queries: number }[];
+  /** Set if all this is about one namespace. */
+  namespace?: string;
 }
 
 /** What one thread has seen, or any number of threads and proxies together. */
@@ -83,6 +112,10 @@ export interface Findings {
   /** The latest first. */
   recent: (VerdictEvent & { time: string; node?: string })[];
   audit?: AuditFindings;
+  /** Real outside names that a rule would deny, had they not been remembered. */
+  conflicts?: NameRow[];
+  /** Clients that behave like resolvers, and are not listed under `relay`. */
+  relays?: Client[];
 }
 
 export interface Audit extends AuditFindings {

@@ -2,17 +2,27 @@ import type { Assembly } from "../assembly.js";
 import type { Config } from "../../config/config.js";
 import type { Findings } from "./findings.js";
 import type { Query } from "../server/query.js";
-import { AuditLog } from "./audit-log.js";
+import { NameLog } from "./name-log.js";
 import type { CorednsMetrics } from "./coredns.js";
 import type { Logger } from "../../base/logger.js";
-import type { Observer } from "./observer.js";
+import type { MetricFamily } from "./families.js";
+import type { Settings } from "./grounds.js";
+import type { SavedTallies } from "./saved-tallies.js";
 import type { Tallies } from "./tallies.js";
 import { type VerdictEvent, describeQuery } from "./verdict-event.js";
+
+/** Something that watches every query of one thread. */
+export interface Observer {
+  /** Called once the reply is on its way and the verdict is known. On the hot path: it should allocate nothing. */
+  observe(query: Query): void;
+  /** Called at a scrape. The threads' families are merged by name. */
+  metrics?(): MetricFamily[];
+}
 
 /** Chooses who watches one thread's queries. That is settled when configuring, so a feature that is off costs nothing. */
 export class Observers {
   listener: ((event: VerdictEvent) => void) | undefined = undefined;
-  private audit: AuditLog | undefined;
+  private names: NameLog | undefined;
   private tallies: Tallies | undefined;
   private coredns: CorednsMetrics | undefined;
 
@@ -35,16 +45,29 @@ export class Observers {
     }
   }
 
-  select(config: Config): Observer[] {
+  select(settings: Settings): Observer[] {
+    const { config } = settings;
     const { listener, log } = this;
     const describe = (query: Query): VerdictEvent => describeQuery(query, this.podName);
     const observers: Observer[] = [this.parts.counters];
-    if (this.tallies) observers.push(this.tallies.configure(config, this.parts.loop.clock.now()));
-    if (config.firewall === "audit") observers.push((this.audit ??= new AuditLog(log, describe)));
+    if (this.tallies) observers.push(this.tallies.configure(settings, this.parts.loop.clock.now()));
+    if (config.firewall !== "off") observers.push((this.names ??= new NameLog(log, this.parts.hasher, describe)));
     if (config.corednsMetrics.length > 0 && this.coredns) observers.push(this.coredns.configure(config));
     if (config.logQueries) observers.push({ observe: (query) => log.info(describe(query), "query") });
     if (listener) observers.push({ observe: (query) => listener(describe(query)) });
     return observers;
+  }
+
+  /** The tallies as plain data, for the next process. */
+  async save(tallies = this.tallies): Promise<SavedTallies | undefined> {
+    const { saveTallies } = await import("./saved-tallies.js");
+    return tallies && saveTallies(tallies, this.parts.loop.clock.now());
+  }
+
+  /** Adds what `save` gave to the tallies, or without `countsToo` only its clocks. Throws if it is damaged. */
+  async add(saved: unknown, options?: { countsToo: boolean }): Promise<void> {
+    const { addTallies } = await import("./saved-tallies.js");
+    if (this.tallies) addTallies(this.tallies, saved, this.parts.loop.clock.now(), options);
   }
 
   /** What this thread has seen. Without an admin port, nothing is tallied. */

@@ -1,12 +1,10 @@
 // What the page shows of one thread. It sees every query, so it allocates nothing, and all its tables have a fixed
-// size: about 1 MiB when they are full, and 0.3 MiB more in audit mode. findings-reader.ts turns them into text.
-import type { Config } from "../../config/config.js";
-import { skipUnderscores } from "../../firewall/topology.js";
+// size: docs/page.md has the sizes. findings-reader.ts turns them into text.
 import { DEAD_BRANCH, SHORTCUT, STATIC, VERDICTS } from "../../firewall/verdict.js";
 import type { Query } from "../server/query.js";
 import { NOERROR, NXDOMAIN } from "../../wire/constants.js";
 import type { Hasher } from "../../wire/hash.js";
-import type { Observer } from "./observer.js";
+import { type Settings, groundsOf, isAuditing } from "./grounds.js";
 import { AuditTally } from "./tally-audit.js";
 import { TallyRing } from "./tally-ring.js";
 import { TallyTable } from "./tally-table.js";
@@ -21,15 +19,11 @@ const WOULD_DENY = KINDS.indexOf("wouldDeny");
 const FAILED = KINDS.indexOf("failed");
 const REJECTED = KINDS.indexOf("rejected");
 
-const DASH = 0x2d;
-const ZERO = 0x30;
-const NINE = 0x39;
-const MULTIPLIER = 0x9e3779b1 | 0;
 /** In steps of the day's timeline: two busy hours. */
 const HALF_LIFE = 8;
 
-export class Tallies implements Observer {
-  readonly since: number;
+export class Tallies {
+  since: number;
   /** By index of KINDS. */
   readonly totals = new Float64Array(KINDS.length);
   /** By verdict: the queries that it ended, or in audit mode would have. */
@@ -41,6 +35,8 @@ export class Tallies implements Observer {
   readonly leakers: TallyTable;
   /** What no rule stopped, and the upstream did not have. */
   readonly missing: TallyTable;
+  /** Real outside names that a rule would deny, had they not been remembered. */
+  readonly conflicts: TallyTable;
   /** A ring for each index of KINDS. Kinds that are rare have their own, where the common ones cannot push them out. */
   readonly recent: TallyRing[];
   audit: AuditTally | undefined = undefined;
@@ -48,26 +44,27 @@ export class Tallies implements Observer {
 
   /** `time[0]` is the present, and `epoch` the date at which it was 0. */
   constructor(
-    private readonly hasher: Hasher,
+    readonly hasher: Hasher,
     private readonly time: Float64Array,
     epoch = Date.now() - time[0],
   ) {
     this.since = time[0];
     this.hour = new Timeline(10_000, 360, time, epoch);
     this.day = new Timeline(900_000, 96, time, epoch);
-    this.leaks = new TallyTable(256, 8, time);
-    this.leakers = new TallyTable(64, 8, time);
-    this.missing = new TallyTable(32, 8, time);
+    this.leaks = new TallyTable("group", 256, 8, hasher, time);
+    this.leakers = new TallyTable("client", 64, 8, hasher, time);
+    this.missing = new TallyTable("group", 32, 8, hasher, time);
+    this.conflicts = new TallyTable("name", 8, 32, hasher, time);
     const [usual, saved, leaks, faults] = [64, 32, 128, 32].map((size) => new TallyRing(size, time));
     const own = { saved, denied: leaks, wouldDeny: leaks, failed: faults, rejected: faults };
     this.recent = KINDS.map((kind) => (kind in own ? own[kind as keyof typeof own] : usual));
   }
 
   /** `now` is given because `time` stands still between queries. */
-  configure(config: Config, now: number): this {
-    if (config.firewall !== "audit") this.audit = undefined;
-    else if (this.audit) this.audit.follow(config, now);
-    else this.audit = new AuditTally(config, now, this.hasher, this.time);
+  configure(settings: Settings, now: number): this {
+    if (!isAuditing(settings.config)) this.audit = undefined;
+    else if (this.audit) this.audit.follow(groundsOf(settings), now);
+    else this.audit = new AuditTally(groundsOf(settings), now, this.hasher, this.time);
     return this;
   }
 
@@ -77,6 +74,7 @@ export class Tallies implements Observer {
     this.hour.count(kind);
     if (this.day.count(kind) && ++this.steps % HALF_LIFE === 0) this.age();
     this.recent[kind].add(query);
+    if (query.conflict && query.answers > 0) this.conflicts.count(query);
     if (query.audited) {
       this.audit?.observe(query);
       if (query.verdict === DEAD_BRANCH) this.ended[DEAD_BRANCH.index]++;
@@ -85,10 +83,10 @@ export class Tallies implements Observer {
       this.ended[query.verdict.index]++;
     } else if (kind === DENIED || kind === WOULD_DENY) {
       this.ended[query.verdict.index]++;
-      this.leaks.count(groupHash(query), query.clientHash, query, query.name);
-      this.leakers.count(query.clientHash, 0, query, query.name);
+      this.leaks.count(query);
+      this.leakers.count(query);
     } else if (kind === FORWARDED && query.rcode === NXDOMAIN && query.route?.name !== "cluster") {
-      this.missing.count(groupHash(query), query.clientHash, query, query.name);
+      this.missing.count(query);
     }
   }
 
@@ -108,27 +106,4 @@ function kindOf(query: Query): number {
   if (verdict.action === "deny" && !query.audited) return verdict === DEAD_BRANCH ? SAVED : DENIED;
   if (verdict === STATIC || query.cache === "none") return LOCAL;
   return query.cache === "miss" ? FORWARDED : CACHED;
-}
-
-/** Of the client, the verdict and the name without the `N` of `SET-N`, so that a whole StatefulSet takes one slot. */
-function groupHash({ name, clientHash, verdict }: Query): number {
-  const { bytes } = name;
-  const start = name.starts[skipUnderscores(name, name.labels - 1)];
-  const end = start + bytes[start];
-  const seed = clientHash ^ verdict.index;
-  let dash = end;
-  while (dash > start + 1 && bytes[dash] >= ZERO && bytes[dash] <= NINE) dash--;
-  if (dash === end || dash === start + 1 || bytes[dash] !== DASH) return mix(seed, bytes, 0, name.length);
-  return mix(mix(mix(seed, bytes, 0, start), bytes, start + 1, dash + 1), bytes, end + 1, name.length);
-}
-
-/** Several times cheaper than the proxy's own hash, and weaker. A collision only joins two of one client's rows. */
-function mix(hash: number, bytes: Uint8Array, at: number, end: number): number {
-  for (; at + 4 <= end; at += 4) {
-    const word = bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24);
-    hash = Math.imul(hash ^ word, MULTIPLIER);
-    hash ^= hash >>> 15;
-  }
-  for (; at < end; at++) hash = Math.imul(hash ^ bytes[at], MULTIPLIER);
-  return hash ^ (hash >>> 15);
 }

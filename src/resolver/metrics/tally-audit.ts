@@ -1,57 +1,77 @@
-import { isDeepStrictEqual } from "node:util";
-import type { Config } from "../../config/config.js";
-import { Patterns } from "../../firewall/patterns.js";
-import type { Query } from "../server/query.js";
+// What an audit has found: the names whose real answer `enforce` would take away, and how much it has seen.
 import type { Hasher } from "../../wire/hash.js";
-import { Name } from "../../wire/name.js";
-import { TallyTable } from "./tally-table.js";
+import type { Name } from "../../wire/name.js";
+import type { Query } from "../server/query.js";
+import { AuditClocks } from "./audit-clocks.js";
+import { type Grounds, allows, policyFor } from "./grounds.js";
+import { type TableRow, TallyTable } from "./tally-table.js";
 
-/** Besides `allow`, the settings that verdicts rest on. */
-const GROUNDS = ["search", "clusterDns", "clusterDomain", "clusterCidr", "zone", "deny", "relay"] as const;
+/** Namespaces past this many are counted only in the total. */
+const MAX_NAMESPACES = 4096;
+const SMALL_INTEGER = 0x3fff_ffff;
 
-/** In audit mode: the names whose real answer `enforce` would take away, and how much has been seen to find them. */
 export class AuditTally {
   /** Few sets of many ways, so that the table is nearly full before it loses a name. */
   readonly changes: TallyTable;
-  /** Since when it has watched under the present rules, and how many queries. */
-  since: number;
+  /** Hits of the user's own `deny`. They are meant, and a blocklist's many must not displace a change. */
+  readonly denied: TallyTable;
+  /** Names that another dnsweir further on has denied, so that their real answer cannot be seen from here. */
+  readonly deniedUpstream: TallyTable;
+  clocks: AuditClocks;
+  /** Audited queries since the clock started: in all, and by the hash of each namespace. */
   readonly queries = new Float64Array(1);
+  readonly namespaces = new Map<number, { name: string; queries: number }>();
 
   constructor(
-    private config: Config,
+    grounds: Grounds,
     now: number,
     private readonly hasher: Hasher,
     time: Float64Array,
   ) {
-    this.changes = new TallyTable(16, 64, time);
-    this.since = now;
+    this.changes = new TallyTable("name", 16, 64, hasher, time);
+    this.denied = new TallyTable("name", 8, 16, hasher, time);
+    this.deniedUpstream = new TallyTable("name", 8, 16, hasher, time);
+    this.clocks = AuditClocks.start(grounds, now);
   }
 
-  /** Allocates nothing. */
+  /** Allocates only at a namespace's first query. */
   observe(query: Query): void {
     this.queries[0]++;
-    if (!query.wouldChange) return;
-    // After a rewrite it is the new name that the rules see, and that `allow` has to match.
-    const { subject } = query;
-    const hash = this.hasher.hash(subject.bytes, 0, subject.length);
-    this.changes.count(hash, this.hasher.extra, query, subject);
+    if (query.namespace) this.countNamespace(query.namespace, 1);
+    if (query.wouldChange) (query.verdict.rule === "deny" ? this.denied : this.changes).count(query);
+    else if (query.deniedUpstream) this.deniedUpstream.count(query);
   }
 
-  /** Names that are allowed now leave the list. Where the past no longer vouches for the rest, the watch starts again. */
-  follow(config: Config, now: number): void {
-    const before = this.config;
-    this.config = config;
-    const allowed = new Set(config.allow.map(String));
-    const lostAllow = before.allow.some((pattern) => !allowed.has(String(pattern)));
-    const sameGrounds = GROUNDS.every((key) => isDeepStrictEqual(before[key], config[key]));
-    if (sameGrounds && isDeepStrictEqual(before.allow, config.allow)) return;
-    const allow = new Patterns(config.allow);
-    const deny = new Patterns(config.deny);
-    this.changes.remove(
-      ({ name, verdict }) => allow.matches(Name.of(name)) || (verdict.rule === "deny" && !deny.matches(Name.of(name))),
-    );
-    if (sameGrounds && !lostAllow && this.changes.overflows === 0) return;
-    this.since = now;
-    this.queries[0] = this.changes.overflows = 0;
+  countNamespace(namespace: Name, queries: number): void {
+    const key = this.hasher.ofName(namespace, namespace.labels) & SMALL_INTEGER;
+    const known = this.namespaces.get(key);
+    if (known) known.queries = Math.min(known.queries + queries, SMALL_INTEGER);
+    else if (this.namespaces.size < MAX_NAMESPACES) this.namespaces.set(key, { name: namespace.toString(), queries });
   }
+
+  /** Names that are settled now leave the lists, and each clock that starts again takes its count with it. */
+  follow(grounds: Grounds, now: number): void {
+    const before = this.clocks;
+    const { after: clocks, isRestarted } = before.carryTo(grounds, now, this.changes.overflows > 0);
+    this.clocks = clocks;
+    this.removeSettled(before.grounds, grounds);
+    if (isRestarted) this.changes.overflows = 0;
+    if (clocks.since > before.since) this.queries[0] = 0;
+    for (const [key, { name }] of this.namespaces)
+      if (clocks.sinceOf(name) > before.sinceOf(name)) this.namespaces.delete(key);
+  }
+
+  /** `before` is what the rows were found under. */
+  removeSettled(before: Grounds, after: Grounds): void {
+    const isAudited = (row: TableRow): boolean => policyFor(after, row).audited.includes(row.verdict.rule);
+    const isSettled = (row: TableRow): boolean => !isAudited(row) || allows(policyFor(after, row), row.name);
+    this.denied.remove((row) => isSettled(row) || policyFor(before, row).deny !== policyFor(after, row).deny);
+    this.deniedUpstream.remove((row) => !isAudited(row) || isAllowedOnlyAfter(row, before, after));
+    this.changes.remove(isSettled);
+  }
+}
+
+/** The same `allow` has most likely reached the other dnsweir. If it has not, the name comes back. */
+function isAllowedOnlyAfter(row: TableRow, before: Grounds, after: Grounds): boolean {
+  return allows(policyFor(after, row), row.name) && !allows(policyFor(before, row), row.name);
 }

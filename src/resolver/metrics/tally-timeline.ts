@@ -40,12 +40,26 @@ export class Timeline {
     );
   }
 
+  /** Adds another process's counts to the step that began at `start`, unless its row holds a later step. */
+  add(start: number, counts: readonly number[], now: number): void {
+    const step = Math.round((start + this.epoch) / this.stepMs);
+    const row = step % this.steps;
+    if (!(step >= this.held[row]) || step > (now + this.epoch) / this.stepMs) return;
+    this.hold(step);
+    counts.forEach((count, kind) => (this.counts[row * KINDS.length + kind] += count));
+  }
+
   private advance(): void {
     const step = Math.floor((this.time[0] + this.epoch) / this.stepMs);
-    const row = (step % this.steps) | 0;
-    this.held[row] = step;
-    this.row = row * KINDS.length;
-    this.counts.fill(0, this.row, this.row + KINDS.length);
+    this.row = this.hold(step);
     this.endsAt[0] = (step + 1) * this.stepMs - this.epoch;
+  }
+
+  /** Gives a step its row, emptied if that held another step. Returns where the row's counts start. */
+  private hold(step: number): number {
+    const row = (step % this.steps) | 0;
+    if (this.held[row] !== step) this.counts.fill(0, row * KINDS.length, (row + 1) * KINDS.length);
+    this.held[row] = step;
+    return row * KINDS.length;
   }
 }

@@ -11,7 +11,7 @@ export interface VerdictEvent {
   client: string;
   /** `namespace/name`, where the API tells. */
   pod?: string;
-  /** In lower case, without the closing dot. Bytes other than printable ASCII are escaped as `\DDD`. */
+  /** In lower case, without the trailing dot. Bytes other than printable ASCII are escaped as `\DDD`. */
   name: string;
   type: string;
   transport: Transport;

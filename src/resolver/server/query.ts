@@ -55,6 +55,12 @@ export class Query extends Request implements Waiter {
   answers = 0;
   replyBytes = 0;
   microseconds = 0;
+  /** Whether a rule would have denied it, had its name not been remembered as a real outside one. */
+  conflict = false;
+  /** The client's namespace, if it is known. */
+  namespace: Name | undefined = undefined;
+  /** For an audited query: whether its reply is the denial of another dnsweir further on. */
+  deniedUpstream = false;
 
   private other: Name | undefined = undefined;
 

@@ -5,7 +5,8 @@ import { parseArguments } from "../../../../src/base/flags.js";
 import { resolveConfig } from "../../../../src/config/config.js";
 import { SETTING_FLAGS, gatherOptions, parseConfigFile } from "../../../../src/config/sources.js";
 import { Patterns } from "../../../../src/firewall/patterns.js";
-import { allowFlags, allowPattern, allowYaml } from "../../../../src/inspect/report/allow.js";
+import { allowPattern } from "../../../../src/firewall/allow-pattern.js";
+import { allowFlags, allowYaml } from "../../../../src/inspect/report/allow.js";
 import { Name, nameText } from "../../../../src/wire/name.js";
 
 const label = fc.array(

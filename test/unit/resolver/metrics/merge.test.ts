@@ -8,7 +8,14 @@ test("the threads' series become one by their aggregator, and labels are escaped
     String.raw`# HELP a_total A\\B.`,
     "# TYPE a_total counter",
     String.raw`a_total{zone="x\"\\\n"} 3`,
-    ...["", "# HELP up Up.", "# TYPE up gauge", "up 1"],
-    ...["", "# HELP most Most.", "# TYPE most gauge", "most +Inf", ""],
+    "",
+    "# HELP up Up.",
+    "# TYPE up gauge",
+    "up 1",
+    "",
+    "# HELP most Most.",
+    "# TYPE most gauge",
+    "most +Inf",
+    "",
   ]);
 });

@@ -1,29 +1,7 @@
 import { expect, test } from "vitest";
-import { resolveConfig } from "../../../../src/config/config.js";
-import { CLUSTER_NAME, DEAD_BRANCH, NO_RULE } from "../../../../src/firewall/verdict.js";
-import { Query } from "../../../../src/resolver/server/query.js";
-import { nameGroup } from "../../../../src/firewall/kubernetes-names.js";
-import { Tallies } from "../../../../src/resolver/metrics/tallies.js";
+import { DEAD_BRANCH, NO_RULE } from "../../../../src/firewall/verdict.js";
 import { KINDS } from "../../../../src/resolver/metrics/tally-timeline.js";
-import { Hasher } from "../../../../src/wire/hash.js";
-import { Name } from "../../../../src/wire/name.js";
-
-const AUDIT = { firewall: "audit" } as const;
-const REAL = { audited: true, rcode: 0, answers: 1, cache: "hit" };
-
-function setUp(options = {}) {
-  const time = new Float64Array(1);
-  const tallies = new Tallies(new Hasher(1, 2), time, 0).configure(resolveConfig(options), 0);
-  const query = new Query();
-  const see = (name, fields = {}) => {
-    query.name.assign(Name.of(name));
-    query.hasQuestion = true;
-    const usual = { verdict: CLUSTER_NAME, rcode: 3, cache: "none", clientHash: 7, audited: false };
-    tallies.observe(Object.assign(query, usual, fields));
-  };
-  const leaks = () => Object.fromEntries(tallies.leaks.rows().map(({ name, queries }) => [nameGroup(name), queries]));
-  return { tallies, time, see, leaks };
-}
+import { AUDIT, REAL, setUp, settingsOf } from "./support.js";
 
 test("a StatefulSet's members take one slot, and other names their own", () => {
   const { tallies, see, leaks } = setUp();
@@ -91,15 +69,15 @@ test("the audit is exact for 700 names, knows when it has overflowed, and starts
   for (let n = 0; n < 700; n++) see(`db-${n}`, REAL);
   expect([audit.changes.rows().length, audit.changes.overflows]).toEqual([700, 0]);
   for (let n = 700; n < 1100; n++) see(`db-${n}`, REAL);
-  tallies.configure(resolveConfig(AUDIT), 50);
+  tallies.configure(settingsOf(AUDIT), 50);
   expect(audit.changes.overflows).toBeGreaterThan(0);
-  tallies.configure(resolveConfig({ ...AUDIT, allow: "db-*" }), 99);
-  expect([audit.changes.rows(), audit.changes.overflows, audit.since, audit.queries[0]]).toEqual([[], 0, 99, 0]);
+  tallies.configure(settingsOf({ ...AUDIT, allow: "db-*" }), 99);
+  expect([audit.changes.rows(), audit.changes.overflows, audit.clocks.since, audit.queries[0]]).toEqual([[], 0, 99, 0]);
 });
 
 test("the audit's clock runs on through an added allow, and restarts when one is taken away", () => {
   const { tallies } = setUp({ ...AUDIT, allow: "a" });
-  const sinceAfter = (options, now) => tallies.configure(resolveConfig({ ...AUDIT, ...options }), now).audit!.since;
+  const sinceAfter = (options, now) => tallies.configure(settingsOf({ ...AUDIT, ...options }), now).audit!.clocks.since;
   expect(sinceAfter({ allow: ["a", "b"] }, 1)).toBe(0);
   expect(sinceAfter({ allow: "b" }, 2)).toBe(2);
   expect(sinceAfter({ allow: "b", search: "lan" }, 3)).toBe(3);

@@ -1,0 +1,107 @@
+// All that verdicts rest on, as plain data. Comparing two of these tells whether what an audit saw under the first
+// still predicts the second, after a reload or a restart alike.
+import { createHash } from "node:crypto";
+import type { Config } from "../../config/config.js";
+import { Patterns } from "../../firewall/patterns.js";
+import { VERDICTS } from "../../firewall/verdict.js";
+import { addressBytes, inRanges, parseCidr } from "../../net/address.js";
+import { Name } from "../../wire/name.js";
+import type { RuntimeConfig } from "../runtime-config.js";
+
+/** What holds for the clients of one scope, with the outer settings filled in. */
+export interface Policy {
+  /** The scope's namespace patterns and client ranges. The outer policy has none. */
+  selectors: string[];
+  /** The rules that only report. */
+  audited: string[];
+  allow: string[];
+  /** A digest, as the list may be a whole blocklist. */
+  deny: string;
+}
+
+export interface Grounds {
+  /** A digest of each setting that holds for all clients. */
+  settings: Record<string, string>;
+  /** The scopes in order, and then the outer policy. */
+  policies: Policy[];
+}
+
+export type Settings = Pick<RuntimeConfig, "config" | "topology" | "local">;
+
+/** A client, as far as it is known. `client` is an address or a range. */
+export interface Asker {
+  namespace?: string;
+  client?: string;
+}
+
+const RULES = [...new Set(VERDICTS.map(({ rule }) => rule))];
+
+export function groundsOf({ config, topology }: Settings): Grounds {
+  const settings = {
+    search: [...topology.suffixes, ...topology.innerSuffixes].map(String).sort(),
+    "cluster-dns": config.clusterDns,
+    "cluster-domain": config.clusterDomain,
+    "cluster-cidr": config.clusterCidr,
+    zone: config.zone,
+    relay: config.relay,
+    api: config.watchApi || config.kubeconfig !== undefined,
+    static: [config.host, config.rewrite],
+  };
+  return {
+    settings: Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, digest(value)])),
+    policies: [{ selectors: [], audited: auditedRules(config), allow: config.allow, deny: digest(config.deny) }],
+  };
+}
+
+export function isAuditing(config: Config): boolean {
+  return auditedRules(config).length > 0;
+}
+
+function auditedRules({ firewall }: Config): string[] {
+  return firewall === "audit" ? RULES : [];
+}
+
+function digest(value: unknown): string {
+  const text = JSON.stringify(value, (_, part: unknown) =>
+    part instanceof Name || part instanceof RegExp ? part.toString() : part,
+  );
+  return createHash("sha256").update(text).digest("hex").slice(0, 16);
+}
+
+/** A setting that only one side knows, being from another version, is not compared. */
+export function haveSameSettings(a: Grounds, b: Grounds): boolean {
+  return Object.entries(a.settings).every(([key, value]) => (b.settings[key] ?? value) === value);
+}
+
+/** Whether an audit under `before` has seen every denial that one under `after` could find. */
+export function predicts(before: Policy, after: Policy): boolean {
+  const allowed = new Set(after.allow);
+  return (
+    before.deny === after.deny &&
+    before.allow.every((pattern) => allowed.has(pattern)) &&
+    after.audited.every((rule) => before.audited.includes(rule))
+  );
+}
+
+export function policyFor({ policies }: Grounds, asker: Asker): Policy {
+  return policies.find(({ selectors }) => selectors.some((one) => selects(one, asker))) ?? policies.at(-1)!;
+}
+
+/** The client that stands for all whom a selector takes in: `sandbox-*` matches itself, and a range holds itself. */
+export function askerOf(selector: string): Asker {
+  return parseCidr(selector) ? { client: selector } : { namespace: selector || undefined };
+}
+
+export function selects(selector: string, { namespace, client }: Asker): boolean {
+  const range = parseCidr(selector);
+  if (range) return client !== undefined && inRanges([range], addressBytes(client.split("/")[0]));
+  const name = namespace === undefined ? undefined : Name.parse(namespace);
+  return name !== undefined && new Patterns([selector]).matches(name);
+}
+
+const allowLists = new WeakMap<Policy, Patterns>();
+
+export function allows(policy: Policy, name: string): boolean {
+  if (!allowLists.has(policy)) allowLists.set(policy, new Patterns(policy.allow));
+  return allowLists.get(policy)!.matches(Name.of(name));
+}

@@ -1,0 +1,31 @@
+// The key under which a leak is tallied. Allocates nothing.
+import { skipUnderscores } from "../../firewall/topology.js";
+import type { Query } from "../server/query.js";
+
+const DASH = 0x2d;
+const ZERO = 0x30;
+const NINE = 0x39;
+const MULTIPLIER = 0x9e3779b1 | 0;
+
+/** Of the client, the verdict and the name without the `N` of `SET-N`, so that a whole StatefulSet takes one slot. */
+export function groupHash({ name, clientHash, verdict }: Query): number {
+  const { bytes } = name;
+  const start = name.starts[skipUnderscores(name, name.labels - 1)];
+  const end = start + bytes[start];
+  const seed = clientHash ^ verdict.index;
+  let dash = end;
+  while (dash > start + 1 && bytes[dash] >= ZERO && bytes[dash] <= NINE) dash--;
+  if (dash === end || dash === start + 1 || bytes[dash] !== DASH) return mix(seed, bytes, 0, name.length);
+  return mix(mix(mix(seed, bytes, 0, start), bytes, start + 1, dash + 1), bytes, end + 1, name.length);
+}
+
+/** Several times cheaper than the proxy's own hash, and weaker. A collision only joins two of one client's rows. */
+function mix(hash: number, bytes: Uint8Array, at: number, end: number): number {
+  for (; at + 4 <= end; at += 4) {
+    const word = bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24);
+    hash = Math.imul(hash ^ word, MULTIPLIER);
+    hash ^= hash >>> 15;
+  }
+  for (; at < end; at++) hash = Math.imul(hash ^ bytes[at], MULTIPLIER);
+  return hash ^ (hash >>> 15);
+}
