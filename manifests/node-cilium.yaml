@@ -60,6 +60,8 @@ spec:
         app.kubernetes.io/component: node
         app.kubernetes.io/version: "0.1.0"
         dnsweir/inject: "false"
+      annotations:
+        kubectl.kubernetes.io/default-container: dnsweir
     spec:
       hostNetwork: false
       dnsPolicy: Default
@@ -95,15 +97,17 @@ spec:
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            - {name: DNSWEIR_NODE_RESOLV_CONF, value: /run/dnsweir-resolv/resolv.conf}
           ports:
             - {name: dns, containerPort: 53, protocol: UDP}
             - {name: dns-tcp, containerPort: 53, protocol: TCP}
           # A file, since during a rollout the old pod can answer a request that was meant for the new one.
+          # The wait for cluster DNS can be long on a new node, and dnsweir serves outside names meanwhile.
           startupProbe:
             exec: {command: [test, -e, /run/dnsweir/ready]}
             periodSeconds: 1
             timeoutSeconds: 5
-            failureThreshold: 120
+            failureThreshold: 900
           readinessProbe:
             httpGet:
               path: /ready
@@ -131,9 +135,88 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: run, mountPath: /run/dnsweir}
+            - {name: resolv-copy, mountPath: /run/dnsweir-resolv, readOnly: true}
+        # A container of its own, with no capability, keeps the node's /etc away from the process that faces the network.
+        - name: resolv-conf
+          image: "localhost/dnsweir:dev"
+          imagePullPolicy: IfNotPresent
+          command:
+            - sh
+            - -c
+            - |
+              # follow-resolv-conf.sh POD_FILE COPY CANDIDATE...: keeps COPY equal to the node's resolv.conf.
+              # kubelet writes POD_FILE once, from one of the candidates. NAMESERVERS and SEARCHES are the pod's dnsConfig.
+              pod=$1 copy=$2
+              shift 2
+              trap exit TERM
+              # Prints what kubelet would make of the file, or fails if that has no nameserver.
+              settings() {
+                awk -v nameservers="$NAMESERVERS" -v searches="$SEARCHES" '
+                  function distinct(text, most,  words, seen, count, i, list) {
+                    count = split(text, words)
+                    for (i = 1; i <= count && most; i++) {
+                      sub(/\.$/, "", words[i])
+                      if (words[i] != "" && !seen[words[i]]++) { list = list " " words[i]; most-- }
+                    }
+                    return list
+                  }
+                  { sub(/\r$/, "") }
+                  $1 == "nameserver" { own = own " " $2 }
+                  $1 == "search" { $1 = ""; search = $0 }
+                  END {
+                    if (own == "") exit 1
+                    count = split(distinct(own " " nameservers, 3), list)
+                    for (i = 1; i <= count; i++) print "nameserver " list[i]
+                    print "search" distinct(search " " searches, 32)
+                  }' "$1" 2>/dev/null
+              }
+              # The source is the candidate that agrees with the pod's file, or else one that has changed since that was written.
+              find_source() {
+                for file; do now=$$(settings "$file") && [ "$now" = "$$(settings "$pod")" ] && return; done
+                for file; do [ "$file" -nt "$pod" ] && return; done
+                return 1
+              }
+              if [ $# = 1 ]; then
+                file=$1
+              elif ! find_source "$@"; then
+                echo "None of $* is kubelet's resolvConf, so its changes will not be seen. Name it in node.resolvConf."
+                file=$pod
+              fi
+              echo "Following $file."
+              [ -r "$file" ] || echo "It cannot be read yet. If it is a link, name its target in node.resolvConf."
+              while :; do
+                if now=$$(settings "$file") && [ "$now" != "$written" ]; then
+                  echo "$now" >"$copy.new" && mv "$copy.new" "$copy" && written=$now && echo $now
+                fi
+                sleep 1 &
+                wait $!
+              done
+            - follow-resolv-conf
+          args:
+            - /etc/resolv.conf
+            - /run/dnsweir-resolv/resolv.conf
+            - "/run/systemd/resolve/resolv.conf"
+            - "/node-etc/resolv.conf"
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: 1m, memory: 4Mi}
+            limits: {memory: 32Mi}
+          volumeMounts:
+            - {name: resolv-copy, mountPath: /run/dnsweir-resolv}
+            - {name: resolv-0, mountPath: "/run/systemd/resolve", readOnly: true}
+            - {name: resolv-1, mountPath: "/node-etc", readOnly: true}
       volumes:
         - name: run
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: resolv-copy
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: resolv-0
+          hostPath: {path: "/run/systemd/resolve", type: DirectoryOrCreate}
+        - name: resolv-1
+          hostPath: {path: "/etc", type: DirectoryOrCreate}
 ---
 apiVersion: cilium.io/v2
 kind: CiliumLocalRedirectPolicy

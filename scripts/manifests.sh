@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# manifests.sh [FOLDER]: renders the chart as plain YAML, into manifests/ unless another folder is named.
+# manifests.sh [DIRECTORY]: renders the chart as plain YAML. Without a directory, it brings the chart's list of
+# settings up to date, and renders into manifests/.
 set -euo pipefail
 manifests=$(cd "$(dirname "${BASH_SOURCE[0]}")/../manifests" && pwd)
 folder=${1:-$manifests}
@@ -19,6 +20,10 @@ render() {
   } >"$folder/$1"
 }
 
+if (($# == 0)); then
+  schema=$(cd "$manifests/.." && npx tsx scripts/chart-schema.ts | npx oxfmt --stdin-filepath=schema.json)
+  echo "$schema" >"$manifests/chart/values.schema.json"
+fi
 render node.yaml kube-system node.preset=iptables
 render node-ipvs.yaml kube-system node.preset=ipvs
 render node-cilium.yaml kube-system node.preset=cilium

@@ -46,8 +46,11 @@ node:
   adminPort: 9253
   # Read namespaces, services, StatefulSets and the node's pods from the API. This adds a read-only ClusterRole.
   watchApi: false
+  # Answer repeats from the kernel (Linux 6.6). This adds the capabilities BPF and NET_ADMIN. See docs/kernel-cache.md.
+  kernelCache: false
 
-  # Settings, with the keys of the config file. They become flags, so a change rolls out node by node.
+  # Anything that the config file takes. It goes into the pod template, so a change rolls out node by node.
+  # Injected sidecars take allow and deny from here too.
   config:
     # Cluster DNS first, so that its hosts and rewrites keep working. The node's resolvers when it cannot be reached.
     upstream: [cluster, resolv.conf]
@@ -61,6 +64,9 @@ node:
   # Default gives dnsweir the node's resolv.conf, with its nameservers and suffixes. dnsConfig adds to that.
   dnsPolicy: Default
   dnsConfig: {}
+  # kubelet's resolvConf, which a second container follows, since a pod's own copy never changes.
+  # auto: /etc/resolv.conf or systemd-resolved's file. A path: that file. pod: follow nothing, and mount nothing.
+  resolvConf: auto
 
   # The cache sizes itself to the memory limit. A CPU limit would stall every lookup on the node.
   resources:
@@ -87,6 +93,16 @@ serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
+# The alerts of docs/monitoring.md. An empty namespace is the release's.
+prometheusRule:
+  enabled: false
+  namespace: ""
+  labels: {}
+# A ConfigMap with the dashboard, for Grafana's sidecar to find by these labels.
+dashboard:
+  enabled: false
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
 
 injector:
   # The webhook that adds dnsweir to pods as a sidecar. Needs Kubernetes 1.29. See docs/sidecar.md.
@@ -110,6 +126,7 @@ injector:
   sidecar:
     firewall: enforce
     shortcut: answer
+    # Added to those of node.config.
     allow: []
     deny: []
     resources:

@@ -1,12 +1,14 @@
 // The chart as Helm renders it with no cluster to ask. test/cluster installs it.
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
 import { parseArguments } from "../../src/base/flags.js";
-import { SETTING_FLAGS } from "../../src/config/sources.js";
+import { resolveConfig } from "../../src/config/config.js";
+import { SETTING_FLAGS, gatherOptions, parseConfigFile } from "../../src/config/sources.js";
+import { NODE_FLAGS } from "../../src/modes/node/settings.js";
 import { VERSION } from "../../src/base/version.js";
 
 const ROOT = join(import.meta.dirname, "../..");
@@ -39,7 +41,19 @@ function render(values: object = {}, namespace = "kube-system", release = "dnswe
   return { objects, find, pod, container, flag };
 }
 
-const EVERYTHING = { node: { watchApi: true }, injector: { enabled: true }, serviceMonitor: { enabled: true } };
+const ON = { enabled: true };
+const EVERYTHING = { node: { watchApi: true }, injector: ON, serviceMonitor: ON, prometheusRule: ON, dashboard: ON };
+
+/** The config that dnsweir makes of the rendered pod, once kubelet has expanded its arguments and filled its volumes. */
+function configOf(config: object) {
+  const { find, container } = render({ clusterDns: { ip: "10.96.0.10" }, node: { config } }, "dns");
+  const directory = mkdtempSync(join(tmpdir(), "dnsweir-chart-"));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  const file = join(directory, "config.yaml");
+  writeFileSync(file, find("DaemonSet").spec.template.metadata.annotations["dnsweir/config"] ?? "");
+  const args = container.args.slice(1).map((arg) => arg.replaceAll("$$", "$").replace(/^(--config=).*/, `$1${file}`));
+  return resolveConfig(gatherOptions(parseArguments(args, { ...NODE_FLAGS, ...SETTING_FLAGS }), {}));
+}
 
 test.each(PRESETS)("the %s preset passes helm lint, with every option on", (preset) => {
   const values = { ...EVERYTHING, node: { ...EVERYTHING.node, preset } };
@@ -121,7 +135,7 @@ describe("presets", () => {
   });
 
   test("cilium redirects to the pod's ports, and needs nothing of the node", () => {
-    const { find, pod, container } = render({ node: { preset: "cilium" } });
+    const { find, pod, container } = render({ node: { preset: "cilium", resolvConf: "pod" } });
     const { localEndpointSelector, toPorts } = find("CiliumLocalRedirectPolicy").spec.redirectBackend;
     expect(find("DaemonSet").spec.template.metadata.labels).toMatchObject(localEndpointSelector.matchLabels);
     expect(toPorts).toEqual(container.ports.map(({ name, protocol }) => ({ name, protocol, port: "53" })));
@@ -131,7 +145,7 @@ describe("presets", () => {
   });
 
   test("nft rules need neither the lock file nor the capabilities that go with it", () => {
-    const { pod, container } = render({ node: { rules: "nft" } });
+    const { pod, container } = render({ node: { rules: "nft", resolvConf: "pod" } });
     expect(pod.volumes.filter((volume) => volume.hostPath)).toEqual([]);
     expect(container.securityContext.capabilities.add).toEqual(["NET_BIND_SERVICE", "NET_ADMIN"]);
   });
@@ -152,16 +166,28 @@ describe("values", () => {
     expect(flag("rewrite")).toEqual(["/(.*)\\.x$$/=$$1.$$(HOME)"]);
   });
 
-  test("every config key that the schema allows is a flag", () => {
-    const schema = JSON.parse(readFileSync(join(CHART, "values.schema.json"), "utf8"));
-    const flags = Object.keys(schema.properties.node.properties.config.properties).map((key) => `--${key}=true`);
-    expect(parseArguments(flags, SETTING_FLAGS).flags.size).toBe(flags.length);
+  test("the schema lists the settings of today: `npm run manifests` updates it", () => {
+    const wanted = execFileSync("npx", ["tsx", "scripts/chart-schema.ts"], { cwd: ROOT, encoding: "utf8" });
+    expect(JSON.parse(readFileSync(join(CHART, "values.schema.json"), "utf8"))).toEqual(JSON.parse(wanted));
+  });
+
+  test.each([
+    { zone: { "corp.example": ["10.0.0.53", "10.0.0.54"], "lab.example": "tcp://10.0.1.53" } },
+    { zone: [{ "corp.example": "10.0.0.53" }, "lab.example=10.0.1.53"], "max-ttl": { "corp.example": 60 } },
+    { firewall: false, search: [], timeout: 0.5, "min-ttl": [5, "corp.example=30"], hosts: null },
+    { clusterCidr: "10.244.0.0/16", host_ttl: 7, "cluster-dns": "10.96.0.53", "cluster-domain": "k8s.example" },
+    { deny: ["*", "!*.example.com", "/^a{1,3}\\.b$/"], rewrite: { "/(.*)\\.x$/": "$1.y" } },
+  ])("config %j means what it does in the config file", (config) => {
+    const options = parseConfigFile(JSON.stringify(config), "config.yaml");
+    const pick = (resolved) => Object.keys(options).map((name) => resolved[name]);
+    expect(pick(configOf(config))).toEqual(pick(resolveConfig(options)));
   });
 
   test.each([
     [{}, "0.0.0.0:9253", { port: 9253 }],
     [{ clusterDns: { ip: "fd00::a" } }, "[::]:9253", { port: 9253 }],
     [{ node: { adminAddress: "127.0.0.1", adminPort: 9300 } }, "127.0.0.1:9300", { host: "127.0.0.1", port: 9300 }],
+    [{ node: { config: { admin: "[::1]:9300" } } }, "[::1]:9300", { host: "::1", port: 9300 }],
   ])("with %j, the admin server is on %s, where the probes ask", (values, admin, probe) => {
     const { flag, container } = render(values);
     expect(flag("admin")).toEqual([admin]);
@@ -195,6 +221,56 @@ describe("values", () => {
     expect(services[0].spec.selector).toEqual(find("DaemonSet").spec.selector.matchLabels);
   });
 
+  test("the alerts and the dashboard are those of manifests/monitoring", () => {
+    const { find } = render({
+      prometheusRule: { ...ON, labels: { release: "a" } },
+      dashboard: { ...ON, namespace: "b" },
+    });
+    const read = (file) => readFileSync(join(ROOT, "manifests/monitoring", file), "utf8");
+    expect(find("PrometheusRule").spec).toEqual(parse(read("alerts.yaml")));
+    expect(find("PrometheusRule").metadata).toMatchObject({ namespace: "kube-system", labels: { release: "a" } });
+    expect(JSON.parse(find("ConfigMap").data["dnsweir.json"])).toEqual(JSON.parse(read("dashboard.json")));
+    expect(find("ConfigMap").metadata).toMatchObject({ namespace: "b", labels: { grafana_dashboard: "1" } });
+  });
+
+  test("sidecars take the node's allow and deny, and then their own", () => {
+    const config = { allow: "ldap.infra", deny: ["*.example.org", "!/^www\\..*g$/"] };
+    const { find } = render({ node: { config }, injector: { ...ON, sidecar: { allow: ["ldap.infra", "a.b"] } } });
+    const { args } = find("Deployment").spec.template.spec.containers[0];
+    expect(args.filter((arg) => /^--(allow|deny)=/.test(arg))).toEqual([
+      "--allow=ldap.infra",
+      "--allow=a.b",
+      "--deny=*.example.org",
+      "--deny=!/^www\\..*g$$/",
+    ]);
+  });
+
+  test.each(PRESETS)("with the %s preset, the kernel cache adds only its capabilities", (preset) => {
+    const add = ["NET_BIND_SERVICE", "NET_ADMIN", "BPF"];
+    const { container, flag } = render({ node: { preset, rules: "nft", kernelCache: true } });
+    expect(flag("kernel-cache")).toEqual(["true"]);
+    expect(container.securityContext.capabilities).toEqual({ drop: ["ALL"], add });
+  });
+
+  test.each([
+    [{}, ["/run/systemd/resolve", "/etc"]],
+    [{ resolvConf: "/etc/kubernetes/resolv.conf" }, ["/etc/kubernetes"]],
+    [{ dnsPolicy: "None", dnsConfig: { nameservers: ["10.0.0.2"] } }, []],
+    [{ config: { "resolv-conf": "/mounted/resolv.conf" } }, []],
+  ])("with %j, only a container with no capability sees the node's %j", (node, directories) => {
+    const { pod, container } = render({ node: { ...node, rules: "nft" } });
+    const fromNode = pod.volumes.filter((volume) => volume.hostPath);
+    const mountsOf = ({ volumeMounts }) =>
+      volumeMounts.filter((mount) => fromNode.some(({ name }) => name === mount.name));
+    expect(fromNode.map(({ hostPath }) => hostPath.path)).toEqual(directories);
+    expect(mountsOf(container)).toEqual([]);
+    expect(pod.containers).toHaveLength(directories.length > 0 ? 2 : 1);
+    for (const follower of pod.containers.slice(1)) {
+      expect(mountsOf(follower).map(({ readOnly }) => readOnly)).toEqual(directories.map(() => true));
+      expect(follower.securityContext.capabilities).toEqual({ drop: ["ALL"] });
+    }
+  });
+
   test("the image takes a numeric tag and a digest", () => {
     const digest = `sha256:${"a".repeat(64)}`;
     const { container } = render({ image: { repository: "registry.example/dnsweir", tag: 20260101, digest } });
@@ -223,6 +299,8 @@ describe("values", () => {
     [{ node: { preset: "calico" } }, /preset/],
     [{ node: { config: { firewall: "on" } } }, /firewall/],
     [{ node: { config: { upstreams: ["cluster"] } } }, /upstreams/],
+    [{ node: { config: { admin: "off" } } }, /probes ask there/],
+    [{ node: { resolvConf: "resolv.conf" } }, /resolvConf/],
     [{ node: { localAddresses: ["169.254.20"] } }, /localAddresses/],
     [{ node: { maxSurge: 0 } }, /maxSurge/],
     [{ node: { dnsPolicy: "ClusterFirstWithHostNet" } }, /dnsPolicy/],

@@ -10,9 +10,21 @@
 {{ include "dnsweir.selectorLabels" (dict "root" . "component" "node") }}
 {{- end -}}
 
-{{- define "dnsweir.node.adminAddress" -}}
+{{/* The admin port's host and port, as JSON. */}}
+{{- define "dnsweir.node.admin" -}}
 {{- $dnsIp := .Values.clusterDns.ip | default (include "dnsweir.clusterDnsSpec" . | fromJson).clusterIP | default "" -}}
-{{- .Values.node.adminAddress | default (contains ":" $dnsIp | ternary "::" "0.0.0.0") -}}
+{{- $host := .Values.node.adminAddress | default (contains ":" $dnsIp | ternary "::" "0.0.0.0") -}}
+{{- $port := .Values.node.adminPort -}}
+{{- $config := include "dnsweir.config" . | fromJson -}}
+{{- if hasKey $config "admin" -}}
+  {{- $admin := toString $config.admin -}}
+  {{- if not (regexMatch ":[1-9][0-9]*$" $admin) -}}
+    {{- fail "node.config.admin has to be ADDR:PORT, since kubelet's probes ask there. 127.0.0.1:9253 keeps it on the node." -}}
+  {{- end -}}
+  {{- $host = regexReplaceAll ":[0-9]+$" $admin "" | trimAll "[]" | default "0.0.0.0" -}}
+  {{- $port = regexFind "[0-9]+$" $admin -}}
+{{- end -}}
+{{- dict "host" $host "port" (int $port) | toJson -}}
 {{- end -}}
 
 {{/* The flags that place the cache between pods and cluster DNS: all that the presets differ in. */}}
@@ -31,7 +43,8 @@
 {{- if eq $node.preset "iptables" }}
 - {{ printf "--listen=%s" (include "dnsweir.clusterDnsIp" .) | quote }}
 {{- end }}
-{{- if eq $node.preset "ipvs" }}
+{{- if get (include "dnsweir.config" . | fromJson) "cluster-dns" }}
+{{- else if eq $node.preset "ipvs" }}
 - {{ printf "--cluster-dns=%s" (include "dnsweir.clusterDnsIp" .) | quote }}
 {{- else if include "dnsweir.upstreamIp" . }}
 - {{ printf "--cluster-dns=%s" (include "dnsweir.upstreamIp" .) | quote }}
@@ -40,11 +53,24 @@
 {{- end }}
 {{- end -}}
 
-{{/* node.config as flags. kubelet reads $$ as $, which keeps it from expanding anything in a rewrite. */}}
-{{- define "dnsweir.node.configArgs" -}}
-{{- range $key, $value := .Values.node.config }}
-{{- range kindIs "slice" $value | ternary $value (list $value) }}
-- {{ printf "--%s=%s" $key (include "dnsweir.text" .) | replace "$" "$$" | quote }}
-{{- end }}
-{{- end }}
+{{/*
+The node's files that may be kubelet's resolvConf, as JSON. Their directories are mounted, because a mounted file would
+keep its old content when a new one is renamed over it. /etc is one level deep, so that a link to ../run still works.
+*/}}
+{{- define "dnsweir.node.resolvConf" -}}
+{{- $node := .Values.node -}}
+{{- $choice := hasKey $node "resolvConf" | ternary $node.resolvConf "auto" -}}
+{{- $files := list -}}
+{{- if or (eq $node.dnsPolicy "None") (hasKey (include "dnsweir.config" . | fromJson) "resolv-conf") -}}
+{{- else if eq $choice "auto" -}}
+  {{- $files = list "/run/systemd/resolve/resolv.conf" "/etc/resolv.conf" -}}
+{{- else if ne $choice "pod" -}}
+  {{- $files = list $choice -}}
+{{- end -}}
+{{- $found := list -}}
+{{- range $files -}}
+  {{- $mount := hasPrefix "/run/" . | ternary (dir .) (printf "/node-%s" (dir . | trimPrefix "/")) -}}
+  {{- $found = append $found (dict "directory" (dir .) "mount" $mount "path" (printf "%s/%s" $mount (base .))) -}}
+{{- end -}}
+{{- toJson $found -}}
 {{- end -}}

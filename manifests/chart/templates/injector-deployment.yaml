@@ -80,10 +80,8 @@ spec:
             {{- end }}
             - --firewall={{ $sidecar.firewall }}
             - --shortcut={{ $sidecar.shortcut }}
-            {{- range $flag := list "allow" "deny" }}
-            {{- range get $sidecar $flag }}
-            - {{ printf "--%s=%s" $flag . | quote }}
-            {{- end }}
+            {{- with include "dnsweir.sidecar.patternArgs" . | trim }}
+            {{- . | nindent 12 }}
             {{- end }}
             {{- range $kind, $amounts := $sidecar.resources }}
             {{- range $resource, $amount := $amounts }}

@@ -2,11 +2,23 @@
 {{- $node := .Values.node }}
 {{- $onHost := ne $node.preset "cilium" }}
 {{- $usesLock := and $onHost (not (has $node.rules (list "nft" "iptables-nft"))) }}
-{{- $admin := include "dnsweir.node.adminAddress" . }}
-{{- $probe := dict "port" (int $node.adminPort) }}
-{{- if not (has $admin (list "0.0.0.0" "::")) }}
+{{- $config := include "dnsweir.config" . | fromJson }}
+{{- $watchApi := eq (get $config "watch-api" | toString) "true" }}
+{{- $resolvConfs := include "dnsweir.node.resolvConf" . | fromJsonArray }}
+{{- /* A state file gets a volume that lasts as long as the pod, unless it is on one already. */}}
+{{- $stateDirectory := "" }}
+{{- with get $config "state-file" }}
+{{- $stateDirectory = dir . }}
+{{- if or (not (isAbs .)) (eq (dir .) "/") }}{{ fail "Give node.config.state-file a directory, as in /var/lib/dnsweir/state." }}{{ end }}
+{{- range append ($node.extraVolumeMounts | default list) (dict "mountPath" "/run/dnsweir") }}
+{{- if hasPrefix (printf "%s/" (clean .mountPath)) (printf "%s/" (get $config "state-file")) }}{{ $stateDirectory = "" }}{{ end }}
+{{- end }}
+{{- end }}
+{{- $admin := include "dnsweir.node.admin" . | fromJson }}
+{{- $probe := dict "port" (int $admin.port) }}
+{{- if not (has $admin.host (list "0.0.0.0" "::")) }}
 {{- if not $onHost }}{{ fail "With the cilium preset, kubelet cannot probe that node.adminAddress. Leave it empty." }}{{ end }}
-{{- $_ := set $probe "host" $admin }}
+{{- $_ := set $probe "host" $admin.host }}
 {{- end }}
 {{- if and (eq $node.preset "ipvs") (not $node.localAddresses) }}
 {{- fail "The ipvs preset needs an address in node.localAddresses, for kubelet's clusterDNS to name." }}
@@ -36,15 +48,20 @@ spec:
         {{- with $node.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with $node.podAnnotations }}
       annotations:
+        kubectl.kubernetes.io/default-container: dnsweir
+        {{- with $config.scopes }}
+        # Scopes have no flag. Here they belong to the pod as its flags do, and so roll out and back with it.
+        dnsweir/config: {{ dict "scopes" . | toYaml | printf "%s\n" | quote }}
+        {{- end }}
+        {{- with $node.podAnnotations }}
         {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- end }}
     spec:
       hostNetwork: {{ $onHost }}
       dnsPolicy: {{ $node.dnsPolicy }}
       serviceAccountName: {{ include "dnsweir.node.name" . }}
-      automountServiceAccountToken: {{ $node.watchApi | default false }}
+      automountServiceAccountToken: {{ $watchApi }}
       {{- $optional := pick $node "priorityClassName" "tolerations" "nodeSelector" "affinity" "dnsConfig" }}
       {{- $_ := set $optional "securityContext" $node.podSecurityContext }}
       {{- $_ = set $optional "imagePullSecrets" .Values.imagePullSecrets }}
@@ -61,25 +78,34 @@ spec:
             - node
             {{- include "dnsweir.node.presetArgs" . | nindent 12 }}
             - --cluster-domain={{ include "dnsweir.clusterDomain" . }}
-            - {{ printf "--admin=%s:%d" (contains ":" $admin | ternary (printf "[%s]" $admin) $admin) (int $node.adminPort) | quote }}
+            - {{ printf "--admin=%s:%d" (contains ":" $admin.host | ternary (printf "[%s]" $admin.host) $admin.host) (int $admin.port) | quote }}
             - --ready-file=/run/dnsweir/ready
-            {{- if $node.watchApi }}
+            {{- if $watchApi }}
             - --watch-api
             - --node-name=$(NODE_NAME)
             {{- end }}
-            {{- with include "dnsweir.node.configArgs" . | trim }}
+            {{- if $config.scopes }}
+            - --config=/etc/dnsweir-chart/config.yaml
+            {{- end }}
+            {{- if and (hasKey $config "search") (not $config.search) }}
+            - --search=
+            {{- end }}
+            {{- with include "dnsweir.flags" (omit $config "scopes" "admin" "watch-api") | trim }}
             {{- . | nindent 12 }}
             {{- end }}
             {{- with $node.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- if or (not $onHost) $node.watchApi $node.extraEnv }}
+          {{- if or (not $onHost) $watchApi $resolvConfs $node.extraEnv }}
           env:
             {{- if not $onHost }}
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             {{- end }}
-            {{- if $node.watchApi }}
+            {{- if $resolvConfs }}
+            - {name: DNSWEIR_NODE_RESOLV_CONF, value: /run/dnsweir-resolv/resolv.conf}
+            {{- end }}
+            {{- if $watchApi }}
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             {{- end }}
@@ -95,11 +121,12 @@ spec:
             - {name: dns-tcp, containerPort: 53, protocol: TCP}
           {{- end }}
           # A file, since during a rollout the old pod can answer a request that was meant for the new one.
+          # The wait for cluster DNS can be long on a new node, and dnsweir serves outside names meanwhile.
           startupProbe:
             exec: {command: [test, -e, /run/dnsweir/ready]}
             periodSeconds: 1
             timeoutSeconds: 5
-            failureThreshold: 120
+            failureThreshold: 900
           readinessProbe:
             httpGet:
               path: /ready
@@ -117,14 +144,14 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              {{- if not $onHost }}
-              add: [NET_BIND_SERVICE]
-              {{- else if not $usesLock }}
-              add: [NET_BIND_SERVICE, NET_ADMIN]
-              {{- else }}
+              {{- $added := list "NET_BIND_SERVICE" }}
+              {{- $kernelCache := eq (get $config "kernel-cache" | toString) "true" }}
+              {{- if or $onHost $kernelCache }}{{ $added = append $added "NET_ADMIN" }}{{ end }}
+              {{- if $kernelCache }}{{ $added = append $added "BPF" }}{{ end }}
+              {{- if $usesLock }}{{ $added = concat $added (list "NET_RAW" "DAC_OVERRIDE") }}
               # The last two are for iptables-legacy: its raw socket, and its lock file, which is root's.
-              add: [NET_BIND_SERVICE, NET_ADMIN, NET_RAW, DAC_OVERRIDE]
               {{- end }}
+              add: [{{ join ", " $added }}]
           {{- with $node.resources }}
           resources:
             {{- toYaml . | nindent 12 }}
@@ -132,15 +159,78 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: run, mountPath: /run/dnsweir}
+            {{- if $resolvConfs }}
+            - {name: resolv-copy, mountPath: /run/dnsweir-resolv, readOnly: true}
+            {{- end }}
+            {{- if $config.scopes }}
+            - {name: chart-config, mountPath: /etc/dnsweir-chart, readOnly: true}
+            {{- end }}
+            {{- with $stateDirectory }}
+            - {name: chart-state, mountPath: {{ quote . }}}
+            {{- end }}
             {{- if $usesLock }}
             - {name: xtables-lock, mountPath: /run/xtables.lock}
             {{- end }}
             {{- with $node.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- if $resolvConfs }}
+        # A container of its own, with no capability, keeps the node's /etc away from the process that faces the network.
+        - name: resolv-conf
+          image: {{ include "dnsweir.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command:
+            - sh
+            - -c
+            - |
+              {{- .Files.Get "files/follow-resolv-conf.sh" | trim | replace "$(" "$$(" | nindent 14 }}
+            - follow-resolv-conf
+          args:
+            - /etc/resolv.conf
+            - /run/dnsweir-resolv/resolv.conf
+            {{- range $resolvConfs }}
+            - {{ quote .path }}
+            {{- end }}
+          {{- with $node.dnsConfig }}
+          env:
+            - {name: NAMESERVERS, value: {{ join " " .nameservers | quote }}}
+            - {name: SEARCHES, value: {{ join " " .searches | quote }}}
+          {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: 1m, memory: 4Mi}
+            limits: {memory: 32Mi}
+          volumeMounts:
+            - {name: resolv-copy, mountPath: /run/dnsweir-resolv}
+            {{- range $index, $file := $resolvConfs }}
+            - {name: resolv-{{ $index }}, mountPath: {{ quote $file.mount }}, readOnly: true}
+            {{- end }}
+        {{- end }}
       volumes:
         - name: run
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        {{- if $resolvConfs }}
+        - name: resolv-copy
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        {{- end }}
+        {{- range $index, $file := $resolvConfs }}
+        - name: resolv-{{ $index }}
+          hostPath: {path: {{ quote $file.directory }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $config.scopes }}
+        - name: chart-config
+          downwardAPI:
+            items:
+              - path: config.yaml
+                fieldRef: {fieldPath: "metadata.annotations['dnsweir/config']"}
+        {{- end }}
+        {{- if $stateDirectory }}
+        - name: chart-state
+          emptyDir: {}
+        {{- end }}
         {{- if $usesLock }}
         - name: xtables-lock
           hostPath: {path: /run/xtables.lock, type: FileOrCreate}

@@ -8,7 +8,7 @@ metadata:
   labels:
     {{- include "dnsweir.node.labels" . | nindent 4 }}
 automountServiceAccountToken: false
-{{- if .Values.node.watchApi }}
+{{- if eq (get (include "dnsweir.config" . | fromJson) "watch-api" | toString) "true" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
