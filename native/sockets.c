@@ -182,5 +182,6 @@ NAPI_MODULE_INIT() {
   add_function(env, exports, "drops", drops);
   add_function(env, exports, "interfaceIndex", interface_index);
   add_function(env, exports, "notify", notify);
+  add_handover(env, exports);
   return exports;
 }

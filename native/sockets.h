@@ -44,4 +44,5 @@ void *get_memory(napi_env env, napi_value value, size_t least, size_t *size);
 napi_value make_int(napi_env env, int32_t value);
 void add_function(napi_env env, napi_value object, const char *name, napi_callback function);
 
+void add_handover(napi_env env, napi_value exports);
 napi_value create_udp_batcher(napi_env env, napi_callback_info info);

@@ -6,7 +6,8 @@ import type { Options } from "./config/options.js";
 import { keyOf } from "./config/schema.js";
 import { Engine } from "./resolver/engine.js";
 import { DnsweirError } from "./base/errors.js";
-import { createIdentity } from "./resolver/identity.js";
+import { NodeState } from "./resolver/state/node-state.js";
+import { Threads } from "./resolver/state/threads.js";
 import { type Clock, SYSTEM_CLOCK } from "./base/loop.js";
 import { type Addon, addonFailure, loadAddon } from "./net/addon.js";
 import { type Endpoint, endpointText } from "./net/address.js";
@@ -44,7 +45,7 @@ interface ProxyEvents {
 /** The longest that a lookup takes, and a little more. */
 const GRACE_MS = 4000;
 /** These shape the process, and a reload leaves them as they are. */
-const FIXED = ["workers", "sockets", "admin", "kubeconfig", "watchApi", "nodeName"] as const;
+const FIXED = ["workers", "sockets", "admin", "kubeconfig", "watchApi", "nodeName", "stateFile"] as const;
 
 /** Checks the options, and throws a `DNSWEIR_CONFIG` error if one is wrong. Nothing is opened before `start`. */
 export function createProxy(options: ProxyOptions = {}): Proxy {
@@ -58,6 +59,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   private readonly clock: Clock;
   private addon: Addon | undefined;
   private engine: Engine | undefined;
+  private nodeState: NodeState | undefined;
   private pool: WorkerPool | undefined;
   private admin: HttpListener | undefined;
   private state: "new" | "starting" | "serving" | "closed" = "new";
@@ -118,6 +120,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       const config = resolveConfig(kept);
       await this.engine?.configure(this.asServed(config));
       await this.pool?.configure(kept, this.addresses);
+      await this.nodeState?.announce(this.addresses);
       this.options = kept;
       this.config = config;
       const keys = FIXED.filter((name) => JSON.stringify(wanted[name]) !== JSON.stringify(config[name])).map(keyOf);
@@ -164,19 +167,23 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     const { log, clock } = this;
     const addon = (this.addon = this.chooseSockets());
     const config = this.asServed(this.config);
-    const identity = createIdentity(config.workers);
+    this.nodeState = new NodeState(config, clock, log);
+    const identity = await this.nodeState.join();
     this.engine = new Engine({ identity, clock, log, addon, first: true });
     const wanted = this.listenerCount("verdict") > 0;
     this.emitVerdicts(wanted);
-    await this.engine.configure(config);
+    await this.engine.configure(config, config.listen, false);
     if (config.workers > 1) {
       const { WorkerPool } = await import("./resolver/workers/pool.js");
       this.pool = new WorkerPool(identity, log, (event) => this.emit("verdict", event));
       this.pool.emitVerdicts(wanted);
-      await this.pool.start(config.workers - 1, this.options, this.addresses);
+      await this.pool.start(config.workers - 1, this.options, config.listen);
     } else if (this.config.workers > 1) {
       log.warn({ workers: this.config.workers }, "workers need the socket addon: one thread serves");
     }
+    await this.nodeState.inherit(new Threads(this.engine, this.pool));
+    await this.nodeState.listen(this.engine);
+    await this.pool?.bind(this.options, this.addresses);
     if (config.admin) {
       const [{ serveHttp }, { adminRoutes }] = await Promise.all([
         import("./net/http.js"),
@@ -225,6 +232,8 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     if (this.state === "closed") return;
     this.state = "closed";
     await Promise.all([this.admin?.close(), this.pool?.close(graceMs), this.engine?.close(graceMs)]);
+    await this.nodeState?.leave();
+    await this.pool?.terminate();
   }
 
   private emitVerdicts(wanted: boolean): void {

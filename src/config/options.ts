@@ -90,4 +90,6 @@ export interface Options {
   sockets?: "auto" | "native" | "dgram";
   /** Listen on addresses that no interface has yet. */
   freebind?: boolean;
+  /** Keeps remembered names and the audit's evidence across restarts. */
+  stateFile?: string;
 }

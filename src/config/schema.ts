@@ -156,6 +156,7 @@ export const SCHEMA = {
     "UDP through the addon or node:dgram; auto prefers the addon",
   ),
   freebind: one(SWITCH, false, "Listen on addresses that no interface has yet"),
+  stateFile: optional(FILE, "Keep remembered names and the audit's evidence here, across restarts"),
 } satisfies Record<keyof Options, Setting>;
 
 export type SettingName = keyof typeof SCHEMA;

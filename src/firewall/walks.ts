@@ -64,7 +64,7 @@ export class Walks {
   ) {
     this.words = new Int32Array(memory, 0, WORDS);
     this.labels = new Labels(hasher, new Uint8Array(memory, 4 * WORDS));
-    this.shared = memory instanceof SharedArrayBuffer;
+    this.shared = true;
   }
 
   /** Notes a query for a name whose first `inner` labels stand before C. It may be any of a walk's three steps. */

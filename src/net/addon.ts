@@ -12,7 +12,7 @@ export interface UdpBatcher {
   destroy(): void;
 }
 
-/** native/sockets.c has each call's meaning. */
+/** native/sockets.c and native/handover.c have each call's meaning. */
 export interface Addon {
   createUdpBatcher(
     slots: ArrayBufferLike,
@@ -27,6 +27,12 @@ export interface Addon {
   drops(fd: number): number;
   interfaceIndex(name: string): number;
   notify(socketPath: string, text: string): boolean;
+  createMemory(size: number): number;
+  mapMemory(fd: number, size: number): ArrayBuffer | undefined;
+  isSameUser(socket: number): boolean;
+  sendDescriptor(socket: number, fd: number): number;
+  receiveDescriptor(socket: number): number;
+  steer(fd: number, index: number): number;
 }
 
 let addon: Addon | undefined;

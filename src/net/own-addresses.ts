@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
-import { type Endpoint, addressBytes, addressText, isLoopback, isWildcard } from "./address.js";
+import { type Endpoint, isLoopback, isWildcard } from "./address.js";
+import { canonicalHost } from "./socket-table.js";
 
 /** The addresses of this host's interfaces. None where a sandbox forbids listing them. */
 export function localAddresses(): string[] {
@@ -16,15 +17,11 @@ export function localAddresses(): string[] {
 /** Whether a query sent to `target` is sure to arrive at one of the `listeners`. The loop tag finds the other cases. */
 export function reaches(target: Endpoint, listeners: readonly Endpoint[]): boolean {
   if (!isIP(target.host)) return false;
-  const host = plain(target.host);
+  const host = canonicalHost(target.host);
   return listeners.some((own) => {
     if (own.port !== target.port) return false;
-    if (plain(own.host) === host || (isWildcard(host) && isLoopback(own.host))) return true;
+    if (canonicalHost(own.host) === host || (isWildcard(host) && isLoopback(own.host))) return true;
     const hears = isWildcard(own.host) && (isIP(own.host) === 6 || isIP(host) === 4);
-    return hears && localAddresses().some((address) => plain(address) === host);
+    return hears && localAddresses().some((address) => canonicalHost(address) === host);
   });
-}
-
-function plain(host: string): string {
-  return addressText(addressBytes(host));
 }

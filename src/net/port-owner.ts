@@ -1,18 +1,10 @@
 // Says why an address could not be bound and what to do. For a port that is taken, /proc tells who has it.
 import { readFileSync, readdirSync, readlinkSync } from "node:fs";
-import { endianness, networkInterfaces } from "node:os";
+import { networkInterfaces } from "node:os";
 import { codeOf, messageOf } from "../base/errors.js";
-import {
-  RESOLVED_STUBS,
-  DNS_PORT,
-  type Endpoint,
-  addressBytes,
-  addressText,
-  endpointText,
-  isWildcard,
-} from "./address.js";
+import { RESOLVED_STUBS, DNS_PORT, type Endpoint, endpointText, isWildcard } from "./address.js";
+import { type SocketEntry, overlaps, socketsOn } from "./socket-table.js";
 
-const TCP_LISTEN = "0A";
 const MAX_ADDRESSES_SHOWN = 6;
 
 /** By the name in /proc, which is cut at 15 characters. */
@@ -31,11 +23,6 @@ const CURES = new Map([
   ["named", "Keep BIND to its own address with listen-on"],
   ["docker-proxy", "Publish that container's port on one address only (`docker ps` shows which it is)"],
 ]);
-
-interface SocketEntry extends Endpoint {
-  uid: number;
-  inode: string;
-}
 
 interface Process {
   pid: string;
@@ -95,29 +82,6 @@ function guessOwner(socket: SocketEntry, user: string, processes: Process[], roo
     CURES.has(name) && name !== "systemd-resolve" && (socket.uid === 0 || uidOf(pid, root) === socket.uid);
   const names = new Set(processes.filter(fits).map(({ name }) => name));
   return socket.port === DNS_PORT && names.size === 1 ? [...names][0] : undefined;
-}
-
-/** An IPv6 wildcard takes IPv4 too, but not the other way round. */
-function overlaps(a: string, b: string): boolean {
-  const [first, second] = [a, b].map((host) => addressText(addressBytes(host)));
-  if (first === second || first === "::" || second === "::") return true;
-  return !(first + second).includes(":") && (first === "0.0.0.0" || second === "0.0.0.0");
-}
-
-/** The sockets bound to `port` in this network namespace. Empty where there is no /proc. */
-export function socketsOn(port: number, protocol: "udp" | "tcp", root = ""): SocketEntry[] {
-  const lines = [protocol, `${protocol}6`].flatMap((table) =>
-    read(`${root}/proc/self/net/${table}`).split("\n").slice(1),
-  );
-  return lines.flatMap((line) => {
-    const [, local = "", , state, , , , uid, , inode] = line.trim().split(/\s+/);
-    const [address, hexPort] = local.split(":");
-    if (Number.parseInt(hexPort, 16) !== port || (protocol === "tcp" && state !== TCP_LISTEN)) return [];
-    // The kernel prints an address as 32-bit words in its own byte order.
-    const bytes = Buffer.from(address, "hex");
-    if (endianness() === "LE") bytes.swap32();
-    return [{ host: bytes.length === 4 ? bytes.join(".") : addressText(bytes), port, uid: Number(uid), inode }];
-  });
 }
 
 function listProcesses(root: string): Process[] {

@@ -86,8 +86,11 @@ export class Engine {
     return this.system?.problem ?? "every upstream is dnsweir itself, which would be a loop.";
   }
 
-  /** Starts serving by this config, or changes to it. If it throws, the config before stays in force. */
-  async configure(config: Config, listen: readonly Endpoint[] = config.listen): Promise<void> {
+  /**
+   * Starts serving by this config, or changes to it. If it throws, the config before stays in force.
+   * Without `bind`, the first call leaves the listening to a later `bind`.
+   */
+  async configure(config: Config, listen: readonly Endpoint[] = config.listen, bind = true): Promise<void> {
     const before = this.prepared as Prepared | undefined;
     const limits = cacheLimits(config);
     const sameCache = before?.cache.limits.entries === limits.entries && before.cache.limits.bytes === limits.bytes;
@@ -110,7 +113,11 @@ export class Engine {
       // The first query may come as soon as the first address is bound.
       this.adopt(prepared, listen);
     }
-    await this.parts.listeners.set(listen, config.freebind);
+    if (bind) await this.bind(listen, prepared);
+  }
+
+  async bind(listen: readonly Endpoint[], prepared: Prepared = this.prepared): Promise<void> {
+    await this.parts.listeners.set(listen, prepared.config.freebind);
     this.adopt(prepared, this.addresses);
   }
 

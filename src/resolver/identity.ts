@@ -1,7 +1,8 @@
 import { EVIDENCE_BYTES } from "../firewall/evidence-memory.js";
 import { fillRandom, randomHex } from "../base/random.js";
+import type { Addon } from "../net/addon.js";
 
-/** What all the threads of one proxy have in common. It can be posted to a worker. */
+/** What all the threads of one proxy have in common. Instances on one address share all of it but the tag. */
 export interface Identity {
   /** The secret of every hash. */
   key: number[];
@@ -10,14 +11,31 @@ export interface Identity {
   /** The label of names that cannot exist. */
   nonceLabel: string;
   evidence: ArrayBufferLike;
+  /** Where `evidence` is memory that other processes can map, its descriptor. Whoever made the identity closes it. */
+  evidenceFd?: number;
 }
 
-export function createIdentity(threads: number): Identity {
+/** With the addon, the evidence can be shared with another process, unless a sandbox forbids such memory. */
+export function createIdentity(threads: number, addon?: Addon): Identity {
   const words = (): number[] => [...fillRandom(new Int32Array(2))];
+  const secrets = { key: words(), tag: words(), nonceLabel: `dnsweir-${randomHex(6)}` };
+  const evidenceFd = addon?.createMemory(EVIDENCE_BYTES) ?? -1;
+  const mapped = addon?.mapMemory(evidenceFd, EVIDENCE_BYTES);
+  if (mapped) return { ...secrets, evidence: mapped, evidenceFd };
   return {
-    key: words(),
-    tag: words(),
-    nonceLabel: `dnsweir-${randomHex(6)}`,
+    ...secrets,
     evidence: threads > 1 ? new SharedArrayBuffer(EVIDENCE_BYTES) : new ArrayBuffer(EVIDENCE_BYTES),
   };
+}
+
+/** The form to post to a worker. Posting would copy mapped memory, so `fromPosted` maps it again. */
+export function toPosted(identity: Identity): Identity {
+  return identity.evidenceFd === undefined ? identity : { ...identity, evidence: new ArrayBuffer(0) };
+}
+
+export function fromPosted(posted: Identity, addon: Addon | undefined): Identity {
+  if (posted.evidenceFd === undefined) return posted;
+  const evidence = addon?.mapMemory(posted.evidenceFd, EVIDENCE_BYTES);
+  if (!evidence) throw new Error("the shared evidence could not be mapped");
+  return { ...posted, evidence };
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import type { Options } from "../../config/options.js";
 import { DnsweirError, messageOf } from "../../base/errors.js";
-import type { Identity } from "../identity.js";
+import { type Identity, toPosted } from "../identity.js";
 import type { Endpoint } from "../../net/address.js";
 import type { MetricFamily } from "../metrics/families.js";
 import type { Logger } from "../../base/logger.js";
@@ -55,18 +55,25 @@ export class WorkerPool {
     return this.threads.size;
   }
 
+  /** The workers take no query before `bind`. */
   async start(count: number, options: Options, listen: Endpoint[]): Promise<void> {
-    this.setup = [options, listen];
+    this.setup = [options, listen, false];
     await Promise.all(Array.from({ length: count }, () => this.spawn()));
+  }
+
+  /** `listen` has the ports that the first thread was given. */
+  async bind(options: Options, listen: Endpoint[]): Promise<void> {
+    this.setup = [options, listen, true];
+    await this.all("bind", listen);
   }
 
   /** A worker that cannot follow is replaced, so that all threads serve by one config. */
   async configure(options: Options, listen: Endpoint[]): Promise<void> {
-    this.setup = [options, listen];
+    this.setup = [options, listen, true];
     const threads = [...this.threads];
     await Promise.all(
       threads.map((thread) =>
-        this.call(thread, "configure", [options, listen]).catch((error: unknown) =>
+        this.call(thread, "configure", [options, listen, true]).catch((error: unknown) =>
           this.replace(thread, "failed", error),
         ),
       ),
@@ -92,16 +99,28 @@ export class WorkerPool {
     return results.flatMap((result) => (result.status === "fulfilled" ? [result.value as Result<M>] : []));
   }
 
+  /** Waits for every worker, and rejects if one fails. */
+  async all<M extends keyof Calls>(method: M, ...args: Parameters<Calls[M]>): Promise<void> {
+    await Promise.all([...this.threads].map((thread) => this.call(thread, method, args)));
+  }
+
+  /** Stops serving. The workers still answer calls, until `terminate`. */
   async close(graceMs: number): Promise<void> {
     this.closed = true;
     clearInterval(this.pulse);
     await Promise.allSettled([...this.threads].map((thread) => this.call(thread, "close", [graceMs])));
+  }
+
+  async terminate(): Promise<void> {
     await Promise.all([...this.threads].map(({ worker }) => worker.terminate()));
   }
 
   private async spawn(): Promise<void> {
     if (this.closed || !this.setup) return;
-    const workerData: WorkerData = { identity: this.identity, backlog: new Int32Array(new SharedArrayBuffer(4)) };
+    const workerData: WorkerData = {
+      identity: toPosted(this.identity),
+      backlog: new Int32Array(new SharedArrayBuffer(4)),
+    };
     const worker = new Worker(join(PACKAGE_ROOT, "dist/worker.cjs"), { workerData, execArgv: [] });
     const thread: Thread = { worker, pending: new Map(), late: false, metrics: [] };
     this.threads.add(thread);

@@ -7,11 +7,13 @@ import type { Findings } from "../metrics/findings.js";
 import type { MetricFamily } from "../metrics/families.js";
 import type { Logger } from "../../base/logger.js";
 import type { VerdictEvent } from "../metrics/verdict-event.js";
+import { type StateCalls, stateCalls } from "../state/thread-calls.js";
 
 /** What the proxy asks of each of its threads. Arguments and results are plain data, so that they can be posted. */
-export interface Calls {
+export interface Calls extends StateCalls {
   /** `listen` has the ports that the first thread was given. */
-  configure(options: Options, listen: Endpoint[]): Promise<void>;
+  configure(options: Options, listen: Endpoint[], bind: boolean): Promise<void>;
+  bind(listen: Endpoint[]): Promise<void>;
   emitVerdicts(wanted: boolean): void;
   metrics(): MetricFamily[];
   findings(): Promise<Findings | undefined>;
@@ -20,7 +22,9 @@ export interface Calls {
 
 export function callsOf(engine: Engine, onVerdict: (event: VerdictEvent) => void): Calls {
   return {
-    configure: (options, listen) => engine.configure(resolveConfig(options), listen),
+    ...stateCalls(engine),
+    configure: (options, listen, bind) => engine.configure(resolveConfig(options), listen, bind),
+    bind: (listen) => engine.bind(listen),
     emitVerdicts: (wanted) => engine.onVerdict(wanted ? onVerdict : undefined),
     metrics: () => engine.metrics(),
     findings: () => engine.observers.findings(),

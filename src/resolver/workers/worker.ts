@@ -1,6 +1,7 @@
 // The entry of each serving thread but the first.
 import { parentPort, workerData } from "node:worker_threads";
 import { Engine } from "../engine.js";
+import { fromPosted } from "../identity.js";
 import { messageOf } from "../../base/errors.js";
 import { SYSTEM_CLOCK } from "../../base/loop.js";
 import { loadAddon } from "../../net/addon.js";
@@ -20,7 +21,8 @@ function tell(message: Message): void {
 
 const at = (level: keyof Logger) => (fields: object, message: string) => tell({ kind: "log", level, fields, message });
 const log: Logger = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
-const engine = new Engine({ identity, clock: SYSTEM_CLOCK, log, addon: loadAddon(), first: false });
+const addon = loadAddon();
+const engine = new Engine({ identity: fromPosted(identity, addon), clock: SYSTEM_CLOCK, log, addon, first: false });
 const calls = callsOf(engine, (event) => tell({ kind: "verdict", event }));
 
 async function answer({ id, method, args }: Call): Promise<Message> {

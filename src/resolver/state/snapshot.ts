@@ -1,0 +1,35 @@
+// The one format in which state leaves a process, for another instance or for the state file: JSON, a value a line.
+// The state file is one Snapshot. In a handover, batches of the cache follow it.
+
+export type SavedTallies = object;
+
+const FORMAT = "dnsweir-state";
+/** Rises with any change that an older reader would misread. A new key that it can ignore is no such change. */
+export const STATE_VERSION = 1;
+/** For a state file, and for one line of a handover. */
+export const MAX_SNAPSHOT_BYTES: number = 16 << 20;
+
+export interface Snapshot {
+  format: typeof FORMAT;
+  version: number;
+  remembered: string[];
+  /** One for each thread. */
+  tallies: SavedTallies[];
+}
+
+export class NewerVersionError extends Error {}
+
+export function snapshotOf(remembered: string[], tallies: SavedTallies[]): Snapshot {
+  return { format: FORMAT, version: STATE_VERSION, remembered, tallies };
+}
+
+/** Throws if the value is no snapshot that this version can read. The tallies are checked as they are restored. */
+export function checkSnapshot(value: unknown): Snapshot {
+  const { format, version, remembered, tallies } = (value ?? {}) as Partial<Snapshot>;
+  if (format !== FORMAT) throw new Error("it is not dnsweir's state");
+  if (typeof version === "number" && version > STATE_VERSION)
+    throw new NewerVersionError(`its format is version ${version}, and this dnsweir reads version ${STATE_VERSION}`);
+  if (version !== STATE_VERSION || !Array.isArray(remembered) || !Array.isArray(tallies))
+    throw new Error("parts of it are missing");
+  return snapshotOf(remembered, tallies);
+}

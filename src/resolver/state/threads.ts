@@ -1,0 +1,64 @@
+// The state of all the threads of one proxy, as a whole.
+import type { Engine } from "../engine.js";
+import type { WorkerPool } from "../workers/pool.js";
+import type { CacheBatch } from "./cache-batches.js";
+import { type Snapshot, checkSnapshot, snapshotOf } from "./snapshot.js";
+import { type StateCalls, stateCalls } from "./thread-calls.js";
+
+export class Threads {
+  private readonly first: StateCalls;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly pool: WorkerPool | undefined,
+  ) {
+    this.first = stateCalls(engine);
+  }
+
+  /** The entries in the first thread's cache. */
+  get cacheEntries(): number {
+    return this.engine.parts.pipeline.plan.cache.size;
+  }
+
+  async save(): Promise<Snapshot> {
+    return snapshotOf(this.remembered(), await gather(this.first.saveTallies(), this.pool?.each("saveTallies")));
+  }
+
+  /** As `save`. What the threads count from then on is in `endOverlap`'s snapshot. */
+  async beginOverlap(peer: number): Promise<Snapshot> {
+    const tallies = await gather(this.first.beginOverlap(peer), this.pool?.each("beginOverlap", peer));
+    return snapshotOf(this.remembered(), tallies);
+  }
+
+  async endOverlap(peer: number): Promise<Snapshot> {
+    const tallies = await gather(this.first.endOverlap(peer), this.pool?.each("endOverlap", peer));
+    return snapshotOf(this.remembered(), tallies);
+  }
+
+  /** Adds a snapshot to what the threads have. Throws if it cannot be read. */
+  async restore(value: unknown): Promise<void> {
+    const { tallies } = checkSnapshot(value);
+    for (const saved of tallies) await this.first.restoreTallies(saved, "all");
+    // An audit is as old as its youngest thread.
+    if (tallies.length > 0) await this.pool?.all("restoreTallies", tallies[0], "clocks");
+  }
+
+  /** The next batch of each thread that has one left. */
+  saveCaches(peer: number): Promise<CacheBatch[]> {
+    return gather(this.first.saveCache(peer), this.pool?.each("saveCache", peer));
+  }
+
+  /** Every thread takes every entry, since a name's next query may reach any of them. */
+  async restoreCache(batch: CacheBatch): Promise<void> {
+    await Promise.all([this.pool?.all("restoreCache", batch), this.first.restoreCache(batch)]);
+  }
+
+  private remembered(): string[] {
+    return [];
+  }
+}
+
+async function gather<T>(first: Promise<T | undefined>, others: Promise<(T | undefined)[]> | undefined): Promise<T[]> {
+  const [own, theirs = []] = await Promise.all([first, others]);
+  return [own, ...theirs].filter((result) => result !== undefined);
+}
