@@ -33,7 +33,8 @@ export function watchFiles(paths: () => readonly string[], changed: () => void):
   return () => clearTimeout(timer);
 }
 
-function stateOf(paths: readonly string[]): string {
+/** Text that changes when any of the files does. */
+export function stateOf(paths: readonly string[]): string {
   const states = paths.map((path) => {
     try {
       // A file that is absent is the usual case for some, and an exception would cost more than the look.

@@ -23,14 +23,22 @@ export interface Options {
   clusterCidr?: List;
   /** `ZONE=SERVER`; repeat a zone to give it more servers. */
   zone?: List;
-  /** `NAME=ADDR`. */
+  /** `NAME=ADDR` or `*.ZONE=ADDR`. */
   host?: List;
   /** A file in the form of /etc/hosts. */
   hosts?: string;
+  /** The zones to take from that file; `!ZONE` to leave one out. */
+  hostsZone?: List;
+  hostDialect?: "native" | "coredns";
   hostTtl?: number;
   hostReverse?: boolean;
-  /** `NAME=NAME`, `*.SUFFIX=*.SUFFIX`, or `/REGEX/=NAME` with `$1` for groups. */
+  /** Patterns, as for `deny`, that are NXDOMAIN in every firewall mode. */
+  nxdomain?: List;
+  /** `NAME=NAME`, `*.SUFFIX=*.SUFFIX`, or `/REGEX/=NAME` with `$1` for groups; then `;auto` or `;FROM=TO` for the answer. */
   rewrite?: List;
+  /** `[ZONE=]PREFIX`, or `ZONE=off`. */
+  dns64?: List;
+  dns64Ipv4?: boolean;
   /** Zones whose AAAA queries get an empty answer; `.` for all, `!ZONE` for an exception. */
   noAaaa?: List;
 

@@ -10,7 +10,6 @@ import {
   FILE,
   type Kind,
   NAME,
-  REWRITE,
   SECONDS,
   SERVER,
   SIZE,
@@ -24,6 +23,9 @@ import {
   pair,
   text,
 } from "./values.js";
+import { HOST_NAME } from "./hosts-file.js";
+import { NAT64_PREFIX } from "./nat64-prefix.js";
+import { REWRITE } from "./rewrite.js";
 
 type Scalar = string | number | boolean;
 
@@ -71,11 +73,25 @@ export const SCHEMA = {
   clusterDomain: one(NAME, "cluster.local", "The cluster's domain"),
   clusterCidr: many(CIDR, [], "Pod and service ranges. Without any, every reverse name is tried at cluster DNS"),
   zone: many(pair(ZONE, SERVER), [], "A stub zone and its server"),
-  host: many(pair(NAME, ADDRESS), [], "A static answer, with its reverse name"),
+  host: many(pair(HOST_NAME, ADDRESS), [], "A static answer, with its reverse name; *.ZONE for a wildcard"),
   hosts: optional(FILE, "Static answers in the form of /etc/hosts; watched"),
+  hostsZone: many(ZONE_OR_EXCEPTION, [], "Take only the names under this zone from --hosts; !ZONE to leave one out"),
+  hostDialect: one(
+    choice("native", "coredns"),
+    "native",
+    "coredns skips wrong lines, matches a wildcard to one label, and gives a reverse name all its hosts",
+  ),
   hostTtl: one(SECONDS, 30, "The TTL of static answers"),
   hostReverse: one(SWITCH, true, "Answer the reverse names of static hosts"),
-  rewrite: many(REWRITE, [], "Answer a name with another's records: NAME=NAME, *.SUFFIX=*.SUFFIX or /REGEX/=NAME"),
+  nxdomain: many(PATTERN_OR_EXEMPTION, [], "A static NXDOMAIN, in every firewall mode; !PATTERN exempts names"),
+  rewrite: many(
+    REWRITE,
+    [],
+    "Answer a name with another's records: NAME=NAME, *.SUFFIX=*.SUFFIX or /REGEX/=NAME; add ;auto to change the " +
+      "names in the answer back",
+  ),
+  dns64: many(byZone(NAT64_PREFIX), [], "Synthesize AAAA records under this NAT64 prefix, but not for cluster names"),
+  dns64Ipv4: one(SWITCH, true, "Do so for clients that ask over IPv4 too"),
   noAaaa: many(
     ZONE_OR_EXCEPTION,
     [],

@@ -198,25 +198,3 @@ export const SERVER: Kind<ServerSpec> = {
     return { protocol, ...endpoint, tlsName, path: protocol === "https" ? (path ?? "/dns-query") : undefined };
   },
 };
-
-export type Rewrite = { from: Name; to: Name; suffix: boolean } | { from: RegExp; to: string };
-
-export const REWRITE: Kind<Rewrite> = {
-  value: "FROM=TO",
-  accepts: "NAME=NAME, *.SUFFIX=*.SUFFIX, or /REGEX/=NAME with $1 for a group",
-  keyed: true,
-  word: /\S+/g,
-  parse(given) {
-    const [, source, to] = /^\/(.+)\/=([\w$.-]+)$/.exec(given) ?? [];
-    if (source) {
-      try {
-        return { from: new RegExp(source), to };
-      } catch {
-        return undefined;
-      }
-    }
-    const suffixes = /^\*\.(.+)=\*\.(.+)$/.exec(given);
-    const names = pair(NAME, NAME).parse(suffixes ? `${suffixes[1]}=${suffixes[2]}` : given);
-    return names && { from: names[0], to: names[1], suffix: suffixes !== null };
-  },
-};

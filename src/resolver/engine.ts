@@ -4,10 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Assembly, type MakeDatagrams, assemble } from "./assembly.js";
 import { Cache } from "./cache/cache.js";
 import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
-import { readHosts } from "../config/hosts-file.js";
 import { SystemResolvers } from "../config/system-resolvers.js";
 import { watchFiles } from "../base/watch.js";
-import { messageOf } from "../base/errors.js";
 import { Firewall, type Policy } from "../firewall/firewall.js";
 import { Patterns } from "../firewall/patterns.js";
 import { publicSuffixes } from "../firewall/public-suffixes.js";
@@ -103,7 +101,7 @@ export class Engine {
       },
       rateLimiter: new RateLimiter(config, this.parts.loop.time),
       cache: sameCache ? before.cache : new Cache(limits, this.parts.loop),
-      local: new StaticAnswers(config, readHosts(config.hosts)),
+      local: await StaticAnswers.load(config, this.log),
       makeLink: await loadLinks(config, this.log),
     };
     publicSuffixes();
@@ -179,7 +177,6 @@ export class Engine {
     if (!needsFile) this.system = undefined;
     for (const unwatch of this.unwatch) unwatch();
     const files = this.system?.files ?? [];
-    const hosts = config.hosts === undefined ? [] : [config.hosts];
     // Watching starts before reading, so that no change falls between the two.
     this.unwatch = [
       ...(files.length > 0
@@ -190,27 +187,12 @@ export class Engine {
             ),
           ]
         : []),
-      ...(hosts.length > 0
-        ? [
-            watchFiles(
-              () => hosts,
-              () => this.rereadHosts(own),
-            ),
-          ]
-        : []),
+      prepared.local.watch(this.log, (local) => {
+        prepared.local = local;
+        this.replan(own);
+      }),
     ];
     this.replan(own);
-  }
-
-  private rereadHosts(own: readonly Endpoint[]): void {
-    const { config } = this.prepared;
-    try {
-      this.prepared.local = new StaticAnswers(config, readHosts(config.hosts));
-      this.replan(own);
-      this.log.info({ file: config.hosts }, "hosts reloaded");
-    } catch (error) {
-      this.log.warn({ reason: messageOf(error) }, "the hosts file is wrong: keeping the hosts from before");
-    }
   }
 
   private replan(own: readonly Endpoint[]): void {

@@ -129,7 +129,7 @@ export class Pipeline {
     if (rewritten) query.redirect(rewritten);
     if (local.answer(query, this.out)) {
       query.verdict = STATIC;
-      return this.send(query, this.out, NOERROR);
+      return this.send(query, this.out, this.out.get16(FLAGS) & RCODE);
     }
     if (config.firewall === "enforce" || config.firewall === "strict") return this.judge(query);
     // An audit judges after the reply has left, so that it delays nobody.
@@ -178,8 +178,12 @@ export class Pipeline {
   }
 
   private conclude(query: Query, fetched: Fetched): void {
-    if (fetched === "answered") this.deliver(query);
-    else if (fetched === "failed") this.replyEmpty(query, SERVFAIL);
+    if (fetched === "waiting") return;
+    const reply = fetched === "answered" ? this.out : undefined;
+    const dns64 = query.synthesis.by;
+    if (dns64 === undefined && this.plan.local.dns64?.begin(query, reply)) return this.fetch(query, query.route!);
+    if (dns64 === undefined ? reply : dns64.finish(query, reply)) this.deliver(query);
+    else this.replyEmpty(query, SERVFAIL);
   }
 
   /** `out` holds a reply for the query's subject. */
@@ -193,7 +197,7 @@ export class Pipeline {
     const whole =
       query.verdict === SHORTCUT
         ? composeAlias(composed, query, query.subject, out)
-        : composeRenamed(composed, query, out);
+        : composeRenamed(composed, query, out, this.plan.local.answerNames(query));
     if (whole) this.send(query, composed, rcode);
     else this.replyEmpty(query, SERVFAIL);
   }

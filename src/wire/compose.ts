@@ -25,7 +25,7 @@ import {
   SOA,
   TC,
 } from "./constants.js";
-import { copyRecords } from "./copy.js";
+import { type NameWriter, copyRecords } from "./copy.js";
 import { moveWords } from "./moves.js";
 import { Name } from "./name.js";
 import { Packet } from "./packet.js";
@@ -99,10 +99,10 @@ export function composeAlias(out: Packet, request: Request, target: Name, source
 }
 
 /** Answers the request with the records of `source`, a reply for another name, as if they were its own name's. */
-export function composeRenamed(out: Packet, request: Request, source: Packet): boolean {
+export function composeRenamed(out: Packet, request: Request, source: Packet, writer?: NameWriter): boolean {
   beginReply(out, request, source.get16(FLAGS));
   for (let count = ANCOUNT; count <= ARCOUNT; count += 2) out.set16(count, source.get16(count));
-  return copyRecords(source, firstRecord(source), recordCount(source), out, HEADER);
+  return copyRecords(source, firstRecord(source), recordCount(source), out, HEADER, writer);
 }
 
 /** Gives a reply, whose question is the request's in lower case, that client's ID, original case, flags and OPT. */

@@ -40,11 +40,24 @@ export function sameName(a: Packet, atA: number, b: Packet, atB: number): boolea
   }
 }
 
+/** Changes names while records are copied: each owner, and the first name in each record's data. */
+export interface NameWriter {
+  /** Adds the checked name at `at` of `source`, or another in its place, without compression. */
+  addName(out: Packet, source: Packet, at: number): void;
+}
+
 /**
  * Adds `count` checked records of `source`, from `at` on, to `out`. Those that belong to the source's question come to
  * belong to the name at `owner` in `out`. False if their data is malformed or they do not fit.
  */
-export function copyRecords(source: Packet, at: number, count: number, out: Packet, owner: number): boolean {
+export function copyRecords(
+  source: Packet,
+  at: number,
+  count: number,
+  out: Packet,
+  owner: number,
+  writer?: NameWriter,
+): boolean {
   // The last owner or alias written. In a chain, the next record belongs to it.
   let recent = owner;
   for (; count > 0; count--) {
@@ -55,12 +68,13 @@ export function copyRecords(source: Packet, at: number, count: number, out: Pack
     else if (recent <= MAX_POINTER && sameName(source, at, out, recent)) out.add16((POINTER << 8) | recent);
     else {
       recent = out.length;
-      out.addName(source, at);
+      if (writer) writer.addName(out, source, at);
+      else out.addName(source, at);
     }
     out.addBytes(source.bytes, fixed, fixed + RDATA);
     const data = out.length;
     const type = source.get16(fixed + TYPE);
-    if (!copyData(source, fixed + RDATA, end, type, out)) return false;
+    if (!copyData(source, fixed + RDATA, end, type, out, writer)) return false;
     out.set16(data - 2, out.length - data);
     if (type === CNAME) recent = data;
     at = end;
@@ -68,7 +82,7 @@ export function copyRecords(source: Packet, at: number, count: number, out: Pack
   return true;
 }
 
-function copyData(source: Packet, at: number, end: number, type: number, out: Packet): boolean {
+function copyData(source: Packet, at: number, end: number, type: number, out: Packet, writer?: NameWriter): boolean {
   const layout = NAMES_IN_DATA.get(type);
   if (layout) {
     if (at + layout[0] > end) return false;
@@ -77,7 +91,8 @@ function copyData(source: Packet, at: number, end: number, type: number, out: Pa
     for (let names = layout[1]; names > 0; names--) {
       const after = source.checkName(at, end);
       if (after < 0) return false;
-      out.addName(source, at);
+      if (writer && names === layout[1]) writer.addName(out, source, at);
+      else out.addName(source, at);
       at = after;
     }
   }

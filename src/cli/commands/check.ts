@@ -1,5 +1,7 @@
 import { type Config, cacheLimits, resolveConfig, usesResolvConf } from "../../config/config.js";
-import { readHosts } from "../../config/hosts-file.js";
+import { atOnce } from "../../base/slices.js";
+import { parseHosts } from "../../config/hosts-file.js";
+import { readHostsFile } from "../../resolver/server/host-table.js";
 import type { Options } from "../../config/options.js";
 import { SETTINGS, keyOf } from "../../config/schema.js";
 import { SETTING_FLAGS, gatherOptions } from "../../config/sources.js";
@@ -31,7 +33,10 @@ export async function run(argv: string[]): Promise<number> {
   refusePositionals(args);
   const given = gatherOptions(args, process.env);
   const config = resolveConfig(given);
-  const hosts = readHosts(config.hosts);
+  let hosts = 0;
+  const warn = (problem: string): void => void process.stderr.write(`dnsweir: ${problem} It is skipped.\n`);
+  const reader = { host: () => hosts++, skipped: config.hostDialect === "coredns" ? warn : undefined };
+  if (config.hosts) atOnce(parseHosts(readHostsFile(config), config.hosts, reader));
   readCa(config);
   const system = new SystemResolvers(config.resolvConf, SILENT);
   system.read((host) => reaches({ host, port: DNS_PORT }, config.listen), false);
@@ -48,7 +53,7 @@ export async function run(argv: string[]): Promise<number> {
     return 0;
   }
   if (needed) process.stdout.write(`# resolv.conf stands for: ${system.nameservers.join(", ") || "nothing yet"}\n`);
-  if (config.hosts) process.stdout.write(`# the hosts file has ${hosts.length} entries\n`);
+  if (config.hosts) process.stdout.write(`# the hosts file has ${hosts} entries\n`);
   process.stdout.write(optionsToYaml(effective));
   return 0;
 }

@@ -75,7 +75,7 @@ export class Sandbox {
     this.plain = {
       ...pipeline.plan,
       config: { ...config, firewall: "off" },
-      local: new StaticAnswers(resolveConfig({}), []),
+      local: new StaticAnswers(resolveConfig({})),
     };
   }
 

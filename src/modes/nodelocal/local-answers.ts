@@ -2,7 +2,9 @@
 // that reach its block, while dnsweir's settings hold for all, so each is narrowed to its block here.
 import { existsSync } from "node:fs";
 import { isIP } from "node:net";
-import { readHosts } from "../../config/hosts-file.js";
+import { atOnce } from "../../base/slices.js";
+import { readTextFile } from "../../base/text-file.js";
+import { parseHosts } from "../../config/hosts-file.js";
 import type { Options } from "../../config/options.js";
 import { messageOf } from "../../base/errors.js";
 import type { Block, Reading } from "./block.js";
@@ -132,7 +134,8 @@ export class LocalAnswers {
     this.context.files.add(path);
     const present = existsSync(path);
     if (!present && this.context.onNode) return this.context.note(at, `hosts: ${path} is missing; it is watched for.`);
-    const all = present ? readHosts(path).map(([name, address]): Entry => [name.toString(), address]) : undefined;
+    const all: Entry[] | undefined = present ? [] : undefined;
+    if (all) atOnce(parseHosts(readTextFile(path, "the hosts file"), path, { host: (...entry) => all.push(entry) }));
     const file = this.files.get(path) ?? { at, all, served: new Set() };
     for (const entry of all ?? []) if (serves(entry[0])) file.served.add(entry.join("="));
     this.files.set(path, file);

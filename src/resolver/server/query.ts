@@ -1,6 +1,7 @@
 import { NO_RULE, type Verdict } from "../../firewall/verdict.js";
 import { ADDRESS_BYTES } from "../../net/address.js";
 import { PEER_WORDS, copyPeer } from "../../net/datagrams.js";
+import type { Synthesis } from "./dns64.js";
 import type { Waiter } from "../upstream/flights.js";
 import type { Route } from "../upstream/route.js";
 import { NOERROR } from "../../wire/constants.js";
@@ -40,6 +41,7 @@ export class Query extends Request implements Waiter {
   /** Where to look for a positive answer if `route` fails, and whether that is being done. */
   fallback: Route | undefined = undefined;
   fellBack = false;
+  readonly synthesis: Synthesis = { by: undefined, prefix: undefined, maxTtl: 0, failed: false };
   wakeAt = 0.5;
   next: Waiter | undefined = undefined;
 

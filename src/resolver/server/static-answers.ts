@@ -1,120 +1,169 @@
-// What dnsweir answers or changes by itself: static hosts, localhost, rewrites and empty AAAA.
+// What dnsweir answers or changes by itself, whatever the firewall's mode: static hosts, localhost, static NXDOMAIN,
+// rewrites, empty AAAA and DNS64.
+import { messageOf } from "../../base/errors.js";
+import type { Logger } from "../../base/logger.js";
+import { atOnce, inSlices } from "../../base/slices.js";
+import { stateOf, watchFiles } from "../../base/watch.js";
 import type { Config } from "../../config/config.js";
-import type { HostEntry } from "../../config/hosts-file.js";
-import { addressBytes, addressText, isMapped, isWildcard } from "../../net/address.js";
-import { addAnswer, addSoa, beginReply } from "../../wire/compose.js";
-import { A, AA, AAAA, ANCOUNT, ANY, FLAGS, IN, NOERROR, PTR } from "../../wire/constants.js";
-import { NameTable } from "../../wire/name-table.js";
+import { Patterns } from "../../firewall/patterns.js";
+import { addSoa, beginReply } from "../../wire/compose.js";
+import { AA, AAAA, ANCOUNT, FLAGS, IN, NOERROR, NXDOMAIN } from "../../wire/constants.js";
+import type { NameWriter } from "../../wire/copy.js";
+import { NameTable, hashLabels } from "../../wire/name-table.js";
 import { Name } from "../../wire/name.js";
 import type { Packet } from "../../wire/packet.js";
+import { Dns64 } from "./dns64.js";
+import { type HostTable, NONE, buildHostTable, readHostsFile } from "./host-table.js";
 import type { Query } from "./query.js";
+import { Rewrites } from "./rewrites.js";
 
 const LOCALHOST = Name.of("localhost");
-const LOOPBACK: HostEntry[] = [
-  [LOCALHOST, "127.0.0.1"],
-  [LOCALHOST, "::1"],
-];
-/** For one name. This many fit the largest message. */
-const MAX_RECORDS = 2000;
-
-interface StaticRecord {
-  type: number;
-  data: Uint8Array;
-}
 
 export class StaticAnswers {
-  private readonly hosts = new NameTable<StaticRecord[]>();
-  private readonly exact = new NameTable<Name>();
-  private readonly suffixes = new NameTable<{ from: Name; to: Name }>();
-  private readonly expressions: { from: RegExp; to: string }[] = [];
+  /** Changes with the hosts, the rewrites and `nxdomain`, and is the same in every process that has the same. */
+  readonly fingerprint: string;
+  readonly dns64: Dns64 | undefined;
+  private readonly rewrites: Rewrites | undefined;
+  private readonly nxdomain: Patterns | undefined;
   private readonly noAaaa: NameTable<boolean>;
-  private readonly rewrites: boolean;
-  private readonly ttl: number;
-  private readonly target = new Name();
+  private readonly likeCoreDns: boolean;
 
-  constructor(config: Config, fromFile: readonly HostEntry[]) {
-    const given = [...config.host, ...fromFile];
-    const hasLocalhost = given.some(([name]) => name.equals(LOCALHOST));
-    // A hosts file repeats few addresses many times.
-    const known = new Map<string, { record: StaticRecord; reverse: Name | undefined }>();
-    for (const [name, address] of hasLocalhost ? given : [...LOOPBACK, ...given]) {
-      let entry = known.get(address);
-      if (!entry) known.set(address, (entry = describeAddress(address)));
-      this.add(name, entry.record);
-      // An address's first name is its own, as in libc.
-      if (config.hostReverse && entry.reverse && !this.hosts.get(entry.reverse))
-        this.add(entry.reverse, { type: PTR, data: name.bytes });
-    }
-    for (const rewrite of config.rewrite) {
-      if (!("suffix" in rewrite)) this.expressions.push(rewrite);
-      else if (rewrite.suffix) this.suffixes.set(rewrite.from, rewrite);
-      else this.exact.set(rewrite.from, rewrite.to);
-    }
-    this.rewrites = config.rewrite.length > 0;
+  /** Without a table it leaves the hosts file out. `fileState` is that file's, from before it was read. */
+  constructor(
+    private readonly config: Config,
+    private readonly hosts: HostTable = atOnce(buildHostTable(config, "")),
+    private readonly fileState = "",
+  ) {
+    this.rewrites = config.rewrite.length > 0 ? new Rewrites(config.rewrite) : undefined;
+    this.nxdomain = config.nxdomain.length > 0 ? new Patterns(config.nxdomain) : undefined;
+    this.dns64 = config.dns64.length > 0 ? new Dns64(config) : undefined;
     this.noAaaa = new NameTable(config.noAaaa);
-    this.ttl = config.hostTtl;
+    this.likeCoreDns = config.hostDialect === "coredns";
+    const rules = Buffer.from(JSON.stringify([config.rewrite.map(({ text }) => text), config.nxdomain]));
+    this.fingerprint = [hosts.fingerprint, hashLabels(rules, 0, rules.length)]
+      .map((hash) => (hash >>> 0).toString(16))
+      .join("-");
+  }
+
+  /** Reads the hosts file too, while serving goes on. */
+  static async load(config: Config, log: Logger): Promise<StaticAnswers> {
+    if (config.hosts === undefined) return new StaticAnswers(config, await inSlices(buildHostTable(config, "")));
+    const state = stateOf([config.hosts]);
+    const hosts = await inSlices(buildHostTable(config, readHostsFile(config)));
+    if (hosts.skipped.count > 0) log.warn(hosts.skipped, "the hosts file has wrong lines or names, which are skipped");
+    return new StaticAnswers(config, hosts, state);
+  }
+
+  /** Hands over a successor after each valid change to the hosts file. Returns a function that ends that. */
+  watch(log: Logger, changed: (next: StaticAnswers) => void): () => void {
+    const { config } = this;
+    if (config.hosts === undefined) return () => {};
+    const files = [config.hosts];
+    let read = this.fileState;
+    let reading = false;
+    let stopped = false;
+    // One table is built at a time, which bounds the memory. A change in the meantime is read next.
+    const catchUp = async (): Promise<void> => {
+      if (reading) return;
+      reading = true;
+      while (read !== stateOf(files)) {
+        read = stateOf(files);
+        try {
+          const next = await StaticAnswers.load(config, log);
+          if (stopped) return;
+          changed(next);
+          log.info({ file: config.hosts, hosts: next.hosts.size }, "hosts reloaded");
+        } catch (error) {
+          if (stopped) return;
+          log.warn({ reason: messageOf(error) }, "the hosts file is wrong: keeping the hosts from before");
+        }
+      }
+      reading = false;
+    };
+    const unwatch = watchFiles(
+      () => files,
+      () => void catchUp(),
+    );
+    void catchUp();
+    return () => {
+      stopped = true;
+      unwatch();
+    };
   }
 
   hasHost(name: Name): boolean {
-    return this.recordsOf(name) !== undefined;
+    return this.ownerOf(name) !== NONE;
   }
 
-  /** Writes the reply to `out` if the query's subject is a static host. Allocates nothing. */
+  /** Whether `nxdomain` answers for the name. A static host comes before it. */
+  deniesName(name: Name): boolean {
+    return this.nxdomain !== undefined && this.nxdomain.matches(name) && !this.hasHost(name);
+  }
+
+  /** Writes the reply to `out`, rcode included, if the query's subject has a static answer. Allocates nothing. */
   answer(query: Query, out: Packet): boolean {
-    const records = this.recordsOf(query.subject);
-    if (records === undefined || query.class !== IN) return false;
-    beginReply(out, query, NOERROR);
-    out.set16(FLAGS, AA);
-    for (let i = 0; i < records.length; i++) {
-      const { type, data } = records[i];
-      if (type === query.type || query.type === ANY) addAnswer(out, type, this.ttl, data, data.length);
+    const owner = this.ownerOf(query.subject);
+    if (owner === NONE || query.class !== IN) {
+      if (!this.deniesName(query.subject)) return false;
+      beginReply(out, query, NXDOMAIN);
+      addSoa(out);
+    } else {
+      this.answerFrom(owner, query, out);
+      if (this.dns64?.begin(query, out)) {
+        // The empty answer's short TTL says nothing of how long a static host lasts.
+        query.synthesis.maxTtl = this.config.hostTtl;
+        this.answerFrom(owner, query, out);
+        if (!this.dns64.finish(query, out)) this.answerFrom(owner, query, out);
+      }
     }
-    if (out.get16(ANCOUNT) === 0) addSoa(out);
+    out.set16(FLAGS, out.get16(FLAGS) | AA);
     return true;
   }
 
   /** The name to look up in this one's place, valid until the next call. Only a regular expression allocates. */
   rewrite(name: Name): Name | undefined {
-    if (!this.rewrites || name.labels === 0) return undefined;
-    const exact = this.exact.get(name);
-    if (exact) return exact;
-    const suffix = this.suffixes.closest(this.target.assign(name, 1));
-    if (suffix)
-      return this.target.assign(name, 0, name.labels - suffix.from.labels).append(suffix.to) ? this.target : undefined;
-    return this.expressions.length === 0 ? undefined : this.rewriteText(name.toString());
+    return this.rewrites?.apply(name) ?? this.dns64?.reverseOf(name);
+  }
+
+  /** What changes the names in the answer to a rewritten query, if its rewrite asks for that. */
+  answerNames(query: Query): NameWriter | undefined {
+    return this.rewrites?.writerFor(query);
   }
 
   hidesAaaa(query: Query): boolean {
     return query.type === AAAA && this.noAaaa.closest(query.subject) === true;
   }
 
-  /** The whole name becomes `to`. The expression may be written for the name with its closing dot, or without. */
-  private rewriteText(text: string): Name | undefined {
-    for (const { from, to } of this.expressions) {
-      const groups = from.exec(text) ?? from.exec(`${text}.`);
-      if (groups) return Name.parse(to.replace(/\$(\d)/g, (_, index: string) => groups[Number(index)] ?? ""));
+  private answerFrom(owner: number, query: Query, out: Packet): void {
+    const { hosts, likeCoreDns } = this;
+    const { hostTtl } = this.config;
+    beginReply(out, query, NOERROR);
+    // CoreDNS's template comes before its hosts, and its wildcards fill in the family that a name lacks.
+    if (!(likeCoreDns && this.hidesAaaa(query))) {
+      hosts.addAnswers(owner, query.type, hostTtl, out);
+      const wildcard = likeCoreDns && out.get16(ANCOUNT) === 0 ? this.wildcardOf(query.subject) : NONE;
+      if (wildcard !== NONE) hosts.addAnswers(wildcard, query.type, hostTtl, out);
     }
-    return undefined;
+    if (out.get16(ANCOUNT) === 0) addSoa(out);
   }
 
   /** Every name under localhost is the host itself (RFC 6761). */
-  private recordsOf(name: Name): StaticRecord[] | undefined {
-    return this.hosts.get(name) ?? (name.endsWith(LOCALHOST) ? this.hosts.get(LOCALHOST) : undefined);
+  private ownerOf(name: Name): number {
+    const owner = this.hosts.find(name, 0, false) || this.wildcardOf(name);
+    return owner === NONE && name.endsWith(LOCALHOST) ? this.hosts.find(LOCALHOST, 0, false) : owner;
   }
 
-  private add(name: Name, record: StaticRecord): void {
-    const records = this.hosts.get(name) ?? [];
-    if (records.length < MAX_RECORDS && !records.includes(record)) this.hosts.set(name, [...records, record]);
+  /** The closest wildcard above the name. One from above the cluster domain, such as `*.local`, stays out of it. */
+  private wildcardOf(name: Name): number {
+    const { hosts } = this;
+    if (!hosts.hasWildcards) return NONE;
+    const { clusterDomain } = this.config;
+    const highest = name.labels - (name.endsWith(clusterDomain) ? clusterDomain.labels : 1);
+    const last = this.likeCoreDns ? Math.min(highest, 1) : highest;
+    for (let from = 1; from <= last; from++) {
+      const owner = hosts.find(name, from, true);
+      if (owner !== NONE) return owner;
+    }
+    return NONE;
   }
-}
-
-/** `0.0.0.0` marks a blocked name, and has no reverse name. */
-function describeAddress(address: string): { record: StaticRecord; reverse: Name | undefined } {
-  const bytes = addressBytes(address);
-  const v4 = isMapped(bytes);
-  const labels = v4 ? addressText(bytes).split(".") : Buffer.from(bytes).toString("hex").split("");
-  return {
-    record: v4 ? { type: A, data: bytes.slice(12) } : { type: AAAA, data: bytes },
-    reverse: isWildcard(address) ? undefined : Name.of(`${labels.reverse().join(".")}.${v4 ? "in-addr" : "ip6"}.arpa`),
-  };
 }

@@ -29,6 +29,6 @@ export function check(input: Buffer) {
     options && parsedOrRefused(() => resolveConfig(options), /^(listen|upstream|client|cluster|zone|kube)/);
   if (!config) return;
   // What is accepted can be served with, and means the same when `check` has printed it.
-  assert.doesNotThrow(() => [new StaticAnswers(config, []), new Patterns(config.allow), new Patterns(config.deny)]);
+  assert.doesNotThrow(() => [new StaticAnswers(config), new Patterns(config.allow), new Patterns(config.deny)]);
   assert.deepEqual(resolveConfig(parse(optionsToYaml(options))!), config);
 }

@@ -6,6 +6,7 @@ import { parseResolvConf } from "../../../src/config/resolv-conf.js";
 import { SystemResolvers } from "../../../src/config/system-resolvers.js";
 import { SILENT } from "../../../src/base/logger.js";
 import { scratchFolder } from "../../support/proxy.js";
+import { atOnce } from "../../../src/base/slices.js";
 
 test.each([
   ["search .", { search: [] }],
@@ -85,5 +86,5 @@ test.each([
   ["192.0.2.1 # nas", /line 1: 192.0.2.1 has no name/],
   ["192.0.2.1 nas a..b", /"a..b" is not a host name/],
 ])("the hosts file %j is refused with its line", (text, message) => {
-  expect(() => parseHosts(text, "hosts")).toThrow(message);
+  expect(() => atOnce(parseHosts(text, "hosts", { host() {} }))).toThrow(message);
 });
