@@ -6,6 +6,9 @@ ARG BUILD_IMAGE=docker.io/library/node:22-bookworm
 ARG TOOLS_IMAGE=docker.io/library/debian:bookworm-slim
 
 FROM ${BUILD_IMAGE} AS build
+# clang compiles the program of --kernel-cache. With an empty list, the build takes the one in native/bpf.
+ARG BPF_PACKAGES=clang
+RUN [ -z "$BPF_PACKAGES" ] || { apt-get update && apt-get install -y --no-install-recommends $BPF_PACKAGES; }
 WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund

@@ -25,7 +25,7 @@ typedef union {
 } address_t;
 
 // Bits of a listener's options.
-enum { FREEBIND = 1, V6ONLY = 2 };
+enum { FREEBIND = 1, V6ONLY = 2, REPORT_LINK = 4 };
 
 socklen_t to_address(const peer_t *peer, int family, address_t *out);
 void to_peer(const address_t *address, peer_t *out);

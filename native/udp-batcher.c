@@ -123,11 +123,13 @@ static void deliver(batcher_t *batcher, int fd, int count) {
 static void read_local(struct msghdr *header, peer_t *peer) {
   for (struct cmsghdr *control = CMSG_FIRSTHDR(header); control; control = CMSG_NXTHDR(header, control)) {
     if (control->cmsg_level == IPPROTO_IP && control->cmsg_type == IP_PKTINFO) {
-      map_v4(((struct in_pktinfo *)CMSG_DATA(control))->ipi_spec_dst, &peer->local);
+      struct in_pktinfo *info = (void *)CMSG_DATA(control);
+      map_v4(info->ipi_spec_dst, &peer->local);
+      peer->interface = info->ipi_ifindex;
     } else if (control->cmsg_level == IPPROTO_IPV6 && control->cmsg_type == IPV6_PKTINFO) {
       struct in6_pktinfo *info = (void *)CMSG_DATA(control);
       peer->local = info->ipi6_addr;
-      if (IN6_IS_ADDR_LINKLOCAL(&info->ipi6_addr)) peer->interface = info->ipi6_ifindex;
+      peer->interface = info->ipi6_ifindex;
     }
   }
 }
@@ -137,11 +139,12 @@ static void write_local(struct msghdr *header, control_t *room, const peer_t *pe
   header->msg_control = memset(room, 0, sizeof *room);
   header->msg_controllen = CMSG_SPACE(size);
   struct cmsghdr *control = CMSG_FIRSTHDR(header);
+  int link = IN6_IS_ADDR_LINKLOCAL(&peer->local) ? peer->interface : 0;
   control->cmsg_len = CMSG_LEN(size);
   control->cmsg_level = family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6;
   control->cmsg_type = family == AF_INET ? IP_PKTINFO : IPV6_PKTINFO;
   if (family == AF_INET) ((struct in_pktinfo *)CMSG_DATA(control))->ipi_spec_dst.s_addr = peer->local.s6_addr32[3];
-  else *(struct in6_pktinfo *)CMSG_DATA(control) = (struct in6_pktinfo){peer->local, peer->interface};
+  else *(struct in6_pktinfo *)CMSG_DATA(control) = (struct in6_pktinfo){peer->local, link};
 }
 
 // Fills the slots, and returns how many, or -errno.
@@ -230,8 +233,10 @@ static napi_value batcher_listen(napi_env env, napi_callback_info info) {
   if (fd < 0) return make_int(env, fd);
   if (set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, RECEIVE_BUFFER) < 0) set_option(fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER);
   // On a wildcard, the kernel has to say which address was asked.
-  if (family == AF_INET && at->address.s6_addr32[3] == INADDR_ANY) set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
-  if (IN6_IS_ADDR_UNSPECIFIED(&at->address)) set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+  bool wildcard = family == AF_INET ? at->address.s6_addr32[3] == INADDR_ANY : IN6_IS_ADDR_UNSPECIFIED(&at->address);
+  int report = wildcard || options & REPORT_LINK;
+  if (family == AF_INET) set_option(fd, IPPROTO_IP, IP_PKTINFO, report);
+  else set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, report);
   return make_int(env, watch(batcher, fd, family, false));
 }
 

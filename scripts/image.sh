@@ -74,6 +74,10 @@ if [[ $bases == stand-in ]]; then
   base=localhost/dnsweir-stand-in:$(cat "$parts"/{Dockerfile,*.inputs} | sha256sum | cut -c-12)
   "$engine" inspect --type image "$base" &>/dev/null || "$engine" build --quiet --tag "$base" "$parts" >/dev/null
   arguments=(--build-arg "BUILD_IMAGE=$base" --build-arg "TOOLS_IMAGE=$base" --label dnsweir.bases=stand-in)
+  # clang would double the stand-in's size, so this machine compiles the kernel cache's program, which fits any.
+  need clang
+  node "$PROJECT/native/build.js" --required
+  arguments+=(--build-arg BPF_PACKAGES=)
 fi
 "$engine" build "${arguments[@]}" --tag $IMAGE "$PROJECT" >&2
 

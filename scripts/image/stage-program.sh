@@ -5,9 +5,10 @@ root=$1
 program=$root/opt/dnsweir
 node=$(node -p process.execPath)
 
-mkdir -p "$program/native" "$root/usr/local/bin" "$root/usr/share/doc/node"
+mkdir -p "$program/native/bpf" "$root/usr/local/bin" "$root/usr/share/doc/node"
 cp -r package.json dist node_modules "$program/"
 cp native/sockets.node "$program/native/"
+cp native/bpf/loader.node native/bpf/program.bin "$program/native/bpf/"
 find "$program" -type f \( -name '*.d.ts' -o -name '*.map' \) -delete
 find "$program/node_modules" -depth -type d -empty -delete
 

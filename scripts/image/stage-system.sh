@@ -55,4 +55,4 @@ echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
 # Some NodeLocal manifests name the program.
 ln -s usr/local/bin/dnsweir "$root/node-cache"
 # launcher.c says why these are permitted and not effective.
-setcap cap_net_bind_service,cap_net_admin,cap_net_raw,cap_dac_override=p "$root/usr/local/bin/dnsweir"
+setcap cap_net_bind_service,cap_net_admin,cap_net_raw,cap_dac_override,cap_bpf=p "$root/usr/local/bin/dnsweir"

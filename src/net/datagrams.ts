@@ -2,9 +2,11 @@
 import type { Packet } from "../wire/packet.js";
 import { ADDRESS_BYTES, type Endpoint, addressBytes } from "./address.js";
 
-// A peer in 32-bit words: its address (4), port, scope, then the address that it asked (4) and that one's interface.
+// A peer in 32-bit words: its address (4), port, scope, then the address that it asked (4) and the link that it came by.
 export const PEER_PORT = 4;
 export const PEER_SCOPE = 5;
+export const PEER_LOCAL = 6;
+export const PEER_LINK = 10;
 export const PEER_WORDS = 11;
 
 export interface Receiver {
@@ -33,6 +35,8 @@ export interface BindOptions {
   freebind: boolean;
   /** Keeps an IPv6 wildcard from taking IPv4 as well. */
   v6only: boolean;
+  /** Fills in each peer's local address and link, as is always done on a wildcard. It needs the addon. */
+  reportLink?: boolean;
 }
 
 export interface Datagrams {

@@ -18,6 +18,7 @@ const SLOT_WORDS = 16;
 const CUT = -1;
 const FREEBIND = 1;
 const V6ONLY = 2;
+const REPORT_LINK = 4;
 
 /** Off a page's multiple by one cache line, so that the packets of a batch do not evict each other. */
 const INBOX_STRIDE = MAX_UDP + 64;
@@ -27,8 +28,8 @@ export function nativePeer(addon: Addon, endpoint: Endpoint): ArrayBufferLike {
   return peerOf(endpoint, zone === undefined ? 0 : Number(zone) || addon.interfaceIndex(zone)).buffer;
 }
 
-export function nativeOptions({ freebind, v6only }: BindOptions): number {
-  return (freebind ? FREEBIND : 0) | (v6only ? V6ONLY : 0);
+export function nativeOptions({ freebind, v6only, reportLink }: BindOptions): number {
+  return (freebind ? FREEBIND : 0) | (v6only ? V6ONLY : 0) | (reportLink ? REPORT_LINK : 0);
 }
 
 class NativeSocket implements UdpListener {

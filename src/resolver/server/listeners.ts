@@ -19,6 +19,8 @@ interface Listener {
 }
 
 export class Listeners {
+  /** For the listeners that are opened from now on. */
+  reportLink = false;
   /** By the address as it was asked for. */
   private listeners = new Map<string, Listener>();
   /** Those that a reload has dropped, while they still owe replies. */
@@ -39,6 +41,11 @@ export class Listeners {
     return [...this.listeners.values()].reduce((sum, { udp }) => sum + udp.drops(), 0);
   }
 
+  /** The port of one of the UDP listeners, or 0 for anything else. */
+  portOf(socket: object): number {
+    return [...this.listeners.values()].find(({ udp }) => udp === socket)?.bound.port ?? 0;
+  }
+
   /** Listens on these addresses and no others. If one cannot be had, nothing changes. */
   async set(endpoints: readonly Endpoint[], freebind: boolean): Promise<void> {
     const before = this.listeners;
@@ -47,7 +54,11 @@ export class Listeners {
       for (const endpoint of endpoints) {
         const text = endpointText(endpoint);
         const v6only = endpoints.some(({ host, port }) => host === "0.0.0.0" && port === endpoint.port);
-        if (!after.has(text)) after.set(text, before.get(text) ?? (await this.open(endpoint, { freebind, v6only })));
+        if (!after.has(text))
+          after.set(
+            text,
+            before.get(text) ?? (await this.open(endpoint, { freebind, v6only, reportLink: this.reportLink })),
+          );
       }
     } catch (error) {
       for (const [text, listener] of after) if (!before.has(text)) close(listener);

@@ -1,0 +1,66 @@
+// The memory that program.c shares with src/resolver/kernel-cache, which has the same layouts in 32-bit words.
+// Times are CLOCK_MONOTONIC in milliseconds, and wrap around. IPv4 addresses are in their mapped form.
+#include <linux/types.h>
+
+// The maps, in the order in which the loader hands them to the kernel.
+enum { LEASES, INDEX, ENTRIES, TRAILS, ANSWERED, SCRATCH, MAPS };
+
+enum {
+  MAX_LEASES = 4096,
+  MAX_ENTRIES = 8192,
+  TRAIL_BITS = 14,
+  RING_BYTES = 256 << 10,
+  MAX_NAME = 128,
+  MAX_QUERY = 256,
+  MAX_REPLY = 512,
+  MAX_TTLS = 32,
+  // A trail counts for this long after its latest step.
+  TRAIL_FRESH_MS = 500,
+  // After this long, the proxy has no walk open that the trail was part of.
+  TRAIL_IDLE_MS = 16000,
+};
+
+// LEASES: who may be answered, at which address.
+typedef struct {
+  __u32 client[4], server[4], port;
+} lease_key_t;
+
+typedef struct {
+  // `owner` is never 0. `link` is 0 for a client behind a bridge, which may use any port.
+  __u32 owner, link, expires_at;
+} lease_t;
+
+// INDEX: from a query to its place in ENTRIES. `owner` and `steps` are 0 for a reply that any client may get.
+typedef struct {
+  __u32 owner, steps[3];
+  __u16 flags, edns_size, edns_flags, type, class, name_length, unused[2];
+  __u64 name[MAX_NAME / 8];
+} query_key_t;
+
+// While the index leads to an entry, and for a second after, only `expires_at` changes.
+typedef struct {
+  __u32 expires_at, ttls_at;
+  // What answering adds to the client's trail, or 0.
+  __u32 step;
+  __u32 length;
+  // Where the TTLs are that count down from `ttls_at`, up to the first 0. None runs out before `expires_at`.
+  __u16 ttl_offsets[MAX_TTLS];
+  // Padded with zeros.
+  __u64 reply[MAX_REPLY / 8];
+} entry_t;
+
+// TRAILS: the latest steps of one client's search walks, among names that begin with the same label.
+typedef struct {
+  __u32 steps[3], at;
+  // Set when a query goes to the socket, and cleared by the proxy once the trail is up to date.
+  __u32 unsettled, for_the_proxy;
+} trail_t;
+
+// ANSWERED: a ring with one of these for each reply.
+typedef struct {
+  __u32 client[4], port, at, entry, query_length;
+} answered_t;
+
+typedef struct {
+  __u64 query[MAX_QUERY / 8], reply[MAX_REPLY / 8 + 1];
+} scratch_t;
