@@ -8,6 +8,9 @@ import { type ServerSpec, serverLabel } from "./values.js";
 /** How much of a wrong value an error repeats. */
 const MAX_SHOWN = 300;
 
+/** A parsed name takes over 500 bytes, and a reload holds the old list and the new one. */
+const MAX_LIST = 25_000;
+
 /** One start or reload resolves its options several times, and a list may have 100,000 values. */
 const parsedLists = new WeakMap<readonly unknown[], { kind: unknown; list: unknown[] }>();
 
@@ -45,11 +48,17 @@ export function parseSetting({ kind, repeatable }: Setting, given: unknown, orig
   const values: unknown[] = Array.isArray(given) ? given : [given];
   const known = parsedLists.get(values);
   if (known?.kind === kind) return known.list;
-  const problem = kind.listProblem?.(values);
+  const problem = (kind.listProblem ?? lengthProblem)(values);
   if (problem) throw configError(`${origin}: ${problem}.`);
   const list = values.map(parse);
   if (Object.isFrozen(values)) parsedLists.set(values, { kind, list });
   return list;
+}
+
+function lengthProblem({ length }: readonly unknown[]): string | undefined {
+  return length > MAX_LIST
+    ? `${length} values are more than the ${MAX_LIST} that it may have. Shorten it, or for hosts use a hosts file`
+    : undefined;
 }
 
 function checkTogether(config: Config): void {

@@ -1,6 +1,7 @@
 // `--allow` and `--deny`. Matching allocates nothing. It costs about the same for ten globs as for 100,000: each glob is
 // filed under its rarest run of four symbols, and only those whose run occurs in the name are tried.
 import type { Automaton } from "../base/automaton.js";
+import { type Work, atOnce, inSlices } from "../base/slices.js";
 import { automatonOf, isRegex } from "../config/pattern.js";
 import { MAX_NAME } from "../wire/constants.js";
 import { Name } from "../wire/name.js";
@@ -17,25 +18,42 @@ const DOT = 0x2e;
 const ASTERISK = 0x2a;
 const RUN = 4;
 const MAX_BUCKET_BITS = 18;
+const GLOBS_PER_STEP = 256;
 
 /** The name that is being matched. */
 const spelled = new Uint8Array(MAX_NAME + 1);
+
+type List = readonly (string | Name)[];
+type Compiled = [listed: AnyOf | undefined, exempt: AnyOf | undefined];
+
+const prepared = new WeakMap<List, Compiled>();
+
+/** Does the work of `new Patterns(list)` ahead, while queries are served. The list must not change afterwards. */
+export async function preparePatterns(...lists: List[]): Promise<void> {
+  for (const list of lists) prepared.set(list, prepared.get(list) ?? (await inSlices(compile(list))));
+}
+
+function* compile(patterns: List): Work<Compiled> {
+  const listed: string[] = [];
+  const exempt: string[] = [];
+  for (const pattern of patterns) {
+    if (typeof pattern !== "string") listed.push(pattern.toString().replace(/^[!/]/, "\\$&"));
+    else if (pattern.startsWith("!")) exempt.push(pattern.slice(1));
+    else listed.push(pattern);
+  }
+  return [
+    listed.length > 0 ? yield* AnyOf.of(listed) : undefined,
+    exempt.length > 0 ? yield* AnyOf.of(exempt) : undefined,
+  ];
+}
 
 export class Patterns {
   private readonly listed: AnyOf | undefined;
   private readonly exempt: AnyOf | undefined;
 
   /** Takes patterns as `resolveConfig` gives them. A name counts as a glob. */
-  constructor(patterns: readonly (string | Name)[]) {
-    const listed: string[] = [];
-    const exempt: string[] = [];
-    for (const pattern of patterns) {
-      if (typeof pattern !== "string") listed.push(pattern.toString().replace(/^[!/]/, "\\$&"));
-      else if (pattern.startsWith("!")) exempt.push(pattern.slice(1));
-      else listed.push(pattern);
-    }
-    this.listed = listed.length > 0 ? new AnyOf(listed) : undefined;
-    this.exempt = exempt.length > 0 ? new AnyOf(exempt) : undefined;
+  constructor(patterns: List) {
+    [this.listed, this.exempt] = prepared.get(patterns) ?? atOnce(compile(patterns));
   }
 
   /** Whether a pattern matches and no exemption does, in whatever order they were given. */
@@ -58,7 +76,7 @@ function spell(name: Name): number {
 
 /** Globs and regular expressions, in a few flat arrays however many they are. */
 class AnyOf {
-  private readonly automata: Automaton[];
+  private readonly automata: Automaton[] = [];
   /** Every glob's symbols, one glob after the other. */
   private readonly symbols: Uint8Array;
   /** Where each glob starts in `symbols`. Globs count from 1, so that 0 can end a chain. */
@@ -70,19 +88,35 @@ class AnyOf {
   private unfiled = 0;
   private readonly shift: number;
 
-  constructor(patterns: readonly string[]) {
-    this.automata = patterns.filter(isRegex).map(automatonOf);
+  static *of(patterns: readonly string[]): Work<AnyOf> {
     const globs = patterns.filter((pattern) => !isRegex(pattern));
+    const any = new AnyOf(globs);
+    for (const regex of patterns.filter(isRegex)) {
+      any.automata.push(automatonOf(regex));
+      yield;
+    }
+    yield* any.file(globs);
+    return any;
+  }
+
+  private constructor(globs: readonly string[]) {
     const bits = Math.min(Math.ceil(Math.log2(32 * globs.length + 2)), MAX_BUCKET_BITS);
     this.shift = 32 - bits;
     this.heads = new Int32Array(1 << bits);
     this.starts = new Int32Array(globs.length + 1);
     this.successors = new Int32Array(globs.length + 1);
     this.symbols = new Uint8Array(globs.reduce((sum, glob) => sum + glob.length + 3, 0));
-    for (let i = 0, at = 0; i < globs.length; i++) at = this.write(globs[i], (this.starts[i + 1] = at));
-    const uses = new Int32Array(1 << bits);
-    for (let glob = 1; glob <= globs.length; glob++) this.rarestBucket(glob, uses, 1);
+  }
+
+  private *file(globs: readonly string[]): Work<void> {
+    const uses = new Int32Array(this.heads.length);
+    for (let glob = 1, at = 0; glob <= globs.length; glob++) {
+      at = this.write(globs[glob - 1], (this.starts[glob] = at));
+      this.rarestBucket(glob, uses, 1);
+      if (glob % GLOBS_PER_STEP === 0) yield;
+    }
     for (let glob = 1; glob <= globs.length; glob++) {
+      if (glob % GLOBS_PER_STEP === 0) yield;
       const bucket = this.rarestBucket(glob, uses, 0);
       this.successors[glob] = bucket < 0 ? this.unfiled : this.heads[bucket];
       if (bucket < 0) this.unfiled = glob;

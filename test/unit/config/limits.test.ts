@@ -1,20 +1,22 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { parseArguments } from "../../../src/base/flags.js";
 import { resolveConfig } from "../../../src/config/config.js";
 import { SETTING_FLAGS, gatherOptions, optionLoader, parseConfigFile } from "../../../src/config/sources.js";
-import { Patterns } from "../../../src/firewall/patterns.js";
+import { Patterns, preparePatterns } from "../../../src/firewall/patterns.js";
 import { Name } from "../../../src/wire/name.js";
 
 const denyList = (length) => `deny:\n${Array.from({ length }, (_, i) => `  - '*.ads-${i}.example'\n`).join("")}`;
 const laughs = Array.from({ length: 9 }, (_, i) => `  - &a${i + 1} [${`*a${i}, `.repeat(9)}]\n`).join("");
 
-test("100,000 patterns are parsed once, and each matches", () => {
+test("100,000 patterns are parsed once, and each matches", async () => {
   const options = parseConfigFile(denyList(100_000), "c.yaml");
   const { deny } = resolveConfig(options);
   expect(resolveConfig({ ...options }).deny).toBe(deny);
+  await preparePatterns(deny);
   const patterns = new Patterns(deny);
   const names = ["a.ads-0.example", "a.ads-99999.example", "a.ads-100000.example"];
   expect(names.map((name) => patterns.matches(Name.of(name)))).toEqual([true, true, false]);
@@ -29,6 +31,7 @@ test("a list that its owner can change is parsed anew", () => {
 
 test.each([
   ["too many patterns", () => denyList(150_001), "line 1: deny: 150001 patterns are more than the 150000"],
+  ["too many hosts", () => `host: ${"a=10.0.0.1,".repeat(25_001)}`, "more than the 25000"],
   ["too many values", () => `deny: [${"a,".repeat(2_000_000)}]`, "more than 250,000 values"],
   ["too many words", () => `deny: ${"a ".repeat(300_000)}`, "more than 250,000 values"],
   ["nested lists", () => `deny: ${"[".repeat(300_000)}${"]".repeat(300_000)}`, "nested more than 16 deep"],
@@ -64,11 +67,32 @@ test.each([
   expect(read).toThrow(/^[ -~]*\\\d{3}[ -~]*$/);
 });
 
-test("a file that turns blank is refused, and one of {} is not", () => {
+function fileLoader() {
   const directory = mkdtempSync(join(tmpdir(), "dnsweir-config-"));
   onTestFinished(() => rmSync(directory, { recursive: true }));
   const path = join(directory, "c.yaml");
   const load = optionLoader(parseArguments(["--config", path], SETTING_FLAGS), {});
+  return { path, load };
+}
+
+test("a large file is parsed ahead by another thread, unless it changes again", async () => {
+  const { path, load } = fileLoader();
+  const parse = vi.spyOn(createRequire(import.meta.url)("js-yaml"), "loadAll");
+  writeFileSync(path, denyList(20_000));
+  await load.readAhead();
+  expect(load().deny).toHaveLength(20_000);
+  writeFileSync(path, `${denyList(20_000)}  - *a`);
+  await load.readAhead();
+  expect(load).toThrow("line 20002");
+  expect(parse).not.toHaveBeenCalled();
+  await load.readAhead();
+  writeFileSync(path, "deny: a.example");
+  expect(load()).toEqual({ deny: ["a.example"] });
+  expect(parse).toHaveBeenCalledOnce();
+});
+
+test("a file that turns blank is refused, and one of {} is not", () => {
+  const { path, load } = fileLoader();
   const loadText = (text) => (writeFileSync(path, text), load());
   expect(loadText("deny: a.example")).toEqual({ deny: ["a.example"] });
   expect(() => loadText(" \n")).toThrow("is empty");
