@@ -7,7 +7,7 @@ import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
 import { SystemResolvers } from "../config/system-resolvers.js";
 import { watchFiles } from "../base/watch.js";
 import { Firewall, type Policy } from "../firewall/firewall.js";
-import { Patterns } from "../firewall/patterns.js";
+import { Patterns, preparePatterns } from "../firewall/patterns.js";
 import { publicSuffixes } from "../firewall/public-suffixes.js";
 import { Topology } from "../firewall/topology.js";
 import type { Identity } from "./identity.js";
@@ -89,6 +89,7 @@ export class Engine {
    * Without `bind`, the first call leaves the listening to a later `bind`.
    */
   async configure(config: Config, listen: readonly Endpoint[] = config.listen, bind = true): Promise<void> {
+    await preparePatterns(config.allow, config.deny, config.nxdomain);
     const before = this.prepared as Prepared | undefined;
     const limits = cacheLimits(config);
     const sameCache = before?.cache.limits.entries === limits.entries && before.cache.limits.bytes === limits.bytes;
