@@ -24,6 +24,9 @@ export class Observers {
   listener: ((event: VerdictEvent) => void) | undefined = undefined;
   private names: NameLog | undefined;
   private tallies: Tallies | undefined;
+  /** By the number of another instance on the same address: what this thread has counted since a snapshot passed. */
+  private readonly overlaps = new Map<number, Tallies>();
+  private selected!: { settings: Settings; observers: Observer[] };
   private coredns: CorednsMetrics | undefined;
 
   constructor(
@@ -34,9 +37,10 @@ export class Observers {
 
   /** Loads the modules that `select` will need for this config. */
   async load(config: Config): Promise<void> {
-    if (config.admin) {
+    if (config.admin || config.stateFile !== undefined) {
       const { Tallies } = await import("./tallies.js");
-      this.tallies ??= new Tallies(this.parts.hasher, this.parts.loop.time);
+      const { hasher, loop } = this.parts;
+      this.tallies ??= new Tallies(hasher, loop.time, Date.now() - loop.clock.now());
     }
     if (config.corednsMetrics.length > 0) {
       const { CorednsMetrics } = await import("./coredns.js");
@@ -50,7 +54,8 @@ export class Observers {
     const { listener, log } = this;
     const describe = (query: Query): VerdictEvent => describeQuery(query, this.podName);
     const observers: Observer[] = [this.parts.counters];
-    if (this.tallies) observers.push(this.tallies.configure(settings, this.parts.loop.clock.now()));
+    this.selected = { settings, observers };
+    for (const tallies of this.allTallies()) observers.push(tallies.configure(settings, this.parts.loop.clock.now()));
     if (config.firewall !== "off") observers.push((this.names ??= new NameLog(log, this.parts.hasher, describe)));
     if (config.corednsMetrics.length > 0 && this.coredns) observers.push(this.coredns.configure(config));
     if (config.logQueries) observers.push({ observe: (query) => log.info(describe(query), "query") });
@@ -67,12 +72,38 @@ export class Observers {
   /** Adds what `save` gave to the tallies, or without `countsToo` only its clocks. Throws if it is damaged. */
   async add(saved: unknown, options?: { countsToo: boolean }): Promise<void> {
     const { addTallies } = await import("./saved-tallies.js");
-    if (this.tallies) addTallies(this.tallies, saved, this.parts.loop.clock.now(), options);
+    for (const tallies of this.allTallies()) addTallies(tallies, saved, this.parts.loop.clock.now(), options);
   }
 
-  /** What this thread has seen. Without an admin port, nothing is tallied. */
+  /** As `save`. From the same moment on, queries are also counted apart for the peer. */
+  async beginOverlap(peer: number): Promise<SavedTallies | undefined> {
+    if (!this.tallies) return undefined;
+    const [{ Tallies }, { saveTallies }] = await Promise.all([import("./tallies.js"), import("./saved-tallies.js")]);
+    const { hasher, loop } = this.parts;
+    const now = loop.clock.now();
+    const overlap = new Tallies(hasher, loop.time, Date.now() - now).configure(this.selected.settings, now);
+    this.overlaps.set(peer, overlap);
+    this.selected.observers.push(overlap);
+    return saveTallies(this.tallies, now);
+  }
+
+  /** What was counted since `beginOverlap`. */
+  async endOverlap(peer: number): Promise<SavedTallies | undefined> {
+    const { observers } = this.selected;
+    const overlap = this.overlaps.get(peer);
+    if (!overlap) return undefined;
+    this.overlaps.delete(peer);
+    observers.splice(observers.indexOf(overlap), 1);
+    return this.save(overlap);
+  }
+
+  /** What this thread has seen. Without an admin port or a state file, nothing is tallied. */
   async findings(): Promise<Findings | undefined> {
     const { snapshot } = await import("./findings-reader.js");
     return this.tallies && snapshot(this.tallies, this.parts, this.podName);
+  }
+
+  private allTallies(): Tallies[] {
+    return this.tallies ? [this.tallies, ...this.overlaps.values()] : [];
   }
 }

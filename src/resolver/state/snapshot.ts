@@ -1,7 +1,6 @@
 // The one format in which state leaves a process, for another instance or for the state file: JSON, a value a line.
 // The state file is one Snapshot. In a handover, batches of the cache follow it.
-
-export type SavedTallies = object;
+import type { SavedTallies } from "../metrics/saved-tallies.js";
 
 const FORMAT = "dnsweir-state";
 /** Rises with any change that an older reader would misread. A new key that it can ignore is no such change. */

@@ -1,12 +1,12 @@
 // What one serving thread does to save and restore its state. Arguments and results are plain data.
 import type { Engine } from "../engine.js";
-import type { SavedTallies } from "./snapshot.js";
+import type { SavedTallies } from "../metrics/saved-tallies.js";
 import type { CacheBatch } from "./cache-batches.js";
 
 /** `peer` numbers another instance. */
 export interface StateCalls {
   saveTallies(): Promise<SavedTallies | undefined>;
-  restoreTallies(saved: SavedTallies, part: "all" | "clocks"): Promise<void>;
+  restoreTallies(saved: SavedTallies, options: { countsToo: boolean }): Promise<void>;
   /** Saves the tallies, and from that moment on also counts apart, for the peer. */
   beginOverlap(peer: number): Promise<SavedTallies | undefined>;
   /** What was counted since `beginOverlap`. */
@@ -18,13 +18,14 @@ export interface StateCalls {
 
 export function stateCalls(engine: Engine): StateCalls {
   const cursors = new Map<number, Iterator<CacheBatch, undefined>>();
+  const { observers } = engine;
   return {
-    saveTallies: async () => undefined,
-    restoreTallies: async () => {},
-    beginOverlap: async () => undefined,
+    saveTallies: () => observers.save(),
+    restoreTallies: (saved, options) => observers.add(saved, options),
+    beginOverlap: (peer) => observers.beginOverlap(peer),
     endOverlap(peer) {
       cursors.delete(peer);
-      return Promise.resolve(undefined);
+      return observers.endOverlap(peer);
     },
     async saveCache(peer) {
       if (!cursors.has(peer)) cursors.set(peer, (await import("./cache-batches.js")).saveCache(engine));

@@ -1,5 +1,6 @@
 // The state of all the threads of one proxy, as a whole.
 import type { Engine } from "../engine.js";
+import type { SavedTallies } from "../metrics/saved-tallies.js";
 import type { WorkerPool } from "../workers/pool.js";
 import type { CacheBatch } from "./cache-batches.js";
 import { type Snapshot, checkSnapshot, snapshotOf } from "./snapshot.js";
@@ -21,26 +22,25 @@ export class Threads {
   }
 
   async save(): Promise<Snapshot> {
-    return snapshotOf(this.remembered(), await gather(this.first.saveTallies(), this.pool?.each("saveTallies")));
+    return this.snapshot(await gather(this.first.saveTallies(), this.pool?.each("saveTallies")));
   }
 
   /** As `save`. What the threads count from then on is in `endOverlap`'s snapshot. */
   async beginOverlap(peer: number): Promise<Snapshot> {
     const tallies = await gather(this.first.beginOverlap(peer), this.pool?.each("beginOverlap", peer));
-    return snapshotOf(this.remembered(), tallies);
+    return this.snapshot(tallies);
   }
 
   async endOverlap(peer: number): Promise<Snapshot> {
     const tallies = await gather(this.first.endOverlap(peer), this.pool?.each("endOverlap", peer));
-    return snapshotOf(this.remembered(), tallies);
+    return this.snapshot(tallies);
   }
 
   /** Adds a snapshot to what the threads have. Throws if it cannot be read. */
   async restore(value: unknown): Promise<void> {
     const { tallies } = checkSnapshot(value);
-    for (const saved of tallies) await this.first.restoreTallies(saved, "all");
-    // An audit is as old as its youngest thread.
-    if (tallies.length > 0) await this.pool?.all("restoreTallies", tallies[0], "clocks");
+    for (const saved of tallies) await this.first.restoreTallies(saved, { countsToo: true });
+    if (tallies.length > 0) await this.pool?.all("restoreTallies", tallies[0], { countsToo: false });
   }
 
   /** The next batch of each thread that has one left. */
@@ -53,8 +53,12 @@ export class Threads {
     await Promise.all([this.pool?.all("restoreCache", batch), this.first.restoreCache(batch)]);
   }
 
-  private remembered(): string[] {
-    return [];
+  /** An audit is as old as its youngest thread, so every thread's tallies get that one's clocks. */
+  private snapshot(tallies: SavedTallies[]): Snapshot {
+    const startOf = ({ audit }: SavedTallies): number => Date.parse(audit?.clocks[0].since ?? "");
+    const clocks = tallies.toSorted((a, b) => startOf(b) - startOf(a)).at(0)?.audit?.clocks;
+    for (const { audit } of tallies) if (audit && clocks) audit.clocks = clocks;
+    return snapshotOf([], tallies);
   }
 }
 
