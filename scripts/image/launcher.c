@@ -32,7 +32,10 @@ static void pass_on(__u64 wanted) {
   struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
   struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
   if (syscall(SYS_capget, &header, sets)) return;
-  wanted &= sets[0].permitted | (__u64)sets[1].permitted << 32;
+  __u64 permitted = sets[0].permitted | (__u64)sets[1].permitted << 32;
+  // Without BPF there is no kernel cache, and `serve` has no other use for NET_ADMIN.
+  if (wanted == FOR_SERVE && !(permitted & BIT(CAP_BPF))) wanted = FOR_ANY_COMMAND;
+  wanted &= permitted;
   sets[0].inheritable |= wanted;
   sets[1].inheritable |= wanted >> 32;
   if (syscall(SYS_capset, &header, sets)) return;
