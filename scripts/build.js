@@ -36,11 +36,5 @@ await build({
     minify: { mangle: false },
   },
 });
-// Built apart, since code that it shared with the command would become more chunks to load at each start.
-await build({
-  input: join(root, "dist/src/config/config-thread.js"),
-  platform: "node",
-  output: { file: join(root, "dist/config-thread.cjs"), format: "cjs" },
-});
 chmodSync(command, 0o755);
 run(join(root, "native/build.js"));

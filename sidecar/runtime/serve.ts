@@ -70,7 +70,6 @@ export async function serveSidecar(argv: string[]): Promise<number> {
   const config = configPath(args, process.env);
   return runService({
     load: () => ({ ...defaults, ...load() }),
-    readAhead: load.readAhead,
     files: config ? [config] : [],
     // Before the probe can pass, since the app's containers mount the file as soon as it does.
     beforeListen(log) {

@@ -3,12 +3,12 @@ import { dirname, resolve } from "node:path";
 import { type Arguments, type FlagTable, suggestion } from "../base/flags.js";
 import { configError } from "../base/errors.js";
 import { parseSetting } from "./config.js";
-import { ConfigFile } from "./config-file.js";
 import type { Options } from "./options.js";
 import { SETTINGS, type Setting, keyOf, variableOf } from "./schema.js";
 import { count, safeText } from "../base/terminal.js";
+import { readTextFile } from "../base/text-file.js";
 import { FILE } from "./values.js";
-import { MAX_CONFIG_VALUES, type YamlKey, parseYamlKeys } from "./yaml.js";
+import { MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, parseYamlKeys } from "./yaml.js";
 
 /** How much of an unknown key an error repeats. */
 const MAX_SHOWN = 100;
@@ -47,28 +47,26 @@ function withFlagsAndVariables(fromFile: Options, args: Arguments, env: NodeJS.P
   return options;
 }
 
-export interface OptionLoader {
-  (): Options;
-  /** Lets the next call skip the parsing of a large file, which would hold up serving. */
-  readAhead: () => Promise<void>;
-}
-
-/** Gathers the options anew at each call. */
-export function optionLoader(args: Arguments, env: NodeJS.ProcessEnv): OptionLoader {
+/**
+ * Gathers the options anew at each call. A file that has become blank is refused: `generate > config.yaml` leaves it so
+ * for a moment, and falling back to the defaults would move the listeners.
+ */
+export function optionLoader(args: Arguments, env: NodeJS.ProcessEnv): () => Options {
   const path = configPath(args, env);
-  const file = path === undefined ? undefined : new ConfigFile(path);
-  const load = (): Options => withFlagsAndVariables(file ? optionsOf(file.read(), file.path) : {}, args, env);
-  return Object.assign(load, { readAhead: async () => file?.readAhead() });
-}
-
-export function parseConfigFile(text: string, path: string): Options {
-  return optionsOf(parseYamlKeys(text, path), path);
+  let hadText = false;
+  return () => {
+    const text = path === undefined ? "" : readTextFile(path, "the config file", MAX_CONFIG_BYTES);
+    const hasText = /\S/.test(text);
+    if (hadText && !hasText) throw configError(`${path} is empty. To serve with no settings from it, write {} in it.`);
+    hadText = hasText;
+    return withFlagsAndVariables(path === undefined ? {} : parseConfigFile(text, path), args, env);
+  };
 }
 
 /** A relative path in the file is taken from the file's own directory. */
-function optionsOf(keys: YamlKey[], path: string): Options {
+export function parseConfigFile(text: string, path: string): Options {
   const options: Record<string, unknown> = {};
-  for (const { key, value, line } of keys) {
+  for (const { key, value, line } of parseYamlKeys(text, path)) {
     const origin = `${path}, line ${line}: ${safeText(key, MAX_SHOWN)}`;
     const [name, setting] = SETTINGS.find(([known]) => keyOf(known) === keyOf(key).replaceAll("_", "-")) ?? [];
     if (!name || !setting) {

@@ -17,8 +17,6 @@ const EXIT_MS = 500;
 export interface Service {
   /** Called at the start and for each reload. Throws a config error if the settings are wrong. */
   load(): Options;
-  /** Before a reload: does the slow part of `load` while queries are served. */
-  readAhead?(): Promise<void>;
   /** A change to any of these reloads. */
   files?: readonly string[] | (() => readonly string[]);
   beforeListen?(log: Logger): void | Promise<void>;
@@ -58,8 +56,6 @@ export async function runService(service: Service): Promise<number> {
   ]);
 
   const reload = async (): Promise<void> => {
-    await service.readAhead?.();
-    if (stopping) return;
     systemd.reloading();
     try {
       const next = load();
@@ -79,7 +75,7 @@ export async function runService(service: Service): Promise<number> {
   let serving = (): void => {};
   let stopping = false;
   const started = new Promise<void>((resolve) => (serving = resolve));
-  const reloadSoon = (): void => void started.then(reload);
+  const reloadSoon = (): void => void started.then(() => (stopping ? undefined : reload()));
   const stopped = new Promise<string>((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
   process.on("SIGHUP", reloadSoon);
   process.stderr.on("error", () => {});

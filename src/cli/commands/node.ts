@@ -63,7 +63,6 @@ export async function run(argv: string[]): Promise<number> {
   const path = configPath(args, process.env);
   return runOnNode({
     load,
-    readAhead: gather.readAhead,
     files: [path, settings.nodeResolvConf].filter((file) => file !== undefined),
     network: { ...settings, endpoints: nodeEndpoints(first.listen) },
     readyFile: settings.readyFile,

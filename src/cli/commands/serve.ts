@@ -17,6 +17,5 @@ export async function run(argv: string[]): Promise<number> {
   }
   refusePositionals(args);
   const path = configPath(args, process.env);
-  const load = optionLoader(args, process.env);
-  return runService({ load, readAhead: load.readAhead, files: path === undefined ? [] : [path] });
+  return runService({ load: optionLoader(args, process.env), files: path === undefined ? [] : [path] });
 }

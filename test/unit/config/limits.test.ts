@@ -1,8 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { parseArguments } from "../../../src/base/flags.js";
 import { resolveConfig } from "../../../src/config/config.js";
 import { SETTING_FLAGS, gatherOptions, optionLoader, parseConfigFile } from "../../../src/config/sources.js";
@@ -67,32 +66,11 @@ test.each([
   expect(read).toThrow(/^[ -~]*\\\d{3}[ -~]*$/);
 });
 
-function fileLoader() {
+test("a file that turns blank is refused, and one of {} is not", () => {
   const directory = mkdtempSync(join(tmpdir(), "dnsweir-config-"));
   onTestFinished(() => rmSync(directory, { recursive: true }));
   const path = join(directory, "c.yaml");
   const load = optionLoader(parseArguments(["--config", path], SETTING_FLAGS), {});
-  return { path, load };
-}
-
-test("a large file is parsed ahead by another thread, unless it changes again", async () => {
-  const { path, load } = fileLoader();
-  const parse = vi.spyOn(createRequire(import.meta.url)("js-yaml"), "loadAll");
-  writeFileSync(path, denyList(20_000));
-  await load.readAhead();
-  expect(load().deny).toHaveLength(20_000);
-  writeFileSync(path, `${denyList(20_000)}  - *a`);
-  await load.readAhead();
-  expect(load).toThrow("line 20002");
-  expect(parse).not.toHaveBeenCalled();
-  await load.readAhead();
-  writeFileSync(path, "deny: a.example");
-  expect(load()).toEqual({ deny: ["a.example"] });
-  expect(parse).toHaveBeenCalledOnce();
-});
-
-test("a file that turns blank is refused, and one of {} is not", () => {
-  const { path, load } = fileLoader();
   const loadText = (text) => (writeFileSync(path, text), load());
   expect(loadText("deny: a.example")).toEqual({ deny: ["a.example"] });
   expect(() => loadText(" \n")).toThrow("is empty");
