@@ -14,6 +14,7 @@ import { growth } from "./sections/growth.js";
 import { idle } from "./sections/idle.js";
 import { latency } from "./sections/latency.js";
 import { lookups } from "./sections/lookups.js";
+import { paced } from "./sections/paced.js";
 import { parser } from "./sections/parser.js";
 import { ROOT, SCRATCH_VARIABLE, build, furnish, rerunIsolated } from "./setup.js";
 import { SUBJECTS, type Subject } from "./subjects.js";
@@ -25,7 +26,7 @@ interface Plan {
   resultsFolder: string;
 }
 
-const SECTIONS: readonly Section[] = [udp, tcp, latency, lookups, parser, growth, idle];
+const SECTIONS: readonly Section[] = [paced, udp, tcp, latency, lookups, parser, growth, idle];
 /** Below the first, dnsperf sends next to nothing. Above the second, the query files outgrow memory. */
 const SCALES = [0.05, 10];
 const INTERRUPTED = 130;
@@ -34,17 +35,17 @@ const idsOf = (items: readonly { id: string }[]): string[] => items.map(({ id })
 
 const INTRO = `Usage: npm run bench -- [FLAGS]
 
-Measures dnsweir beside its peers and writes performance.md with its charts. Each section's results are kept, and the
-page is written from the latest of each.`;
+Measures dnsweir beside its peers and writes performance.md with its charts. With --section, only those parts of the
+page are rewritten. \`--section paced\` takes under two minutes.`;
 
 const FLAGS: FlagTable = {
   section: { value: "NAME", repeatable: true, help: `Run only these: ${idsOf(SECTIONS).join(", ")}` },
   subject: { value: "NAME", repeatable: true, help: `Measure only these: ${idsOf(SUBJECTS).join(", ")}` },
   scale: {
     value: "FACTOR",
-    help: `Multiply every duration, by ${SCALES.join(" to ")} (default: 1, about 10 minutes in all)`,
+    help: `Multiply every duration, by ${SCALES.join(" to ")} (default: 1, about 12 minutes in all)`,
   },
-  out: { value: "FOLDER", help: "Where the page, the charts and results/ go (default: docs, and bench/results)" },
+  out: { value: "DIRECTORY", help: "Where the page, the charts and results/ go (default: docs, and bench/results)" },
   "page-only": { help: "Measure nothing, and write the page from the results that are kept" },
 };
 
@@ -91,9 +92,9 @@ async function measure({ sections, subjects, scale, resultsFolder }: Plan, scrat
   process.exit(0);
 }
 
-function measureInIsolation(): number {
+function measureInIsolation({ sections }: Plan): number {
   process.stderr.write("Building\n");
-  build();
+  build(sections.some((section) => section !== paced));
   const scratch = mkdtempSync(join(tmpdir(), "dnsweir-bench-"));
   // An interrupt ends the measuring alone, and the sections that were finished still make the page.
   process.on("SIGINT", () => {});
@@ -124,10 +125,11 @@ async function main(argv: string[]): Promise<number> {
 
   const scratch = process.env[SCRATCH_VARIABLE];
   if (scratch) return measure(plan, scratch);
-  const code = args.isOn("page-only") ? 0 : measureInIsolation();
+  const code = args.isOn("page-only") ? 0 : measureInIsolation(plan);
   const parts = SECTIONS.map((section) => ({ section, result: loadResult(plan.resultsFolder, section.id) }));
+  const only = plan.sections.length < SECTIONS.length ? plan.sections : undefined;
   if (parts.some(({ result }) => result))
-    process.stderr.write(`Wrote ${writePage(out ?? join(ROOT, "docs"), parts)}\n`);
+    process.stderr.write(`Wrote ${writePage(out ?? join(ROOT, "docs"), parts, only)}\n`);
   else if (code === 0) throw configError(`${plan.resultsFolder} has no results. Run without --page-only first.`);
   return code;
 }

@@ -37,6 +37,13 @@ export function pinned(core: number, command: Command): Command {
   return ["taskset", "-c", String(core), ...command];
 }
 
+/** Grows by the time for which any core is not idle. Idle time is exact to a tick, while busy time is only sampled. */
+export function machineCpuNs(): number {
+  const cores = proc("stat").match(/^cpu.*/gm) ?? [];
+  const [idle, ioWait] = cores[0]?.split(/ +/).slice(4).map(Number) ?? [];
+  return (cores.length - 1) * performance.now() * 1e6 - (idle + ioWait) * TICK_NS;
+}
+
 export interface Usage {
   cpuNs: number;
   residentMiB: number;

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { cpus, release, totalmem } from "node:os";
 import { join } from "node:path";
-import { output } from "./processes.js";
+import { isInstalled, output } from "./processes.js";
 import { ROOT, manifestOf } from "./setup.js";
 import type { Subject } from "./subjects.js";
 
@@ -45,5 +45,5 @@ export async function circumstancesOf(subjects: readonly Subject[]): Promise<Rec
   };
   for (const { title, version } of subjects) if (version) found[title] = await printedVersion(version);
   for (const name of ["dns2", "dns-packet"]) found[name] = manifestOf(`node_modules/${name}`).version;
-  return { ...found, dnsperf: await printedVersion(["dnsperf", "-h"]) };
+  return isInstalled("dnsperf") ? { ...found, dnsperf: await printedVersion(["dnsperf", "-h"]) } : found;
 }

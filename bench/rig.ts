@@ -6,10 +6,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../src/base/errors.js";
 import { encodeQuery, isRight, udpLine } from "./client.js";
 import { type QueryFile, writeQueries } from "./dnsperf.js";
-import { Daemon, pinned } from "./processes.js";
+import { type Command, Daemon, output, pinned } from "./processes.js";
 import { BUILD } from "./setup.js";
 import type { Subject } from "./subjects.js";
-import { CLUSTER_DNS, type Question, UPSTREAM, publicName } from "./world.js";
+import { CLUSTER_DNS, type Question, SEARCH, UPSTREAM, publicName } from "./world.js";
 
 export interface Server {
   subject: Subject;
@@ -23,6 +23,9 @@ export interface Counts {
   upstream: number;
   cluster: number;
 }
+
+/** `loopback`: pinned to the subject's core. `node`: where a pod can reach it, and free to use any core. */
+export type Place = "loopback" | "node";
 
 const START_LIMIT_MS = 8000;
 const POLL_MS = 2;
@@ -52,9 +55,24 @@ export class Rig {
   constructor(
     public subjects: readonly Subject[],
     readonly scale: number,
-    readonly core: number,
+    /** The first is the subject's. */
+    private readonly cores: readonly number[],
     readonly scratch: string,
   ) {}
+
+  get core(): number {
+    return this.cores[0];
+  }
+
+  onAnyCore(command: Command): Command {
+    return ["taskset", "-c", this.cores.join(), ...command];
+  }
+
+  /** Gives libc a pod's resolv.conf. The file is mounted over /etc/resolv.conf. */
+  usePodResolver(nameserver: string): void {
+    const text = `nameserver ${nameserver}\nsearch ${SEARCH.join(" ")}\noptions ndots:5\n`;
+    writeFileSync(join(this.scratch, "resolv.conf"), text);
+  }
 
   /** Starts the upstream and cluster DNS afresh, each `delayUs` away. */
   async resetWorld(delayUs = 0): Promise<void> {
@@ -74,16 +92,17 @@ export class Rig {
   }
 
   /** Each server has an address of its own, so that nothing meant for an earlier one reaches it. */
-  async start(subject: Subject): Promise<Server> {
+  async start(subject: Subject, place: Place = "loopback"): Promise<Server> {
     const serial = this.started++;
-    const address = `127.2.${Math.floor(serial / 250)}.${(serial % 250) + 1}`;
+    const address = `${place === "node" ? "10.53" : "127.2"}.${Math.floor(serial / 250)}.${(serial % 250) + 1}`;
+    if (place === "node") await output(["ip", "address", "add", `${address}/32`, "dev", "lo"]);
     const command = subject.command(address, (text) => {
       const path = join(this.scratch, `${subject.id}-${serial}.conf`);
       writeFileSync(path, text);
       return path;
     });
     const launched = performance.now();
-    const daemon = new Daemon(pinned(this.core, command));
+    const daemon = new Daemon(place === "node" ? this.onAnyCore(command) : pinned(this.core, command));
     try {
       await awaitAnswer(address, daemon);
     } catch (error) {
@@ -94,8 +113,8 @@ export class Rig {
   }
 
   /** Runs `work` against a new process of the subject. */
-  async serving<T>(subject: Subject, work: (server: Server) => Promise<T>): Promise<T> {
-    const server = await this.start(subject);
+  async serving<T>(subject: Subject, work: (server: Server) => Promise<T>, place?: Place): Promise<T> {
+    const server = await this.start(subject, place);
     try {
       return await work(server);
     } finally {

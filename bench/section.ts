@@ -10,8 +10,8 @@ export interface Section<Row = unknown> {
   id: string;
   title: string;
   measure(rig: Rig): Promise<Row[]>;
-  /** Blocks of Markdown. `scale` is that of the run which gave the rows. */
-  render(rows: Row[], draw: Draw, scale: number): string[];
+  /** Blocks of Markdown. `scale` and `versions` are those of the run which gave the rows. */
+  render(rows: Row[], draw: Draw, scale: number, versions: Record<string, string>): string[];
 }
 
 /** Whose row it is. */

@@ -22,9 +22,12 @@ function unfit(message: string): DnsweirError {
   return new DnsweirError("DNSWEIR_ENVIRONMENT", message);
 }
 
-export function build(): void {
+/** The paced section alone needs no dnsperf. */
+export function build(withDnsperf: boolean): void {
   if (process.platform !== "linux") throw unfit("The benchmark needs Linux, for its namespaces and /proc.");
-  const missing = Object.entries(DEBIAN_PACKAGES).filter(([program]) => !isInstalled(program));
+  const missing = Object.entries(DEBIAN_PACKAGES).filter(
+    ([program]) => (withDnsperf || program !== "dnsperf") && !isInstalled(program),
+  );
   if (missing.length > 0) {
     throw unfit(`Install ${missing.map(([program, name]) => `${program} (Debian's package ${name})`).join(" and ")}.`);
   }
@@ -33,7 +36,7 @@ export function build(): void {
   run("npm", "run", "--silent", "build");
   // What is measured runs as compiled JavaScript, since tsx would add its own time and memory.
   run("node_modules/.bin/tsc", "-p", "bench", "--noEmit", "false", "--noCheck", "--outDir", BUILD);
-  for (const name of ["responder", "lookup"]) {
+  for (const name of ["responder", "lookup", "paced"]) {
     run("cc", "-O2", "-pthread", "-o", join(BUILD, name), `bench/programs/${name}.c`);
   }
 }
@@ -68,8 +71,8 @@ export function parseCores(list: string): number[] {
   });
 }
 
-/** Brings loopback up and cuts libc off from the host's resolvers. Returns the subject's core, and leaves it. */
-export async function furnish(scratch: string): Promise<number> {
+/** Brings loopback up and cuts libc off from the host's resolvers. Returns the cores, and leaves the first to the subject. */
+export async function furnish(scratch: string): Promise<number[]> {
   if (process.pid !== 1 || Object.keys(networkInterfaces()).length > 0) {
     throw unfit(`This is no new namespace. Unset ${SCRATCH_VARIABLE}.`);
   }
@@ -86,5 +89,5 @@ export async function furnish(scratch: string): Promise<number> {
   const [own, ...others] = parseCores(allowed);
   if (others.length === 0) throw unfit("The benchmark needs two cores: one for the subject and one for the load.");
   await output(["taskset", "--all-tasks", "--pid", "--cpu-list", others.join(","), String(process.pid)]);
-  return own;
+  return [own, ...others];
 }

@@ -101,6 +101,7 @@ const unbound: Subject = {
   command(address, config) {
     const server = [
       `interface: ${address}`,
+      "access-control: 10.0.0.0/8 allow",
       'username: ""',
       'chroot: ""',
       'pidfile: ""',

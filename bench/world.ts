@@ -31,11 +31,11 @@ export function serviceName(index: number): string {
 }
 
 function isService(name: string): boolean {
-  return /^service-\d+\.shop\.svc\.cluster\.local$/.test(name);
+  return /^(service-\d+\.shop|backend-\d+\.billing)\.svc\.cluster\.local$/.test(name);
 }
 
 export function exists({ name, denied }: Question): boolean {
-  return !denied && (name.endsWith(".example.com") || isService(name));
+  return !denied && (name.endsWith(".example.com") || /^box-\d+\.home\.net$/.test(name) || isService(name));
 }
 
 /** Each name has addresses of its own, so that another name's answer is seen to be wrong. */

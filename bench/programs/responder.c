@@ -40,10 +40,15 @@ static int under(const char *name, const char *zone) {
   return length >= tail && !strcmp(name + length - tail, zone) && (length == tail || name[length - tail - 1] == '.');
 }
 
+static int is_host(const char *name, const char *prefix, const char *parent) {
+  return !strncmp(name, prefix, strlen(prefix)) && !strcmp(strchr(name, '.'), parent);
+}
+
 // As in CoreDNS's kubernetes plugin, a namespace exists but has no records, and a service has no IPv6 address.
 static Presence in_cluster(const char *name, int type) {
-  static const char *const empty[] = {"cluster.local.", "svc.cluster.local.", "default.svc.cluster.local.", "shop.svc.cluster.local."};
-  int service = !strncmp(name, "service-", 8) && !strcmp(strchr(name, '.'), ".shop.svc.cluster.local.");
+  static const char *const empty[] = {"cluster.local.", "svc.cluster.local.", "default.svc.cluster.local.",
+                                      "shop.svc.cluster.local.", "billing.svc.cluster.local."};
+  int service = is_host(name, "service-", ".shop.svc.cluster.local.") || is_host(name, "backend-", ".billing.svc.cluster.local.");
   if (service || !strcmp(name, "kubernetes.default.svc.cluster.local.")) return type == A ? PRESENT : EMPTY;
   for (size_t i = 0; i < sizeof empty / sizeof *empty; i++)
     if (!strcmp(name, empty[i])) return EMPTY;
@@ -51,7 +56,7 @@ static Presence in_cluster(const char *name, int type) {
 }
 
 static Presence outside(const char *name, int type) {
-  if (under(name, "example.com.")) return type == A || type == AAAA ? PRESENT : EMPTY;
+  if (under(name, "example.com.") || is_host(name, "box-", ".home.net.")) return type == A || type == AAAA ? PRESENT : EMPTY;
   return !*name || !strcmp(name, "com.") || !strcmp(name, "net.") || !strcmp(name, "home.net.") ? EMPTY : ABSENT;
 }
 

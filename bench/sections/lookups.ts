@@ -1,5 +1,4 @@
 // What an application feels: getaddrinfo of a public name from a pod.
-import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { warmUp, writeScript } from "../cost.js";
 import { LOADS } from "../loads.js";
@@ -63,11 +62,7 @@ async function pass(rig: Rig, label: string, lookups: number): Promise<Pass> {
 }
 
 async function lookUpThrough(rig: Rig, id: string, nameserver: string): Promise<Passes> {
-  // It is mounted over /etc/resolv.conf.
-  writeFileSync(
-    join(rig.scratch, "resolv.conf"),
-    `nameserver ${nameserver}\nsearch ${SEARCH.join(" ")}\noptions ndots:5\n`,
-  );
+  rig.usePodResolver(nameserver);
   const lookups = Math.ceil(LOOKUPS * Math.min(rig.scale, 1));
   await pass(rig, `warm-${id}`, WARM_LOOKUPS);
   return { first: await pass(rig, `app-${id}`, lookups), again: await pass(rig, `app-${id}`, lookups) };

@@ -1,10 +1,12 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { chart } from "../../../bench/report/chart.js";
 import { writePage } from "../../../bench/report/page.js";
 import { type CostRow, standing, tcp, udp } from "../../../bench/sections/cost.js";
+import { drawLookups, paced, parsePaced } from "../../../bench/sections/paced.js";
+import { rightAnswer } from "../../../bench/world.js";
 
 function row(title: string, microseconds: number): CostRow {
   const kind = title === "dnsweir" || title === "floor" ? title : "peer";
@@ -56,4 +58,33 @@ test.each([
   const svg = chart("Cost", [[{ title: "Hit", bars }]]);
   expect(svg.match(/<rect /g)).toHaveLength(pieces);
   expect(svg).toContain(">500</text>");
+});
+
+test("one section is rewritten alone, and the summary leads with each peer's version", () => {
+  const folder = mkdtempSync(join(tmpdir(), "bench-page-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const rest = `## ${udp.title}\n\nOld figures.\n\n## Method\n\nOld method.\n`;
+  writeFileSync(join(folder, "performance.md"), `# Performance\n\n${rest}`);
+  const figures = { queries: 7.8, p99: 900, proxyCpu: 200, machineCpu: 800, wrong: 0 };
+  const write = (median: number) => {
+    const rows = [{ id: "unbound", title: "Unbound", kind: "peer", median, ...figures }];
+    const result = { rows, scale: 1, circumstances: { Unbound: "1.17.1" }, failures: [] };
+    const parts = [
+      { section: paced, result },
+      { section: udp, result: { ...result, rows: [row("dnsweir", 5)] } },
+    ];
+    return readFileSync(writePage(folder, parts, [paced]), "utf8");
+  };
+  write(555);
+  const page = write(642);
+  expect(page.startsWith(`# Performance\n\n## ${paced.title}\n\n| For each lookup`)).toBe(true);
+  expect(page.replace(/ +/g, " ")).toContain("| Unbound 1.17.1 | 7.8 | 642 | 900 | 200 | 800 | 0 |");
+  expect(page).not.toContain("555");
+  expect(page.endsWith(`\n\n${rest}`)).toBe(true);
+});
+
+test("a paced lookup that is missing, or gave another name's address, is wrong", () => {
+  const lookups = drawLookups(3, 1);
+  const right = rightAnswer({ name: lookups[0][1], type: "A" }).address;
+  expect(parsePaced(`10.0 ${right}\n30.0 192.0.2.1\n`, lookups)).toEqual({ median: 10, p99: 30, wrong: 2 });
 });
