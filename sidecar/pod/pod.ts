@@ -1,4 +1,5 @@
 // The parts of a Pod that injection reads or writes. Anything else in one is carried along untouched.
+import * as v from "valibot";
 import { configError } from "../../src/base/errors.js";
 
 /** Hand-written YAML leaves keys empty, which Kubernetes reads as absent. */
@@ -67,39 +68,34 @@ export function allContainers(spec: PodSpec): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers];
 }
 
-const TERMS = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
+const OBJECT = v.custom<Record<string, unknown>>(isRecord, "must be an object");
+const object = (fields: v.ObjectEntries = {}): v.GenericSchema => v.pipe(OBJECT, v.object(fields, "is missing"));
+const optional = (fields?: v.ObjectEntries): v.GenericSchema => v.nullish(object(fields));
+const list = (fields?: v.ObjectEntries): v.GenericSchema => v.nullish(v.array(object(fields), "must be a list"));
 
-/** Each path that injection follows. `[]` marks a list of objects; every other step is an object. */
-const SHAPES = [
-  "metadata.labels",
-  "metadata.annotations",
-  ...["containers", "initContainers"].flatMap((list) =>
-    ["env[]", "ports[]", "volumeMounts[]", "resources"].map((field) => `spec.${list}[].${field}`),
+const CONTAINERS = list({ env: list(), ports: list(), volumeMounts: list(), resources: optional() });
+const NODE_SELECTOR = optional({ nodeSelectorTerms: list({ matchExpressions: list() }) });
+
+/** Each path that injection follows. The API server checks the rest. */
+const POD = object({
+  metadata: optional({ labels: optional(), annotations: optional() }),
+  spec: v.nullish(
+    object({
+      containers: v.nonNullish(CONTAINERS, "is missing"),
+      initContainers: CONTAINERS,
+      imagePullSecrets: list(),
+      securityContext: optional({ sysctls: list() }),
+      volumes: list(),
+      affinity: optional({ nodeAffinity: optional({ requiredDuringSchedulingIgnoredDuringExecution: NODE_SELECTOR }) }),
+    }),
+    {},
   ),
-  "spec.imagePullSecrets[]",
-  "spec.securityContext.sysctls[]",
-  "spec.volumes[]",
-  `${TERMS}[].matchExpressions[]`,
-].map((path) => path.split("."));
+});
 
-/** Throws a config error that names the field, under `where`, that is not as in a Pod. */
+/** Returns `value` itself. Throws a config error that names the field, under `where`, that is not as in a Pod. */
 export function readPod(value: unknown, where: string): Pod {
-  if (!isRecord(value)) throw configError(`${where || "the pod"} must be an object.`);
-  const prefix = where && `${where}.`;
-  for (const steps of SHAPES) checkShape(value, steps, prefix);
-  if (!isRecord(value.spec) || !value.spec.containers) throw configError(`${prefix}spec.containers is missing.`);
-  return value as unknown as Pod;
-}
-
-function checkShape(parent: Record<string, unknown>, [step, ...rest]: string[], prefix: string): void {
-  if (!step) return;
-  const key = step.replace("[]", "");
-  const value = parent[key];
-  if (value === undefined || value === null) return;
-  if (key !== step && !Array.isArray(value)) throw configError(`${prefix}${key} must be a list.`);
-  for (const [index, item] of (key === step ? [value] : (value as unknown[])).entries()) {
-    const path = key === step ? prefix + key : `${prefix}${key}[${index}]`;
-    if (!isRecord(item)) throw configError(`${path} must be an object.`);
-    checkShape(item, rest, `${path}.`);
-  }
+  const [issue] = v.safeParse(POD, value, { abortEarly: true }).issues ?? [];
+  if (!issue) return value as Pod;
+  const path = [where, v.getDotPath(issue)].filter(Boolean).join(".");
+  throw configError(`${path.replaceAll(/\.(\d+)/g, "[$1]") || "the pod"} ${issue.message}.`);
 }
