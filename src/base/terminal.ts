@@ -1,4 +1,5 @@
 // What commands print for people: colour, tables, paragraphs and a progress bar. A pipe gets plain text.
+import { stripVTControlCharacters, styleText } from "node:util";
 
 /** The part of `process.stdout` that is used here. */
 export interface Output {
@@ -8,10 +9,10 @@ export interface Output {
 }
 
 type Paint = (text: string) => string;
-export type Style = Readonly<Record<"bold" | "dim" | "red" | "green" | "yellow" | "cyan", Paint>>;
+const FORMATS = ["bold", "dim", "red", "green", "yellow", "cyan"] as const;
+export type Style = Readonly<Record<(typeof FORMATS)[number], Paint>>;
 
 const ESC = "\u001b";
-const COLOUR_CODE = new RegExp(`${ESC}\\[[0-9;]*m`, "g");
 /** Controls, line separators, and the invisible marks that reorder or hide text. */
 const UNSAFE = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 const TEXT_WIDTH = 100;
@@ -22,16 +23,9 @@ const REDRAW_MS = 100;
 /** Colour if `output` is a terminal, unless NO_COLOR is set or TERM is `dumb`. */
 export function styleFor(output: Output = process.stdout, env: NodeJS.ProcessEnv = process.env): Style {
   const coloured = output.isTTY === true && !env.NO_COLOR && env.TERM !== "dumb";
-  const paint = (on: number, off: number): Paint =>
-    coloured ? (text) => `${ESC}[${on}m${text}${ESC}[${off}m` : String;
-  return {
-    bold: paint(1, 22),
-    dim: paint(2, 22),
-    red: paint(31, 39),
-    green: paint(32, 39),
-    yellow: paint(33, 39),
-    cyan: paint(36, 39),
-  };
+  const paint = (format: keyof Style): Paint =>
+    coloured ? (text) => styleText(format, text, { validateStream: false }) : String;
+  return Object.fromEntries(FORMATS.map((format) => [format, paint(format)])) as Style;
 }
 
 /** Untrusted text as one line that cannot move the cursor or hide itself, cut to `limit` characters. Paint it after. */
@@ -88,7 +82,7 @@ export function table(rows: readonly (readonly string[])[], align = "", indent =
 }
 
 function visibleWidth(text: string): number {
-  return text.replace(COLOUR_CODE, "").length;
+  return stripVTControlCharacters(text).length;
 }
 
 /** Lines of a paragraph, broken at spaces only, so that a name or a path can be copied whole. */
