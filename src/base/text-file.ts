@@ -1,18 +1,19 @@
 import { readFileSync, statSync } from "node:fs";
+import { TextDecoder } from "node:util";
 import { codeOf, configError, messageOf } from "./errors.js";
 
 /** Above any config or hosts file that fits the memory limits. */
 const MAX_FILE_BYTES = 32 << 20;
 
-/** Decodes UTF-8, or UTF-16 as Windows tools save it, without the byte order mark. */
+/** A decoder for text that starts with these bytes: UTF-8, or UTF-16 as Windows tools save it. It drops the byte order mark. */
+export function decoderFor([first, second]: Uint8Array): TextDecoder {
+  return new TextDecoder(
+    first === 0xff && second === 0xfe ? "utf-16le" : first === 0xfe && second === 0xff ? "utf-16be" : "utf-8",
+  );
+}
+
 export function decodeText(bytes: Uint8Array): string {
-  const mark = (bytes[0] << 8) | bytes[1];
-  if (mark !== 0xfffe && mark !== 0xfeff) {
-    const text = Buffer.from(bytes).toString();
-    return text.startsWith("\uFEFF") ? text.slice(1) : text;
-  }
-  const units = Buffer.from(bytes.subarray(2, bytes.length & ~1));
-  return (mark === 0xfeff ? units.swap16() : units).toString("utf16le");
+  return decoderFor(bytes).decode(bytes);
 }
 
 /** Reads a file that a user wrote. `what` names it in the error, as in "the hosts file". */
@@ -24,7 +25,7 @@ export function readTextFile(path: string, what: string, maxBytes = MAX_FILE_BYT
     const reasons: Record<string, string> = {
       ENOENT: "there is no such file",
       EACCES: "this user may not read it",
-      EISDIR: "it is a folder",
+      EISDIR: "it is a directory",
     };
     throw configError(`Cannot read ${what} ${path}: ${reasons[codeOf(error) ?? ""] ?? messageOf(error)}.`);
   }

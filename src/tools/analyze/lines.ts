@@ -1,9 +1,9 @@
 // A log file or standard input as lines, whatever it was packed or saved as. Nothing is held but one chunk.
 import { createReadStream } from "node:fs";
 import type { Readable } from "node:stream";
-import { StringDecoder } from "node:string_decoder";
 import { createGunzip } from "node:zlib";
 import { codeOf, messageOf } from "../../base/errors.js";
+import { decoderFor } from "../../base/text-file.js";
 
 export const STANDARD_INPUT = "-";
 
@@ -113,13 +113,7 @@ function gunzip(chunks: Chunks): Chunks {
 /** UTF-8, or UTF-16 with a byte order mark, as PowerShell's `>` writes it. */
 async function* decode(chunks: Chunks): AsyncGenerator<string> {
   const [magic, whole] = await peek(chunks);
-  const wide = { "\xff\xfe": "utf-16le", "\xfe\xff": "utf-16be" }[magic.slice(0, 2)];
-  if (wide) {
-    const decoder = new TextDecoder(wide);
-    for await (const chunk of whole) yield decoder.decode(chunk, { stream: true });
-    return;
-  }
-  const decoder = new StringDecoder("utf8");
+  const decoder = decoderFor(Buffer.from(magic, "latin1"));
   // Files that were joined with `cat` have a mark at the start of each.
-  for await (const chunk of whole) yield decoder.write(chunk).replaceAll("\ufeff", "");
+  for await (const chunk of whole) yield decoder.decode(chunk, { stream: true }).replaceAll("\ufeff", "");
 }
