@@ -6,7 +6,7 @@ import type * as Yaml from "yaml";
 import { configError } from "../base/errors.js";
 import { count, safeText } from "../base/terminal.js";
 import type { Options } from "./options.js";
-import { SETTINGS, keyOf } from "./schema.js";
+import { SCHEMA, SETTINGS, type SettingName, keyOf } from "./schema.js";
 
 /** Both are loaded on first use: a proxy that runs from flags never pays their memory. */
 const library = (name: string): unknown => createRequire(import.meta.url)(name);
@@ -92,17 +92,43 @@ function spend(value: unknown, left: { values: number; bytes: number }, depth: n
   return undefined;
 }
 
+export interface Remarks {
+  /** Stands above the setting. */
+  comment?: string;
+  /** What to say beside each value of a list. */
+  notes?: readonly (string | undefined)[];
+  /** The setting is printed as a comment, for the reader to fill in. */
+  isExample?: boolean;
+}
+
+/** One setting's lines of a config file. */
+export function settingYaml(
+  name: SettingName,
+  value: unknown,
+  { comment, notes = [], isExample }: Remarks = {},
+): string {
+  const { Document, isNode } = library("yaml") as typeof Yaml;
+  const setting = { [keyOf(name)]: SCHEMA[name].repeatable ? [value].flat() : value };
+  // YAML 1.1 quotes `off`, which keeps it text for Helm and kubectl too.
+  const document = new Document(setting, { version: "1.1", aliasDuplicateObjects: false });
+  for (const [i, note] of notes.entries()) {
+    const item = document.getIn([keyOf(name), i], true);
+    if (note && isNode(item)) item.comment = ` ${safeText(note)}`;
+  }
+  const text = document.toString({ lineWidth: 0, blockQuote: false, doubleQuotedAsJSON: true });
+  return (comment ? commentYaml(comment) : "") + (isExample ? commentYaml(text.trimEnd()) : text);
+}
+
+export function commentYaml(text: string): string {
+  return text
+    .split("\n")
+    .map((line) => `# ${safeText(line)}\n`)
+    .join("");
+}
+
 /** A config file that gives these options. */
 export function optionsToYaml(options: Options): string {
-  const given = SETTINGS.filter(([name]) => options[name] !== undefined);
-  const entries = given.map(([name, { repeatable }]) => [
-    keyOf(name),
-    repeatable ? [options[name]].flat() : options[name],
-  ]);
-  // YAML 1.1 quotes `off`, which keeps it text for Helm and kubectl too.
-  return (library("yaml") as typeof Yaml).stringify(Object.fromEntries(entries), {
-    version: "1.1",
-    lineWidth: 0,
-    aliasDuplicateObjects: false,
-  });
+  return (
+    SETTINGS.map(([name]) => (options[name] === undefined ? "" : settingYaml(name, options[name]))).join("") || "{}\n"
+  );
 }

@@ -1,4 +1,5 @@
-import { Document, isScalar, isSeq, YAMLMap } from "yaml";
+import type { SettingName } from "../../config/schema.js";
+import { commentYaml, settingYaml } from "../../config/yaml.js";
 import type { Remedy } from "./remedy.js";
 
 const COMMENTS: Readonly<Record<string, string>> = {
@@ -20,12 +21,8 @@ const NODE_HEADER = [
 
 /** The settings as a config file. `outside` says that the log is a resolver's beyond the cluster. */
 export function configText({ clusterDomain, ...lists }: Remedy["options"], outside: boolean): string {
-  const document = new Document({ firewall: "enforce", "cluster-domain": clusterDomain, ...lists });
-  document.commentBefore = (outside ? SHIM_HEADER : NODE_HEADER).map((line) => ` ${line}`).join("\n");
-  for (const { key, value } of (document.contents as YAMLMap).items) {
-    if (!isScalar(key) || !isSeq(value)) continue;
-    key.commentBefore = ` ${COMMENTS[String(key.value)]}`;
-    value.flow = value.items.length <= 3;
-  }
-  return document.toString({ flowCollectionPadding: false, lineWidth: 100 });
+  const settings = Object.entries({ firewall: "enforce", clusterDomain, ...lists })
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => settingYaml(name as SettingName, value, { comment: COMMENTS[name] }));
+  return `${commentYaml((outside ? SHIM_HEADER : NODE_HEADER).join("\n"))}\n${settings.join("")}`;
 }

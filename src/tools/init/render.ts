@@ -1,6 +1,7 @@
 // A shim's config file, with a comment on each setting.
-import { stringify } from "yaml";
 import { safeText } from "../../base/terminal.js";
+import type { SettingName } from "../../config/schema.js";
+import { settingYaml } from "../../config/yaml.js";
 import type { Item, Plan } from "./plan.js";
 
 export function renderConfig(plan: Plan): string {
@@ -18,42 +19,32 @@ ${list("upstream", items(plan.upstream))}
 ${list("search", items(plan.search), "home.arpa")}
 
 # Names under it never go upstream.
-cluster-domain: ${scalar(plan.clusterDomain)}
-
+${settingYaml("clusterDomain", plan.clusterDomain)}
 # The pod and service ranges. Their reverse names never go upstream.
-${list("cluster-cidr", plan.clusterCidr, "10.244.0.0/16")}
+${list("clusterCidr", plan.clusterCidr, "10.244.0.0/16")}
 
 # Where CoreDNS's queries come from: the nodes. Add the pod range if pods reach this host without NAT.
 ${list("relay", plan.relay, "192.168.1.16/28")}
 
 # Set this only if this host has a route to cluster DNS. The shim then learns of services by asking it.
-${commented(list("cluster-dns", items(plan.clusterDns.length > 0 ? plan.clusterDns : ["10.96.0.10"])))}
-
+${settingYaml("clusterDns", plan.clusterDns.length > 0 ? plan.clusterDns : "10.96.0.10", { isExample: true })}
 # With read access to the API, short names of services and StatefulSet members are stopped too.
 # Any StatefulSet "web" then hides an outside host "web-1" from the nodes; "allow" lifts that.
 # The service's user must be able to read the file. Under the systemd unit it cannot be in a home folder.
-${plan.kubeconfig ? `kubeconfig: ${scalar(plan.kubeconfig)}` : "# kubeconfig: /etc/dnsweir/kubeconfig"}
-
+${settingYaml("kubeconfig", plan.kubeconfig || "/etc/dnsweir/kubeconfig", { isExample: !plan.kubeconfig })}
 # "audit" forwards everything, and reports each real answer that "enforce" would have denied.
 firewall: enforce
 
 # Tells these upstreams which client asked. Set strip-subnet in Pi-hole first, or the addresses travel on.
-${commented(list("client-subnet", items(plan.upstream.slice(0, 1))))}
-`;
+${settingYaml("clientSubnet", plan.upstream.slice(0, 1), { isExample: true })}`;
 }
 
 /** With no items, the key is left as a comment with an example. */
-function list(key: string, items: Item[], example = ""): string {
-  if (items.length === 0) return commented(list(key, [{ value: example }]));
-  const lines = items.map(({ value, note }) => `  - ${scalar(value)}${note ? ` # ${safeText(note)}` : ""}`);
-  return [`${key}:`, ...lines].join("\n");
-}
-
-function commented(text: string): string {
-  return text.replace(/^/gm, "# ");
-}
-
-function scalar(value: string): string {
-  // Quoted wherever a reader of YAML 1.1 would see something other than text, too.
-  return stringify(value, { version: "1.1", lineWidth: 0, blockQuote: false, doubleQuotedAsJSON: true }).trimEnd();
+function list(name: SettingName, items: Item[], example = ""): string {
+  if (items.length === 0) return settingYaml(name, example, { isExample: true }).trimEnd();
+  return settingYaml(
+    name,
+    items.map(({ value }) => value),
+    { notes: items.map(({ note }) => note) },
+  ).trimEnd();
 }
