@@ -1,6 +1,9 @@
 // The library's entry.
 import { EventEmitter } from "node:events";
-import type { HttpListener } from "./net/http.js";
+import type { Admin } from "./inspect/admin/admin.js";
+import type { AdminSubject, Deployment } from "./inspect/admin/subject.js";
+import type { Identity } from "./resolver/identity.js";
+import type { QueryLog } from "./resolver/metrics/query-log.js";
 import { type Config, resolveConfig } from "./config/config.js";
 import type { Options } from "./config/options.js";
 import { keyOf } from "./config/schema.js";
@@ -53,6 +56,8 @@ export function createProxy(options: ProxyOptions = {}): Proxy {
 }
 
 export class Proxy extends EventEmitter<ProxyEvents> {
+  /** How it is run. The page shows this, and words its advice by it. */
+  readonly deployment: Deployment = {};
   private options: Options;
   private config: Config;
   private readonly log: Logger;
@@ -61,7 +66,8 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   private engine: Engine | undefined;
   private nodeState: NodeState | undefined;
   private pool: WorkerPool | undefined;
-  private admin: HttpListener | undefined;
+  private admin: Admin | undefined;
+  private queryLog: QueryLog | undefined;
   private state: "new" | "starting" | "serving" | "closed" = "new";
   private readonly collectors: (() => MetricFamily[])[] = [];
   private readonly readinessChecks: (() => string | undefined)[] = [];
@@ -75,7 +81,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     this.log = logger;
     this.clock = clock;
     this.on("newListener", (name) => name === "verdict" && this.emitVerdicts(true));
-    this.on("removeListener", () => this.emitVerdicts(this.listenerCount("verdict") > 0));
+    this.on("removeListener", () => this.emitVerdicts());
   }
 
   /** Where it serves, with the ports that it was given. */
@@ -119,6 +125,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       const kept = { ...options, ...Object.fromEntries(FIXED.map((name) => [name, this.options[name]])) };
       const config = resolveConfig(kept);
       await this.engine?.configure(this.asServed(config));
+      await this.configureQueryLog(config);
       await this.pool?.configure(kept, this.addresses);
       await this.nodeState?.announce(this.addresses);
       this.options = kept;
@@ -170,13 +177,12 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     this.nodeState = new NodeState(config, clock, log);
     const identity = await this.nodeState.join();
     this.engine = new Engine({ identity, clock, log, addon, first: true });
-    const wanted = this.listenerCount("verdict") > 0;
-    this.emitVerdicts(wanted);
+    await this.configureQueryLog(config);
     await this.engine.configure(config, config.listen, false);
     if (config.workers > 1) {
       const { WorkerPool } = await import("./resolver/workers/pool.js");
-      this.pool = new WorkerPool(identity, log, (event) => this.emit("verdict", event));
-      this.pool.emitVerdicts(wanted);
+      this.pool = new WorkerPool(identity, log, (event) => this.onVerdict(event));
+      this.emitVerdicts();
       await this.pool.start(config.workers - 1, this.options, config.listen);
     } else if (this.config.workers > 1) {
       log.warn({ workers: this.config.workers }, "workers need the socket addon: one thread serves");
@@ -184,18 +190,11 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     await this.nodeState.inherit(new Threads(this.engine, this.pool));
     await this.nodeState.listen(this.engine);
     await this.pool?.bind(this.options, this.addresses);
-    if (config.admin) {
-      const [{ serveHttp }, { adminRoutes }] = await Promise.all([
-        import("./net/http.js"),
-        import("./inspect/admin/routes.js"),
-      ]);
-      this.admin = await serveHttp(
-        config.admin,
-        config.freebind,
-        adminRoutes(this, { engine: this.engine, pool: this.pool, identity }),
-      );
+    if (config.admin || this.deployment.role) {
+      const { openAdmin } = await import("./inspect/admin/admin.js");
+      this.admin = await openAdmin(this.adminSubject(this.engine, identity));
     }
-    const admin = this.admin && endpointText(this.admin.address);
+    const admin = this.adminAddress && endpointText(this.adminAddress);
     const fields = {
       listen: this.addresses.map(endpointText),
       admin,
@@ -232,13 +231,43 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     if (this.state === "closed") return;
     this.state = "closed";
     await Promise.all([this.admin?.close(), this.pool?.close(graceMs), this.engine?.close(graceMs)]);
+    this.queryLog?.flush();
     await this.nodeState?.leave();
     await this.pool?.terminate();
   }
 
-  private emitVerdicts(wanted: boolean): void {
+  private adminSubject(engine: Engine, identity: Identity): AdminSubject {
+    const unready = (): string | undefined => this.unready;
+    return {
+      get unready() {
+        return unready();
+      },
+      deployment: this.deployment,
+      config: () => this.asServed(this.config),
+      metrics: () => this.metrics(),
+      model: () => ({ engine, identity, own: this.addresses }),
+      findings: async () => {
+        const [own, others = []] = await Promise.all([engine.observers.findings(), this.pool?.each("findings")]);
+        return { threads: [own, ...others].flatMap((one) => one ?? []), restarts: this.pool?.restarts ?? 0 };
+      },
+    };
+  }
+
+  private async configureQueryLog({ logQueries }: Config): Promise<void> {
+    if (logQueries) this.queryLog ??= await this.engine?.observers.createQueryLog();
+    if (this.queryLog) this.queryLog.which = logQueries;
+    this.emitVerdicts();
+  }
+
+  private onVerdict(event: VerdictEvent): void {
+    this.queryLog?.add(event);
+    this.emit("verdict", event);
+  }
+
+  private emitVerdicts(hasListener = this.listenerCount("verdict") > 0): void {
+    const wanted = hasListener || Boolean(this.queryLog?.which);
     // After the turn, so that a listener cannot disturb a query that is being served.
-    this.engine?.onVerdict(wanted ? (event) => queueMicrotask(() => this.emit("verdict", event)) : undefined);
+    this.engine?.onVerdict(wanted ? (event) => queueMicrotask(() => this.onVerdict(event)) : undefined);
     this.pool?.emitVerdicts(wanted);
   }
 

@@ -69,6 +69,7 @@ export async function serveSidecar(argv: string[]): Promise<number> {
   };
   const config = configPath(args, process.env);
   return runService({
+    role: "sidecar",
     load: () => ({ ...defaults, ...load() }),
     files: config ? [config] : [],
     // Before the probe can pass, since the app's containers mount the file as soon as it does.

@@ -4,6 +4,8 @@ import { configError } from "./errors.js";
 export interface Flag {
   /** What the value is called in the help, such as `FILE`. A flag without one is a switch. */
   value?: string;
+  /** Words that a switch may take in place of true or false. */
+  choices?: readonly string[];
   repeatable?: boolean;
   /** A one-letter alias. */
   short?: string;
@@ -51,13 +53,13 @@ export function parseArguments(argv: readonly string[], own: FlagTable): Argumen
     }
     const name = Object.keys(table).find((key) => (dashes === "--" ? key : table[key].short) === word);
     if (!name) throw configError(`${dashes}${word} is not a flag.${suggestion(word, Object.keys(table), "--")}`);
-    const takes = table[name].value;
-    const value = inline ?? (takes ? argv[++i] : "true");
+    const { value: takes, choices = [] } = table[name];
+    const value = inline ?? (takes || choices.includes(argv[i + 1]) ? argv[++i] : "true");
     if (value === undefined || (inline === undefined && value.startsWith("--"))) {
       throw configError(`--${name} needs a value: ${takes}.`);
     }
-    if (!takes && value !== "true" && value !== "false")
-      throw configError(`--${name} takes true or false, or no value.`);
+    if (!takes && !["true", "false", ...choices].includes(value))
+      throw configError(`--${name} takes ${[...choices, "true"].join(", ")} or false, or no value.`);
     parsed.flags.set(name, [...parsed.all(name), value]);
   }
   return parsed;
@@ -65,8 +67,8 @@ export function parseArguments(argv: readonly string[], own: FlagTable): Argumen
 
 /** `intro` is the usage line and what the command does. */
 export function helpText(intro: string, own: FlagTable): string {
-  const rows = Object.entries({ ...own, ...HELP }).map(([name, { value, repeatable, short, help }]) => {
-    const left = `  ${short ? `-${short}, ` : ""}--${name}${value ? ` ${value}` : ""}${repeatable ? " …" : ""}`;
+  const rows = Object.entries({ ...own, ...HELP }).map(([name, { value, choices, repeatable, short, help }]) => {
+    const left = `  ${short ? `-${short}, ` : ""}--${name}${value ? ` ${value}` : choices ? ` [${choices.join("|")}]` : ""}${repeatable ? " …" : ""}`;
     const indent = `\n${" ".repeat(HELP_COLUMN)}`;
     const lines = help.match(new RegExp(`\\S.{0,${HELP_WIDTH - HELP_COLUMN}}(?=\\s|$)|\\S+`, "g")) ?? [];
     return (left.length < HELP_COLUMN - 1 ? left.padEnd(HELP_COLUMN) : left + indent) + lines.join(indent);

@@ -92,7 +92,8 @@ export interface Options {
   corednsMetrics?: List;
   logLevel?: "debug" | "info" | "warn" | "error" | "silent";
   logFormat?: "auto" | "json" | "pretty";
-  logQueries?: boolean;
+  /** `lookups` gives one line for all the queries of a search walk. */
+  logQueries?: boolean | "denials" | "failures" | "lookups";
 
   workers?: number;
   sockets?: "auto" | "native" | "dgram";

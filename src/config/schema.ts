@@ -21,6 +21,7 @@ import {
   choice,
   integer,
   pair,
+  switchOr,
   text,
 } from "./values.js";
 import { HOST_NAME } from "./hosts-file.js";
@@ -163,7 +164,11 @@ export const SCHEMA = {
   corednsMetrics: many(ZONE, [], "Also report under CoreDNS's metric names, by these zones"),
   logLevel: one(choice("debug", "info", "warn", "error", "silent"), "info", "The least that is logged"),
   logFormat: one(choice("auto", "json", "pretty"), "auto", "auto is pretty on a terminal"),
-  logQueries: one(SWITCH, false, "Log every query"),
+  logQueries: one(
+    switchOr("denials", "failures", "lookups"),
+    false,
+    "Log every query, or only denials, failures, or one line for each of the lookups",
+  ),
 
   workers: one(integer(1, 64), 1, "Threads that serve"),
   sockets: one(

@@ -20,7 +20,12 @@ export const SETTING_FLAGS: FlagTable = {
       const shown = [initial ?? []].flat().join(", ");
       return [
         keyOf(name),
-        { value: kind.value, repeatable, help: shown && shown !== "false" ? `${help} (default: ${shown})` : help },
+        {
+          value: kind.value,
+          choices: kind.choices,
+          repeatable,
+          help: shown && shown !== "false" ? `${help} (default: ${shown})` : help,
+        },
       ];
     }),
   ),

@@ -9,6 +9,8 @@ export interface Kind<T> {
   /** The value's name in the help. A switch has none. */
   value?: string;
   accepts: string;
+  /** What a switch takes besides true and false. */
+  choices?: readonly string[];
   /** Whether its values are `KEY=VALUE`, which a config file may write as a map. */
   keyed?: boolean;
   parse(text: string): T | undefined;
@@ -37,6 +39,14 @@ export function choice<const T extends string>(...choices: T[]): Kind<T> {
     accepts: `one of ${choices.join(", ")}`,
     // YAML 1.1 tools turn `off` into `false`.
     parse: (given) => choices.find((word) => word === (given === "false" ? "off" : given.toLowerCase())),
+  };
+}
+
+export function switchOr<const T extends string>(...choices: T[]): Kind<boolean | T> {
+  return {
+    choices,
+    accepts: `true, false or one of ${choices.join(", ")}`,
+    parse: (given) => SWITCH.parse(given) ?? choice(...choices).parse(given),
   };
 }
 

@@ -14,7 +14,7 @@ import { connectSystemd } from "./systemd.js";
 /** Once all is closed, the time for the last log lines. A reader that never takes them must not keep the process. */
 const EXIT_MS = 500;
 
-export interface Service {
+export interface Service extends Pick<Proxy["deployment"], "role" | "configFile"> {
   /** Called at the start and for each reload. Throws a config error if the settings are wrong. */
   load(): Options;
   /** A change to any of these reloads. */
@@ -44,6 +44,7 @@ export async function runService(service: Service): Promise<number> {
   const output = new LogOutput(resolveConfig(options));
   const log = output.logger;
   const proxy = createProxy({ ...options, logger: log });
+  Object.assign(proxy.deployment, { role: service.role, configFile: service.configFile });
   const systemd = connectSystemd(process.env, () => true);
   const reloads = { ok: 0, failed: 0 };
   proxy.addMetrics(() => [
@@ -63,9 +64,11 @@ export async function runService(service: Service): Promise<number> {
       output.configure(resolveConfig(next));
       await service.afterReload?.(proxy, log);
       reloads.ok++;
+      proxy.deployment.refusedReload = undefined;
       log.info({}, "config reloaded");
     } catch (error) {
       reloads.failed++;
+      proxy.deployment.refusedReload = { time: new Date().toISOString(), reason: messageOf(error) };
       log.error({ reason: messageOf(error) }, "the new config is wrong: the old one stays in force");
     }
     systemd.ready();

@@ -50,6 +50,12 @@ export function addressText(bytes: Uint8Array, at = 0): string {
   return new URL(`http://[${groups.join(":")}]`).hostname.slice(1, -1);
 }
 
+/** The name under in-addr.arpa or ip6.arpa. `address` has 16 bytes, or the 4 of an A record. */
+export function reverseName(address: Uint8Array): string {
+  if (address.length === 4 || isMapped(address)) return `${address.slice(-4).toReversed().join(".")}.in-addr.arpa`;
+  return `${Buffer.from(address).toString("hex").split("").reverse().join(".")}.ip6.arpa`;
+}
+
 /** Reads `1.2.3.4`, `1.2.3.4:53`, `::1`, `[::1]` and `[::1]:53`. */
 export function parseEndpoint(text: string, defaultPort: number): Endpoint | undefined {
   if (isIP(text)) return { host: text, port: defaultPort };

@@ -71,7 +71,7 @@ export class Engine {
     this.log = first ? log : { ...SILENT, error: (fields, message) => log.error(fields, message) };
     const loop = new Loop(clock, (error) => this.onFault(error));
     this.parts = assemble(identity, loop, log, addon, datagrams);
-    this.observers = new Observers(this.parts, log, (address) => this.watcher?.podName(address));
+    this.observers = new Observers(this.parts, log, () => this.watcher);
   }
 
   get addresses(): Endpoint[] {

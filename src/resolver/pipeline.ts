@@ -24,6 +24,7 @@ import { IGNORE } from "../wire/request.js";
 import type { ServiceChanges } from "./cache/service-changes.js";
 import { type Fetched, Fetcher } from "./fetcher.js";
 import { type Counters, IGNORED, NOT_ALLOWED, OVER_RATE } from "./metrics/counters.js";
+import { noteReply } from "./metrics/reply-notes.js";
 import type { ProbeParts, Probes } from "./probes.js";
 import type { RuntimeConfig } from "./runtime-config.js";
 import { type Channel, Query, type Transport } from "./server/query.js";
@@ -214,6 +215,8 @@ export class Pipeline {
     this.pending--;
     query.rcode = rcode;
     query.answers = reply.get16(ANCOUNT);
+    query.addresses = undefined;
+    if (query.audited || this.plan.config.logQueries) noteReply(query, reply, this.plan);
     finalizeReply(reply, query, rcode, sizeLimit(query, this.plan.config.maxUdpSize));
     query.replyBytes = reply.length;
     query.microseconds = ((this.parts.loop.time[0] - query.arrivedAt) * 1000) | 0;

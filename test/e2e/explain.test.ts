@@ -128,7 +128,11 @@ describe("through the admin port", () => {
   test("static hosts and rewrites are those of the running proxy", async () => {
     const options = { host: "printer.lan=192.168.1.3", rewrite: "old.lan=blocked.lan", deny: "blocked.lan" };
     expect(await explainAt("name=printer.lan.", options)).toMatchObject({ steps: [{ rule: "static" }], sent: [] });
-    expect(await explainAt("name=old.lan.", options)).toMatchObject({ allow: ["blocked.lan"], sent: [] });
+    expect(await explainAt("name=old.lan.", options)).toMatchObject({
+      steps: [{ rule: "deny", allow: "blocked.lan" }],
+      allow: [],
+      sent: [],
+    });
   });
 
   test("names an upstream that leads back", async () => {

@@ -5,27 +5,37 @@ import type { Options } from "../../config/options.js";
 import { type ResolvConf, parseResolvConf } from "../../config/resolv-conf.js";
 import { SETTING_FLAGS, gatherOptions } from "../../config/sources.js";
 import { readTextFile } from "../../base/text-file.js";
-import { Engine } from "../../resolver/engine.js";
-import { configError } from "../../base/errors.js";
-import { explain } from "../../inspect/explain/explain.js";
-import { isRelay, nameOf, podSearch, typeOf } from "../../inspect/explain/question.js";
+import { DnsweirError, configError, messageOf } from "../../base/errors.js";
+import {
+  TARGET_FLAGS,
+  type Target,
+  askProxy,
+  failure,
+  findProxy,
+  findProxyBeside,
+} from "../../inspect/admin/client.js";
+import type { Explanation } from "../../inspect/explain/explanation.js";
+import { lookupOf } from "../../inspect/explain/question.js";
 import { renderExplanation } from "../../inspect/explain/render.js";
 import { createIdentity } from "../../resolver/identity.js";
 import { SYSTEM_CLOCK } from "../../base/loop.js";
 import { SILENT } from "../../base/logger.js";
 import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
-import { jsonText, print, styleFor } from "../../base/terminal.js";
+import { jsonText, print, safeText, styleFor } from "../../base/terminal.js";
 import { clusterDomainOf } from "../../firewall/search-list.js";
 
 const INTRO = `
 Usage: dnsweir explain NAME [TYPE] [FLAGS]
 
 Shows each step that a client takes to look NAME up: the rule that decides it, the evidence, where it is sent, and the
-result with and without dnsweir. It needs no running proxy: it takes the flags, variables and file of "dnsweir serve",
-and asks the servers that they name. A name that dnsweir would deny is not sent to the upstream.
+result with and without dnsweir. NAME may be an address, for its reverse lookup. A name that dnsweir would deny is not
+sent to the upstream.
 
-Exits 0 if the lookup gets an answer with dnsweir, 1 if it is denied or has none, 2 if a flag is wrong, and 3 if a
-server failed.`;
+It asks the proxy that runs in this container, or the one that --admin names. If there is none, or if any other flag of
+"dnsweir serve" is given, it goes by those flags, the variables and the file, and needs no running proxy.
+
+Exits 0 if the lookup gets an answer with dnsweir, 1 if it is denied, captured or has none, 2 if a flag is wrong,
+and 3 if a server failed.`;
 
 const FLAGS: FlagTable = {
   namespace: { value: "NAME", short: "n", help: "Look up as a pod of this namespace does (default: default)" },
@@ -38,9 +48,13 @@ const FLAGS: FlagTable = {
   "ask-upstream": { help: "Send denied names to the upstream after all, to see the real result without dnsweir" },
   json: { help: "Print JSON" },
   ...SETTING_FLAGS,
+  admin: { value: "ADDR:PORT", help: "Ask the proxy on this admin port" },
+  token: TARGET_FLAGS.token,
 };
 
-/** For the API's first lists. After that, probes stand in, as they do when serving. */
+/** A long walk against servers that are silent takes a while. */
+const EXPLAIN_MS = 60_000;
+/** For the API's first lists. After that, probes take its place, as they do when serving. */
 const API_WAIT_MS = 5000;
 
 export async function run(argv: string[]): Promise<number> {
@@ -53,32 +67,70 @@ export async function run(argv: string[]): Promise<number> {
   if (given === undefined || extra !== undefined) {
     throw configError("explain takes one name, as in: dnsweir explain db.shop --namespace web");
   }
-  const [name, type] = [nameOf(given), typeOf(givenType)];
+  // Checked here too, so that a wrong name is reported before any server is waited for.
+  lookupOf(given, givenType);
 
-  const options = gatherOptions(args, process.env);
+  const target = await runningProxy(args);
+  // The variables and the file are the running proxy's business, and its file may be one that it has refused.
+  const options = target ? { resolvConf: process.env.DNSWEIR_RESOLV_CONF } : gatherOptions(args, process.env);
   const file = clientFile(args, options);
-  const config = resolveConfig({ ...(file && impliedBy(file, options)), ...options, admin: "off" });
+  const namespace = args.get("namespace");
+  const fields = new URLSearchParams({
+    name: given,
+    type: givenType ?? "",
+    client: args.get("client") ?? "",
+    "ask-upstream": String(args.isOn("ask-upstream")),
+    ...(file && namespace === undefined
+      ? { search: file.search.join(" "), ndots: String(file.ndots) }
+      : { namespace: namespace ?? "" }),
+  });
+  const explanation = target
+    ? await explainAt(target, fields)
+    : await explainAlone({ ...(file && impliedBy(file, options)), ...options }, fields);
+  const asked = target?.label;
+  print(args.isOn("json") ? jsonText({ ...explanation, asked }) : renderExplanation(explanation, asked, styleFor()));
+  const { status, captured } = explanation.with;
+  return status === "NOERROR" ? Number(captured !== undefined) : status === "NXDOMAIN" || status === "NODATA" ? 1 : 3;
+}
+
+/** Whoever gives settings asks what those would do. */
+function runningProxy(args: Arguments): Promise<Target | undefined> | undefined {
+  if ([...args.flags.keys()].some((flag) => flag in SETTING_FLAGS && !flag.startsWith("admin"))) return undefined;
+  const admin = args.get("admin");
+  return admin === undefined
+    ? findProxyBeside(process.env)
+    : admin === "off"
+      ? undefined
+      : findProxy(args, process.env);
+}
+
+async function explainAt(target: Target, fields: URLSearchParams): Promise<Explanation> {
+  try {
+    const text = await askProxy(target, `/api/explain?${fields.toString()}`, { timeoutMs: EXPLAIN_MS });
+    const explanation = JSON.parse(text, (_, value: unknown) =>
+      typeof value === "string" ? safeText(value) : value,
+    ) as Explanation;
+    if (!Array.isArray(explanation.steps)) throw new Error("its reply is no explanation.");
+    return explanation;
+  } catch (error) {
+    if (error instanceof DnsweirError && error.code === "DNSWEIR_CONFIG") throw error;
+    throw failure(`Cannot ask ${target.label}: ${safeText(messageOf(error))}`);
+  }
+}
+
+async function explainAlone(options: Options, fields: URLSearchParams): Promise<Explanation> {
+  const [{ Engine }, { explainFields }] = await Promise.all([
+    import("../../resolver/engine.js"),
+    import("../../inspect/explain/explain.js"),
+  ]);
+  const config = resolveConfig({ ...options, admin: "off" });
   const identity = createIdentity(1);
   const engine = new Engine({ identity, clock: SYSTEM_CLOCK, log: SILENT, addon: undefined, first: false });
   try {
     await engine.configure(config, []);
-    const { topology, inventory } = engine.parts.pipeline.plan;
+    const { inventory } = engine.parts.pipeline.plan;
     for (let waited = 0; inventory?.current === false && waited < API_WAIT_MS; waited += 50) await sleep(50);
-    const namespace = args.get("namespace");
-    const { search, ndots } =
-      file && namespace === undefined ? file : podSearch(namespace ?? "default", config, topology);
-    const question = {
-      name,
-      type,
-      search,
-      ndots,
-      relay: isRelay(config, args.get("client")),
-      askUpstream: args.isOn("ask-upstream"),
-    };
-    const explanation = await explain({ engine, identity, own: config.listen }, question);
-    print(args.isOn("json") ? jsonText(explanation) : renderExplanation(explanation, styleFor()));
-    const { status } = explanation.with;
-    return status === "NOERROR" ? 0 : status === "NXDOMAIN" || status === "NODATA" ? 1 : 3;
+    return await explainFields({ engine, identity, own: config.listen }, fields);
   } finally {
     await engine.close(0);
   }

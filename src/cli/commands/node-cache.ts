@@ -52,6 +52,7 @@ export async function run(argv: string[]): Promise<number> {
   const probesOf = ({ health, ready }: typeof first): string => JSON.stringify([health, ready]);
 
   return runOnNode({
+    role: "drop-in",
     load,
     files: () => [...files],
     errors,

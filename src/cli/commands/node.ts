@@ -62,6 +62,8 @@ export async function run(argv: string[]): Promise<number> {
   const first = load();
   const path = configPath(args, process.env);
   return runOnNode({
+    role: "node",
+    configFile: path,
     load,
     files: [path, settings.nodeResolvConf].filter((file) => file !== undefined),
     network: { ...settings, endpoints: nodeEndpoints(first.listen) },

@@ -17,5 +17,10 @@ export async function run(argv: string[]): Promise<number> {
   }
   refusePositionals(args);
   const path = configPath(args, process.env);
-  return runService({ load: optionLoader(args, process.env), files: path === undefined ? [] : [path] });
+  return runService({
+    role: "serve",
+    configFile: path,
+    load: optionLoader(args, process.env),
+    files: path === undefined ? [] : [path],
+  });
 }

@@ -2,22 +2,25 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { plural } from "../../base/terminal.js";
 import { DnsweirError } from "../../base/errors.js";
-import type { Explanation } from "../explain/explanation.js";
+import { namespaceOf } from "../explain/question.js";
 import type { AdminSubject } from "./subject.js";
 import { conclude } from "../report/conclude.js";
 import { mergeFindings } from "../report/merge.js";
-import type { Report } from "../../resolver/metrics/findings.js";
+import type { Findings, Report } from "../../resolver/metrics/findings.js";
 import { refusal } from "./access.js";
 import { type HttpHandler, sendText } from "../../net/http.js";
 import { buildPage } from "../page/document.js";
-import type { Internals } from "./routes.js";
+import { inNamespace } from "../report/audit.js";
+
+/** `gaps` says which threads could not be heard. */
+type Gathered = [findings: Findings, gaps: string[]];
 
 /** Each has its own sockets and tables while it runs. */
 const MAX_EXPLANATIONS = 4;
 
-export function pageRoutes(proxy: AdminSubject, internals: Internals): HttpHandler {
+export function pageRoutes(proxy: AdminSubject, isTrusted: boolean): HttpHandler {
   const { html, policy } = buildPage();
-  let gathering: Promise<Report> | undefined;
+  let gathering: Promise<Gathered> | undefined;
   let explaining = 0;
 
   async function answerExplain(
@@ -32,65 +35,52 @@ export function pageRoutes(proxy: AdminSubject, internals: Internals): HttpHandl
       return sendJson(response, 429, { error: "Too many explanations are under way. Try again in a moment." });
     explaining++;
     try {
-      sendJson(response, 200, await explainFor(given, proxy, internals));
-    } catch (error) {
-      if (!(error instanceof DnsweirError)) throw error;
-      sendJson(response, 400, { error: error.message });
+      const { explainFields } = await import("../explain/explain.js");
+      sendJson(response, 200, await explainFields(proxy.model(), given));
     } finally {
       explaining--;
     }
+  }
+
+  async function answerReport(response: ServerResponse, given: URLSearchParams): Promise<void> {
+    const namespace = given.get("namespace");
+    const [findings, gaps] = await (gathering ??= gather(proxy).finally(() => (gathering = undefined)));
+    const report: Report = conclude(namespace ? inNamespace(findings, namespaceOf(namespace)) : findings, gaps);
+    sendJson(response, 200, { ...report, errors: gaps });
   }
 
   return async (request, response) => {
     response.setHeader("content-security-policy", policy);
     response.setHeader("cross-origin-resource-policy", "same-origin");
     response.setHeader("referrer-policy", "no-referrer");
-    const { adminToken } = internals.engine.parts.pipeline.plan.config;
-    const refused = refusal(request.socket.remoteAddress ?? "", request.headers, adminToken);
+    const { adminToken } = proxy.config();
+    const refused = isTrusted ? undefined : refusal(request.socket.remoteAddress ?? "", request.headers, adminToken);
     if (refused?.status === 401) response.setHeader("www-authenticate", 'Basic realm="dnsweir", charset="UTF-8"');
     if (refused) return sendText(response, refused.status, refused.message);
 
     const { pathname, searchParams } = new URL(request.url ?? "/", "http://localhost");
     if (pathname === "/") return sendText(response, 200, html, "text/html; charset=utf-8");
-    if (pathname === "/api/explain") return answerExplain(request, response, searchParams);
-    gathering ??= gather(proxy, internals).finally(() => (gathering = undefined));
-    sendJson(response, 200, await gathering);
+    try {
+      if (pathname === "/api/explain") await answerExplain(request, response, searchParams);
+      else await answerReport(response, searchParams);
+    } catch (error) {
+      if (!(error instanceof DnsweirError)) throw error;
+      sendJson(response, error.code === "DNSWEIR_STATE" ? 409 : 400, { error: error.message });
+    }
   };
 }
 
-async function gather(proxy: AdminSubject, { engine, pool }: Internals): Promise<Report> {
-  const [own, others = []] = await Promise.all([engine.observers.findings(), pool?.each("findings")]);
-  const threads = [own, ...others].flatMap((findings) => findings ?? []);
+async function gather(proxy: AdminSubject): Promise<Gathered> {
+  const { threads, restarts } = await proxy.findings();
+  if (threads.length === 0)
+    throw new DnsweirError("DNSWEIR_STATE", "Its admin setting is off, so it keeps no tallies.");
   const merged = mergeFindings(threads);
-  const silent = pool ? engine.parts.pipeline.plan.config.workers - threads.length : 0;
-  const lostCounts = silent > 0 || (pool?.restarts ?? 0) > 0;
-  return conclude(
-    { ...merged, nodes: [{ ...merged.nodes[0], problem: proxy.unready }], exact: merged.exact && !lostCounts },
+  const silent = proxy.config().workers - threads.length;
+  const node = { ...merged.nodes[0], ...proxy.deployment, problem: proxy.unready };
+  return [
+    { ...merged, nodes: [node], exact: merged.exact && silent === 0 && restarts === 0 },
     silent > 0 ? [`The list is incomplete: ${plural(silent, "worker")} did not answer.`] : [],
-  );
-}
-
-async function explainFor(
-  given: URLSearchParams,
-  proxy: AdminSubject,
-  { engine, identity }: Internals,
-): Promise<Explanation> {
-  const [{ explain }, { isRelay, nameOf, podSearch, typeOf }] = await Promise.all([
-    import("../explain/explain.js"),
-    import("../explain/question.js"),
-  ]);
-  const { config, topology } = engine.parts.pipeline.plan;
-  const field = (key: string): string | undefined => given.get(key)?.trim() || undefined;
-  return explain(
-    { engine, identity, own: proxy.addresses },
-    {
-      name: nameOf(field("name") ?? ""),
-      type: typeOf(field("type")),
-      ...podSearch(field("namespace") ?? "default", config, topology),
-      relay: isRelay(config, field("client")),
-      askUpstream: field("ask-upstream") === "true",
-    },
-  );
+  ];
 }
 
 /** With no character that could start markup, wherever the text ends up. */

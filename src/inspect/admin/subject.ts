@@ -1,8 +1,18 @@
-import type { Endpoint } from "../../net/address.js";
+import type { Config } from "../../config/config.js";
+import type { Findings, Node } from "../../resolver/metrics/findings.js";
+import type { Model } from "../explain/sandbox.js";
 
-/** What the admin port needs of the proxy that it speaks for. */
+/** What the command that runs a proxy knows about it, and the proxy itself does not. */
+export type Deployment = Pick<Node, "role" | "configFile" | "refusedReload">;
+
+/** All that the admin port knows of the proxy that it speaks for. */
 export interface AdminSubject {
-  readonly addresses: Endpoint[];
   readonly unready: string | undefined;
+  config(): Config;
+  readonly deployment: Deployment;
   metrics(): Promise<string>;
+  /** Of each thread that answers. `restarts` counts the workers whose tallies were lost. */
+  findings(): Promise<{ threads: Findings[]; restarts: number }>;
+  /** What an explanation has to imitate. */
+  model(): Model;
 }

@@ -1,4 +1,5 @@
 // Takes a lookup's steps one by one through a sandbox, and works out what each would have come to without dnsweir.
+import { isTopLevelDomain } from "../../firewall/public-suffixes.js";
 import { CLUSTER_ABSENT } from "../../firewall/verdict.js";
 import { ADVICE } from "../report/advice.js";
 import { allowPattern } from "../../firewall/allow-pattern.js";
@@ -8,27 +9,34 @@ import { typeName } from "../../wire/mnemonics.js";
 import { Name } from "../../wire/name.js";
 import type { Explanation, Question, Reply, Result, Step } from "./explanation.js";
 import { notesOn } from "./notes.js";
-import { stepsOf } from "./question.js";
+import { questionOf, stepsOf } from "./question.js";
 import { type Judged, type Model, Sandbox, destination } from "./sandbox.js";
 
 const BASES = ["assumed", "inferred", "asked"] as const;
 
-export async function explain(model: Model, question: Question): Promise<Explanation> {
+/** A wildcard may give one of several addresses in turn, so this many nonce names are compared with an answer. */
+const WILDCARD_SAMPLES = 24;
+
+/** `fields` are those of /api/explain. Throws a config error if one is wrong. */
+export async function explainFields(model: Model, fields: URLSearchParams): Promise<Explanation> {
+  const { config, topology } = model.engine.parts.pipeline.plan;
+  const question = questionOf(fields, config, topology);
   const sandbox = await Sandbox.open(model, question.relay);
   try {
     const walk = new Walk(sandbox, question);
     const steps = await walk.take();
-    const allow = steps.flatMap((step) => (step.with && step.allow && !walk.isRoutine(step) ? step.allow : []));
     const { name, type, search, ndots, relay } = question;
+    const result = resultOf(steps, "with", name);
+    const allow = steps.flatMap((step) => (step.allow && walk.isWorthLifting(step, result) ? step.allow : []));
     const explanation = {
       name,
       type: typeName(type),
       search,
       ndots,
       relay,
-      mode: model.engine.parts.pipeline.plan.config.firewall,
+      mode: config.firewall,
       steps,
-      with: resultOf(steps, "with", name),
+      with: { ...result, captured: await walk.capturedBy(result) },
       without: resultOf(steps, "without", name),
       allow,
       allowFlags: allowFlags(allow),
@@ -51,7 +59,7 @@ class Walk {
   }
 
   /**
-   * The walk with dnsweir goes first and alone, since what it proves lasts two seconds. A step that only the other
+   * The walk with dnsweir goes first and alone, since what it proves does not last. A step that only the other
    * walk reaches is judged too, for it may be a name that must not leave.
    */
   async take(): Promise<Step[]> {
@@ -76,13 +84,33 @@ class Walk {
     return steps;
   }
 
-  /** A step under the cluster's own suffixes that is denied because it cannot exist. Nobody wants that lifted. */
-  isRoutine({ name, rule }: Step): boolean {
+  /** Nobody wants to lift a step that cannot exist, their own `deny`, or a denial that costs the lookup nothing. */
+  isWorthLifting({ name, rule, with: now, without }: Step, result: Result): boolean {
     const isTyped = Name.of(this.question.name).equals(Name.of(name));
-    return !isTyped && (rule === "dead-branch" || rule === "cluster");
+    if (!now || rule === "deny" || (!isTyped && (rule === "dead-branch" || rule === "cluster"))) return false;
+    return without?.basis === "asked" ? isAnswer(without) : result.status !== "NOERROR";
   }
 
-  /** A name with a closing dot stands for that very query, and is always put to dnsweir. */
+  /** The records of the public name that was typed, if the lookup has got a search suffix's wildcard instead. */
+  async capturedBy({ name, records }: Result): Promise<string[] | undefined> {
+    const { sandbox, question } = this;
+    const { suffixes, nonceLabel } = sandbox.plan.topology;
+    const typed = Name.of(question.name);
+    const suffix = suffixes.find((known) => name === `${typed.toString()}.${known.toString()}`);
+    // Any other name might be the cluster's, and must not be sent.
+    if (!suffix || typed.labels < 2 || !isTopLevelDomain(typed, typed.labels - 1)) return undefined;
+    for (let sample = 0; sample < WILDCARD_SAMPLES; sample++) {
+      const probe = Name.parse(`${nonceLabel.toString()}${sample}.${suffix.toString()}`);
+      const wildcard = probe && (await sandbox.ask(probe, question.type));
+      if (!wildcard || !isAnswer(wildcard)) return undefined;
+      if (!wildcard.records.some((record) => records.includes(record))) continue;
+      const { reply } = await sandbox.judge(typed, question.type);
+      return isAnswer(reply) && !reply.records.some((record) => records.includes(record)) ? reply.records : undefined;
+    }
+    return undefined;
+  }
+
+  /** A name with a trailing dot stands for that very query, and is always put to dnsweir. */
   private isUnseen(name: Name): boolean {
     const { relay, name: typed } = this.question;
     return relay && typed !== `${name.toString()}.` && this.inPod && this.sandbox.plan.topology.isUnderCluster(name);
@@ -121,7 +149,7 @@ class Walk {
     return { status: "NXDOMAIN", records: [], basis: "assumed", note: "there is no cluster DNS to ask" };
   }
 
-  /** Without sending the name: a made-up one shows whether its suffix answers for everything. */
+  /** Without sending the name: a nonce name shows whether its suffix answers for everything. */
   private async infer(name: Name): Promise<Reply> {
     const { sandbox } = this;
     const { suffixes, nonceLabel } = sandbox.plan.topology;
@@ -129,7 +157,7 @@ class Walk {
     const probe = suffix && Name.parse(`${nonceLabel.toString()}.${suffix.toString()}`);
     const reply = probe && (await sandbox.ask(probe, this.question.type));
     if (reply?.status === "NOERROR" || reply?.status === "NODATA") {
-      return { ...reply, basis: "inferred", note: `${String(suffix)} answers so for a made-up name` };
+      return { ...reply, basis: "inferred", note: `${String(suffix)} answers so for a random name` };
     }
     const sentTo = destination(sandbox.router.routeFor(name));
     return { status: "NXDOMAIN", records: [], basis: "assumed", sentTo, note: "the name was not sent" };

@@ -4,12 +4,15 @@ import type { Rule } from "../../firewall/verdict.js";
 import type { Outcome } from "../../resolver/metrics/verdict-event.js";
 
 export interface Question {
-  /** As the application gives it. A closing dot keeps it from being searched. */
+  /** As the application gives it. A trailing dot keeps it from being searched. */
   name: string;
   type: number;
   /** The client's resolv.conf. */
   search: string[];
   ndots: number;
+  /** These two decide the scope. */
+  namespace?: string;
+  client?: string;
   /** Whether the client is a relay, or a pod behind one. */
   relay: boolean;
   /** Whether names that dnsweir keeps from the upstream may be sent there, to see the result without dnsweir. */
@@ -59,6 +62,8 @@ export interface Result {
   /** What the client sends, and how many of those go on to a server outside the cluster and get no real answer. */
   queries: number;
   leaks: number;
+  /** Set if the answer is a wildcard's, and a public name with these records has lost to it. */
+  captured?: string[];
   /** Where musl, which stops at the first step that is not NXDOMAIN, ends otherwise. */
   musl?: { status: string; name: string };
 }
@@ -69,11 +74,13 @@ export interface Explanation {
   search: string[];
   ndots: number;
   relay: boolean;
+  /** The firewall's mode for this client, and the scope that sets it. */
   mode: string;
+  scope?: string;
   steps: Step[];
   with: Result;
   without: Result;
-  /** The patterns that lift the denials, apart from those of steps under the cluster's own suffixes. */
+  /** The patterns that lift the denials which may cost the lookup its answer. None undoes the user's own `deny`. */
   allow: string[];
   allowFlags: string;
   /** What is wrong without dnsweir, and what could not be known. */

@@ -1,5 +1,6 @@
 // What an explanation's steps add up to: the fault that they show, and what could not be known.
 import { plural } from "../../base/terminal.js";
+import { isTopLevelDomain } from "../../firewall/public-suffixes.js";
 import { Name } from "../../wire/name.js";
 import type { Explanation } from "./explanation.js";
 import type { Model, Sandbox } from "./sandbox.js";
@@ -21,6 +22,19 @@ function* faults(
   const isClusterName = stopped.some(({ rule }) => rule === "cluster-name" || rule === "buried");
   const ended = steps.filter(({ rule }) => rule === "dead-branch" || rule === "public-name" || rule === "shortcut");
   const empty = stopped.find((step) => step.without?.status === "NODATA");
+  if (now.captured) {
+    const cure =
+      steps.find((step) => step.name === now.name)?.rule === "allow"
+        ? "Take it out of allow"
+        : "Set --catch-all always";
+    yield (
+      `${name} is captured, with dnsweir too: a wildcard answers ${now.name}, and the name's own ${now.captured.join(", ")} ` +
+      `is never reached. ${cure}, or replace the wildcard with single records.`
+    );
+  }
+  if (now.musl) yield `With dnsweir too, musl (Alpine) gives up at ${now.musl.name}, which gets ${now.musl.status}.`;
+  if (steps.some((step) => step.with && step.rule === "deny"))
+    yield "Your own deny list has this name. To exempt it, add it there after a !.";
   if (captured) {
     const isWildcard = captured.without?.basis === "inferred" || captured.rule === "catch-all";
     yield isWildcard
@@ -35,12 +49,14 @@ function* faults(
     yield `${name} is a cluster name that ${lack}. Without dnsweir, each lookup leaks ${plural(without.leaks, "query", "queries")} to the upstream.`;
   }
   if (now.status === "NOERROR" && without.queries > 1 && ended.length > 0 && !captured) {
-    yield `The search list makes one lookup cost ${without.queries} round trips. A closing dot, or a lower ndots, makes it one.`;
+    yield `The search list makes one lookup cost ${without.queries} round trips. A trailing dot, or a lower ndots, makes it one.`;
   }
-  if (now.leaks > 0 && now.status === "NXDOMAIN") {
-    yield `No rule ties ${name} to the cluster, so it still reaches the upstream. If it is a mistyped service, mend the workload; deny would stop it too.`;
+  const typed = Name.of(name);
+  const isPublic = typed.labels > 1 && isTopLevelDomain(typed, typed.labels - 1);
+  if (now.leaks > 0 && now.status === "NXDOMAIN" && !isPublic) {
+    yield `No rule ties ${name} to the cluster, so it still reaches the upstream. If it is a mistyped service, fix the workload; deny would stop it too.`;
   }
-  if (!inPod && plan.topology.isUnderCluster(Name.of(name))) {
+  if (!inPod && plan.topology.isUnderCluster(typed)) {
     yield (
       "This resolv.conf has no cluster suffixes, as in a host-network pod: without dnsweir, cluster names go to the " +
       "node's resolver. dnsPolicy: ClusterFirstWithHostNet cures that too."

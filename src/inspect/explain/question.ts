@@ -7,56 +7,90 @@ import { parseResolvConf } from "../../config/resolv-conf.js";
 import { readTextFile } from "../../base/text-file.js";
 import { configError } from "../../base/errors.js";
 import type { Topology } from "../../firewall/topology.js";
-import { addressBytes, inRanges } from "../../net/address.js";
+import { addressBytes, inRanges, reverseName } from "../../net/address.js";
 import { parseType } from "../../wire/mnemonics.js";
 import { Name } from "../../wire/name.js";
 import type { Question } from "./explanation.js";
 
 /** What kubelet writes. */
 const POD_NDOTS = 5;
+const MAX_SUFFIXES = 32;
 
-export function nameOf(given: string): string {
+/** The name and type to look up. An address stands for its reverse lookup. */
+export function lookupOf(given: string, type: string | undefined): Pick<Question, "name" | "type"> {
   const text = given.trim();
+  const address = text.replace(/^\[(.*)\]$/, "$1");
+  if (isIP(address)) return { name: `${reverseName(addressBytes(address))}.`, type: typeOf(type ?? "PTR") };
   const ascii = /^[ -~]*$/.test(text) ? text : domainToASCII(text);
-  const name = ascii === "" || ascii.includes("://") ? undefined : Name.parse(ascii);
+  const problem = problemOf(text);
+  const name = ascii === "" || problem ? undefined : Name.parse(ascii);
   if (!name) {
-    throw configError(
-      `"${safeText(given, 80)}" is not a domain name. Give one as an application would, such as db.shop.`,
-    );
+    const cure = problem ?? "Give one as an application would, such as db.shop";
+    throw configError(`"${safeText(given, 80)}" is not a domain name. ${cure}.`);
   }
   const isAbsolute = name.labels > 0 && /(?<!\\)(\\\\)*\.$/.test(ascii);
-  return name.toString() + (isAbsolute ? "." : "");
+  return { name: name.toString() + (isAbsolute ? "." : ""), type: typeOf(type) };
 }
 
-export function typeOf(given = "A"): number {
+/** What people paste in place of a name. DNS could carry each, and then the character is written as `\DDD`. */
+function problemOf(text: string): string | undefined {
+  const [, host = ""] = /^(?:\w+:\/\/)?(?:[^/]*@)?(\[.*\]|[^:/?#]*)/.exec(text) ?? [];
+  const hostAlone = `Give the host alone${host ? `: ${safeText(host, 80)}` : ""}`;
+  if (/[\s,]/.test(text)) return `It has a ${text.includes(",") ? "comma" : "space"}. Give one name`;
+  if (/^([\d.]+|[\da-f:]+)\/\d+$/i.test(text)) return "It is a range of addresses. Give one address";
+  if (text.includes("/") && !/\.arpa\.?$/i.test(text)) return `It is a URL. ${hostAlone}`;
+  if (text.includes("@")) return `It has a user's name. ${hostAlone}`;
+  if (/^(\[.*\]|[^:]*):\d+$/.test(text)) return `It has a port. ${hostAlone}`;
+  if (text.includes(":") || /^\d+(\.\d+){2,}$/.test(text)) return "It is no valid IP address either";
+  return undefined;
+}
+
+/** The fields of /api/explain. The client's resolv.conf is `search` and `ndots`, or else that of a pod in `namespace`. */
+export function questionOf(fields: URLSearchParams, config: Config, topology: Topology): Question {
+  const field = (key: string): string | undefined => fields.get(key)?.trim() || undefined;
+  const search = fields.get("search")?.split(" ").filter(Boolean);
+  const ndots = Number(field("ndots") ?? POD_NDOTS);
+  if (search && (search.length > MAX_SUFFIXES || !Number.isInteger(ndots)))
+    throw configError(`Give up to ${MAX_SUFFIXES} suffixes as search, and a whole number as ndots.`);
+  const client = field("client");
+  const own = search?.find((suffix) => suffix.endsWith(`.${topology.services.toString()}`))?.split(".")[0];
+  const namespace = search ? own : namespaceOf(field("namespace") ?? "default");
+  return {
+    ...lookupOf(field("name") ?? "", field("type")),
+    search: search ?? podSearch(namespace ?? "default", config, topology),
+    ndots: search ? ndots : POD_NDOTS,
+    namespace,
+    client,
+    relay: isRelay(config, client),
+    askUpstream: field("ask-upstream") === "true",
+  };
+}
+
+function typeOf(given = "A"): number {
   const type = parseType(given);
   if (type !== undefined) return type;
   throw configError(`"${safeText(given, 80)}" is not a record type. Give one such as A, AAAA, SRV or TYPE65.`);
 }
 
 /** With no address to go by, a proxy that has relays is taken for a shim, which hears from them alone. */
-export function isRelay({ relay }: Config, client: string | undefined): boolean {
+function isRelay({ relay }: Config, client: string | undefined): boolean {
   if (client === undefined) return relay.length > 0;
   if (isIP(client)) return inRanges(relay, addressBytes(client));
   throw configError(`"${safeText(client, 80)}" is not a client's address. Give an IP address.`);
 }
 
-/** The resolv.conf that kubelet writes for a pod in this namespace. */
-export function podSearch(
-  namespace: string,
-  config: Config,
-  { domain, suffixes }: Topology,
-): Pick<Question, "search" | "ndots"> {
-  if (!/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(namespace)) {
-    throw configError(
-      `"${safeText(namespace, 80)}" is not a namespace. One has lower-case letters, digits and dashes.`,
-    );
-  }
+export function namespaceOf(given: string): string {
+  if (/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(given)) return given;
+  throw configError(`"${safeText(given, 80)}" is not a namespace. One has lower-case letters, digits and dashes.`);
+}
+
+/** The search list that kubelet writes for a pod in this namespace. */
+function podSearch(namespace: string, config: Config, { domain, suffixes }: Topology): string[] {
   const cluster = [`${namespace}.svc.`, "svc.", ""].map((labels) => labels + domain.toString());
   const outer = (config.search ?? inFileOrder(suffixes, config.resolvConf))
     .filter(({ labels }) => labels > 0)
     .map(String);
-  return { search: [...new Set([...cluster, ...outer])], ndots: POD_NDOTS };
+  return [...new Set([...cluster, ...outer])];
 }
 
 /** The firewall keeps the suffixes by length, and a client tries them as the node's file lists them. */

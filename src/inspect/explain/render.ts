@@ -3,11 +3,12 @@ import { type Style, table, wrap } from "../../base/terminal.js";
 import type { Explanation, Result, Step } from "./explanation.js";
 import { costText, replyText, resultText } from "./wording.js";
 
-export function renderExplanation(explanation: Explanation, style: Style): string {
-  const { name, type, search, ndots, steps, allowFlags, notes } = explanation;
+export function renderExplanation(explanation: Explanation, asked: string | undefined, style: Style): string {
+  const { name, type, search, ndots, mode, scope, steps, allowFlags, notes } = explanation;
   const lines = [
     style.bold(`${name} ${type}`),
     style.dim(`search ${search.join(" ") || "(none)"}, ndots:${ndots}`),
+    ...(scope ? [style.dim(`scope ${scope}, firewall ${mode}`)] : []),
     ...steps.flatMap((step, i) => ["", `${i + 1}. ${style.bold(step.name)}`, ...stepLines(step, style)]),
     "",
     ...table(
@@ -19,6 +20,10 @@ export function renderExplanation(explanation: Explanation, style: Style): strin
       ? ["", `To lift ${explanation.allow.length > 1 ? "the denials" : "the denial"}: ${allowFlags}`]
       : []),
     ...notes.flatMap((note) => ["", ...wrap(note)]),
+    "",
+    style.dim(
+      asked ? `Asked ${asked}.` : "No running proxy was asked: this goes by the settings given, and the defaults.",
+    ),
   ];
   return `${lines.join("\n")}\n`;
 }
@@ -43,7 +48,7 @@ function stepLines({ rule, action, why, evidence, with: now, without }: Step, st
 }
 
 function resultRows(label: string, result: Result, style: Style): string[][] {
-  const paint = result.status === "NOERROR" ? style.green : style.yellow;
+  const paint = result.captured ? style.red : result.status === "NOERROR" ? style.green : style.yellow;
   return [
     [style.bold(label), paint(resultText(result))],
     ["", costText(result)],

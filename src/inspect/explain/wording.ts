@@ -14,8 +14,8 @@ export function replyText(reply: Reply | undefined): string {
 }
 
 export function resultText(result: Result): string {
-  const { name, basis } = result;
-  return `${answerText(result)}${name ? ` for ${name}` : ""}${basis === "asked" ? "" : ` (partly ${basis})`}`;
+  const { name, basis, captured } = result;
+  return `${captured ? "Captured by a wildcard: " : ""}${answerText(result)}${name ? ` for ${name}` : ""}${basis === "asked" ? "" : ` (partly ${basis})`}`;
 }
 
 export function costText({ queries, leaks, musl }: Result): string {

@@ -11,7 +11,7 @@ const FEWER_STEPS = "End the name with a dot, or set ndots to 2 in the pod's dns
 export const ADVICE: Readonly<Record<Rule, Advice>> = {
   none: {
     why: "No rule fits: nothing ties the name to the cluster.",
-    cure: "If it is a mistyped or removed service, mend the workload. deny or firewall: strict would stop it.",
+    cure: "If it is a mistyped or removed service, fix the workload.",
   },
   static: { why: "A static host has this name.", cure: "" },
   allow: { why: "An allow pattern matches, so it is forwarded as asked.", cure: "" },
@@ -35,7 +35,7 @@ export const ADVICE: Readonly<Record<Rule, Advice>> = {
   },
   "cluster-name": {
     why: "A short form of a cluster name, which cluster DNS did not have under that type or number.",
-    cure: "The workload asks for peers or services that are not there. List only those that exist, in full, with a closing dot.",
+    cure: "The workload asks for peers or services that are not there. List only those that exist, in full, with a trailing dot.",
   },
   "public-name": {
     why: "A public name with the node's search suffix after it. The bare name wins if it exists.",
@@ -47,7 +47,7 @@ export const ADVICE: Readonly<Record<Rule, Advice>> = {
   },
   "unknown-tld": {
     why: "The last label is no public top-level domain, search suffix or stub zone.",
-    cure: "Mend the name in the workload, or name its zone with zone or allow.",
+    cure: "Fix the name in the workload, or name its zone with zone or allow.",
   },
   shortcut: { why: "Every later step is known to be absent, so the first is answered for the bare name.", cure: "" },
   loop: {

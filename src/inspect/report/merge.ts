@@ -40,13 +40,15 @@ export function mergeFindings(all: readonly Findings[]): Findings {
       .flatMap((events) => events.slice(0, MAX_RECENT))
       .sort(latestFirst),
     audit: audits.length > 0 ? mergeAudits(audits) : undefined,
+    conflicts: mergeNames(all.flatMap((one) => one.conflicts ?? [])),
+    relays: mergeClients(all.flatMap((one) => one.relays ?? [])),
   };
 }
 
 /** Marks what belongs to one proxy, which keeps it apart in a merge: every sidecar's client is 127.0.0.1. */
 export function fromNode(findings: Findings, node: string): Findings {
   const mark = <T extends { node?: string }>(items: T[]): T[] => items.map((item) => ({ node, ...item }));
-  const markRows = (rows: NameRow[]): NameRow[] => rows.map((row) => ({ ...row, clients: mark(row.clients) }));
+  const markRows = (rows: NameRow[] = []): NameRow[] => rows.map((row) => ({ ...row, clients: mark(row.clients) }));
   const { nodes, audit } = findings;
   return {
     ...findings,
@@ -56,7 +58,14 @@ export function fromNode(findings: Findings, node: string): Findings {
     clients: mark(findings.clients),
     upstreams: mark(findings.upstreams),
     recent: mark(findings.recent),
-    audit: audit && { ...audit, changes: markRows(audit.changes) },
+    conflicts: markRows(findings.conflicts),
+    relays: mark(findings.relays ?? []),
+    audit: audit && {
+      ...audit,
+      changes: markRows(audit.changes),
+      denied: markRows(audit.denied),
+      deniedUpstream: markRows(audit.deniedUpstream),
+    },
   };
 }
 
@@ -67,6 +76,16 @@ function mergeAudits(audits: AuditFindings[]): AuditFindings {
     queries: sum(audits, "queries"),
     complete: audits.every(({ complete }) => complete),
     changes: mergeNames(audits.flatMap(({ changes }) => changes)),
+    denied: mergeNames(audits.flatMap(({ denied }) => denied ?? [])).slice(0, MAX_NAMES),
+    deniedUpstream: mergeNames(audits.flatMap(({ deniedUpstream }) => deniedUpstream ?? [])),
+    namespaces: groups(
+      audits.flatMap(({ namespaces }) => namespaces ?? []),
+      ({ name }) => [name],
+    )
+      .map((same) => ({ ...same[0], since: latest(same.map(({ since }) => since)), queries: sum(same, "queries") }))
+      .sort((a, b) => compare(a.name, b.name)),
+    // Reports that were each narrowed to a namespace say nothing of the rest.
+    namespace: audits.find(({ namespace }) => namespace)?.namespace,
   };
 }
 
@@ -76,18 +95,24 @@ function mergeNames(rows: NameRow[]): NameRow[] {
       ...same[0],
       queries: sum(same, "queries"),
       lastSeen: latest(same.map(({ lastSeen }) => lastSeen)),
-      clients: mergeClients(same.flatMap(({ clients }) => clients)).slice(0, MAX_CLIENTS_OF_NAME),
+      clients: topClients(mergeClients(same.flatMap(({ clients }) => clients))),
     }))
     .sort((a, b) => b.queries - a.queries || compare(a.name, b.name));
 }
 
+/** The first few, and of the rest one for each namespace, whose own report must still have the name. */
+function topClients(clients: Client[]): Client[] {
+  const firsts = new Set(groups(clients, ({ namespace }) => [namespace]).map(([first]) => first));
+  return clients.filter((client, i) => i < MAX_CLIENTS_OF_NAME || firsts.has(client));
+}
+
 function mergeClients(clients: Client[]): Client[] {
-  return groups(clients, ({ node, client }) => [node, client])
+  return groups(clients, ({ node, client, namespace }) => [node, client, namespace])
     .map((same) => ({ ...same[0], queries: sum(same, "queries") }))
     .sort((a, b) => b.queries - a.queries || compare(a.client, b.client));
 }
 
-function mergeUpstreams(upstreams: Upstream[]): Upstream[] {
+export function mergeUpstreams(upstreams: Upstream[]): Upstream[] {
   return groups(upstreams, ({ node, route, address }) => [node, route, address]).map((same) => ({
     ...same[0],
     down: same.find(({ down }) => down)?.down,

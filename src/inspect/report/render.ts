@@ -1,9 +1,19 @@
 // A report for a terminal. It may have come over the network, so every string of it goes through `safeText`.
 import { type Style, count, percent, plural, safeText, table, wrap } from "../../base/terminal.js";
 import { KINDS } from "../../resolver/metrics/tally-timeline.js";
-import { duration } from "./conclude.js";
-import { KIND_LABELS, filterRecent, who } from "./labels.js";
-import type { Audit, NameRow, Report, Upstream } from "../../resolver/metrics/findings.js";
+import {
+  CONFLICT_TEXT,
+  KIND_LABELS,
+  TITLES,
+  duration,
+  filterRecent,
+  otherModes,
+  reachText,
+  upstreamState,
+  who,
+} from "./labels.js";
+import { mergeUpstreams } from "./merge.js";
+import type { Audit, NameRow, Node, Paste, Report, Upstream } from "../../resolver/metrics/findings.js";
 
 const BARS = "▁▂▃▄▅▆▇█";
 const MINUTES = 60;
@@ -14,14 +24,19 @@ export interface View {
   top: number;
   /** Keeps the recent verdicts that have all its words. */
   filter: string;
+  /** Whom the command has chosen to ask. */
+  asked?: string;
+  /** The sources that could not be read. */
+  gaps: readonly string[];
 }
 
-export function renderReport(report: Report, { top, filter }: View, style: Style): string {
+export function renderReport(report: Report, { top, filter, asked, gaps }: View, style: Style): string {
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? ["", style.bold(title), ...lines] : [];
   const heading = (...cells: string[]): string[] => cells.map(style.dim);
-  const { audit, saved, clients, upstreams } = report;
+  const { audit, saved, clients, outcomes, conflicts = [] } = report;
   const isAudit = report.nodes.every(({ mode }) => mode === "audit" || mode === "off");
+  const upstreams = report.nodes.length > top ? acrossNodes(report.upstreams) : report.upstreams;
   const recent = filterRecent(report, filter).map(({ time, name, type, rule, action, rcode, times, ...from }) =>
     [time.slice(11, 19), who(from), name, type, rule, action, rcode, times > 1 ? `×${times}` : ""].map((cell) =>
       safeText(cell),
@@ -32,15 +47,25 @@ export function renderReport(report: Report, { top, filter }: View, style: Style
     ...wrap(`${why} ${cure}`.trim(), "    "),
   ]);
   const lines = [
-    ...report.nodes.map(({ name, version, mode, since, problem }) => {
-      const age = duration((Date.parse(report.time) - Date.parse(since)) / 1000);
-      const line = safeText(`${name}: dnsweir ${version}, firewall ${mode}, up ${age}`);
-      return problem ? `${line}. ${style.red(safeText(`Not ready: ${problem}`))}` : line;
-    }),
-    ...section("Can I enforce?", audit ? auditLines(audit, top, style) : []),
+    ...(asked ? [style.dim(safeText(`Asked ${asked}.`))] : []),
+    ...nodeLines(report, top, style),
+    ...section("Not read", audit ? [] : gaps.flatMap((gap) => wrap(gap, "  "))),
+    ...section(
+      `Can I enforce${audit?.namespace ? ` in ${safeText(audit.namespace)}` : ""}?`,
+      audit ? auditLines(audit, top, style) : [],
+    ),
+    ...section(TITLES.denied, nameLines(audit?.denied ?? [], top, style)),
+    ...section(TITLES.deniedUpstream, nameLines(audit?.deniedUpstream ?? [], top, style)),
+    ...section(
+      TITLES.conflicts,
+      conflicts.length > 0
+        ? [...wrap(CONFLICT_TEXT, "  "), "", ...nameLines(conflicts, top, style), ...pasteLines(report.conflictPaste)]
+        : [],
+    ),
     ...section(`${plural(report.queries, "query", "queries")}, and the last hour by the minute`, outcomeLines(report)),
     ...section(isAudit ? "Lookups that enforcing would save" : "Lookups saved", [
-      `  ${count(saved.total)}: ${plural(saved.walkSteps, "walk step")} ended early, and ${plural(saved.leaks, "leak")}`,
+      `  ${count(saved.total)}: ${plural(saved.walkSteps, "walk step")} ended early, and ${plural(saved.leaks, "leak")}` +
+        (outcomes.wouldDeny > 0 ? `, of which an audit let ${count(outcomes.wouldDeny)} through` : ""),
     ]),
     ...section("Top leaking names", report.leaks.length > 0 ? nameLines(report.leaks, top, style) : ["  None."]),
     ...section(
@@ -54,6 +79,10 @@ export function renderReport(report: Report, { top, filter }: View, style: Style
     ...(report.exact
       ? []
       : ["", style.dim("  Rare names were dropped from these lists, and counts are lower bounds.")]),
+    ...section(
+      "To stop more",
+      report.remedies.flatMap(({ text, paste }) => [...wrap(safeText(text), "  "), ...pasteLines(paste)]),
+    ),
     ...section("Why, and what to change", advice),
     ...section(
       "Upstreams",
@@ -65,21 +94,52 @@ export function renderReport(report: Report, { top, filter }: View, style: Style
         "lllrr",
       ),
     ),
-    ...section("Recent verdicts (UTC)", table(recent.slice(0, top))),
+    ...section("Recent verdicts (UTC)", [
+      ...table(recent.slice(0, top)),
+      ...(report.recent.length > 0 ? [style.dim(`  ${reachText(report)}`)] : []),
+    ]),
   ];
   return `${lines.join("\n")}\n`;
 }
 
 function auditLines(audit: Audit, top: number, style: Style): string[] {
-  const paint = { yes: style.green, "so-far": style.yellow, no: style.red }[audit.canEnforce];
-  const allow =
-    audit.allowYaml && `\nAdd this to the config, and these names keep their answers:\n\n${audit.allowYaml}`;
+  const paint = { yes: style.green, "so-far": style.yellow, unknown: style.yellow, no: style.red }[audit.canEnforce];
   return [
-    `  ${paint(audit.headline)}`,
+    `  ${paint(safeText(audit.headline))}`,
     ...audit.caveats.flatMap((caveat) => wrap(safeText(caveat), "  ")),
     ...(audit.changes.length > 0 ? ["", ...nameLines(audit.changes, top, style)] : []),
-    ...(allow ? [allow.trimEnd()] : []),
+    ...pasteLines(audit.paste),
   ];
+}
+
+/** Not indented, so that it can be copied as it is. */
+function pasteLines(paste: Paste | undefined): string[] {
+  const lines = paste ? ["", `${paste.where}:`, "", ...paste.text.trimEnd().split("\n")] : [];
+  return lines.map((line) => safeText(line));
+}
+
+/** Of many nodes, those that are alike share a line. One with a problem always has its own. */
+function nodeLines({ nodes, time }: Report, top: number, style: Style): string[] {
+  const settings = (node: Node): string =>
+    [`dnsweir ${node.version}`, `firewall ${node.mode}`, ...otherModes(node).map(({ label }) => label)].join(", ");
+  const problems = ({ name, problem, refusedReload }: Node): string[] => [
+    ...(problem ? [`${name} is not ready: ${problem}`] : []),
+    ...(refusedReload ? [`${name} has refused a new config, and keeps the old one: ${refusedReload.reason}`] : []),
+  ];
+  const age = ({ since }: Node): string => duration((Date.parse(time) - Date.parse(since)) / 1000);
+  const lines =
+    nodes.length > top
+      ? [...new Set(nodes.map(settings))].map((text) => {
+          const alike = nodes.filter((node) => settings(node) === text);
+          return `${alike.length > 1 ? plural(alike.length, "node") : alike[0].name}: ${text}`;
+        })
+      : nodes.map((node) => `${node.name}: ${settings(node)}, counting for ${age(node)}`);
+  return [...lines.map((line) => safeText(line)), ...nodes.flatMap(problems).map((line) => style.red(safeText(line)))];
+}
+
+/** One row for each server over all nodes, but for the nodes that have it down. */
+function acrossNodes(upstreams: Upstream[]): Upstream[] {
+  return mergeUpstreams(upstreams.map((one) => (one.down ? one : { ...one, node: undefined })));
 }
 
 function outcomeLines({ outcomes, queries, hour, time }: Report): string[] {
@@ -112,7 +172,7 @@ function upstreamCells(upstream: Upstream, style: Style): string[] {
   return [
     safeText(node ? `${address} from ${node}` : address),
     safeText(route),
-    down ? style.red(safeText(`down: ${down}`)) : style.green("up"),
+    (down ? style.red : replies > 0 ? style.green : style.dim)(safeText(upstreamState(upstream))),
     count(queries),
     replies > 0 ? `${((1000 * replySeconds) / replies).toFixed(1)} ms` : "-",
     safeText(causes.join(", ")),

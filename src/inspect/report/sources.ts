@@ -1,130 +1,101 @@
-// Gets a proxy's findings: from its admin port, or from a file of `dnsweir report --json`.
+// Reads findings: from a proxy, or from the output of `dnsweir report --json`, which may be many proxies' in a row.
 import { existsSync } from "node:fs";
-import { type IncomingMessage, get as httpGet } from "node:http";
-import { get as httpsGet } from "node:https";
-import { isIPv6 } from "node:net";
-import type { Readable } from "node:stream";
+import * as v from "valibot";
 import { safeText } from "../../base/terminal.js";
 import { readTextFile } from "../../base/text-file.js";
-import { DnsweirError, codeOf, configError, messageOf } from "../../base/errors.js";
-import { KINDS } from "../../resolver/metrics/tally-timeline.js";
+import { JsonSplitter, TOP_LEVEL } from "../../kube/json-splitter.js";
 import type { Findings } from "../../resolver/metrics/findings.js";
+import { KINDS } from "../../resolver/metrics/tally-timeline.js";
+import { type Target, askProxy, failure } from "../admin/client.js";
 
-const ADMIN_PORT = "9253";
-const TIMEOUT_MS = 15_000;
-/** Several times a report whose every list is full of the longest names. */
-const MAX_BYTES = 64 << 20;
+/** Findings, and what the report that they came in said that it lacked. */
+export type Read = Findings & { errors?: string[] };
 
-/** `source` is `HOST[:PORT]`, a URL, a file or `-`. Undefined for the last two. Throws a config error if it is none. */
-export function addressOf(source: string): URL | undefined {
-  const hasScheme = /^https?:\/\//.test(source);
-  if (!hasScheme && (source === "-" || /\/|\.json$/.test(source) || existsSync(source))) return undefined;
-  const text = hasScheme ? source : `http://${isIPv6(source) ? `[${source}]` : source}`;
-  if (!URL.canParse(text)) throw configError(`"${safeText(source)}" is no HOST[:PORT], URL or file.`);
-  const url = new URL(text);
-  if (!hasScheme && (isIPv6(source) || !/:\d+$/.test(source))) url.port = ADMIN_PORT;
-  url.pathname = url.pathname.replace(/\/?(api\/report)?$/, "/api/report");
-  return url;
+export function isFile(source: string): boolean {
+  return !/^https?:\/\//.test(source) && (source === "-" || /\/|\.json$/.test(source) || existsSync(source));
 }
 
-export async function readFindings(source: string, token: string | undefined): Promise<Findings> {
-  const url = addressOf(source);
-  const text = url
-    ? await download(url, token)
-    : source === "-"
-      ? await readAll(process.stdin)
-      : readTextFile(source, "the report");
-  let found: unknown;
-  try {
-    found = JSON.parse(text.trim());
-  } catch {
-    throw failure('it is not JSON. Give an admin port of dnsweir, or the output of "dnsweir report --json".');
-  }
-  const wrong = mismatch(found, FINDINGS, "the report");
-  if (wrong) throw failure(`it is no report of this version of dnsweir: ${safeText(wrong)} is missing or wrong.`);
-  return found as Findings;
+export async function readProxy(target: Target): Promise<Read[]> {
+  return readText(await askProxy(target, "/api/report"));
 }
 
-/** No redirect is followed, so the token goes to the named host alone. */
-async function download(url: URL, token: string | undefined): Promise<string> {
-  const options = {
-    headers: token ? { authorization: `Bearer ${Buffer.from(token).toString("latin1")}` } : {},
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-    agent: false,
-  };
-  let response: IncomingMessage;
-  let text: string;
-  try {
-    response = await new Promise((resolve, reject) => {
-      (url.protocol === "https:" ? httpsGet : httpGet)(url, options, resolve).on("error", reject);
-    });
-    text = await readAll(response);
-  } catch (error) {
-    const reason = options.signal.aborted ? "no answer in time" : (codeOf(error) ?? messageOf(error));
-    throw failure(
-      `it cannot be reached (${reason}). Is that dnsweir's admin port? For a pod, use kubectl port-forward.`,
-    );
-  }
-  if (response.statusCode === 200) return text;
-  const cure = response.statusCode === 401 ? " Give it with --token or DNSWEIR_ADMIN_TOKEN." : "";
-  throw failure(`it answered ${response.statusCode}: ${safeText(text.trim(), 300)}${cure}`);
+export function readFile(path: string): Promise<Read[]> {
+  return path === "-" ? readStream(process.stdin) : readText(readTextFile(path, "the report"));
 }
 
-async function readAll(stream: Readable): Promise<string> {
-  let text = "";
-  for await (const chunk of stream.setEncoding("utf8")) {
-    text += chunk as string;
-    if (text.length > MAX_BYTES) throw failure("it is too large to be a report.");
-  }
-  return text;
+export function readText(text: string): Promise<Read[]> {
+  return readStream([Buffer.from(text)]);
 }
 
-function failure(message: string): DnsweirError {
-  return new DnsweirError("DNSWEIR_ENVIRONMENT", message);
+/** One report at a time, since those of a large cluster would not fit in one string. */
+async function readStream(chunks: AsyncIterable<Buffer> | Buffer[]): Promise<Read[]> {
+  const values: unknown[] = [];
+  const splitter = new JsonSplitter(TOP_LEVEL, (value) => values.push(value));
+  const isWhole = await (async () => {
+    for await (const chunk of chunks) splitter.push(chunk);
+    // A report that was cut short would swallow this one.
+    splitter.push(Buffer.from("[]"));
+    const last = values.pop();
+    return Array.isArray(last) && last.length === 0;
+  })().catch(() => false);
+  if (!isWhole || values.length === 0)
+    throw failure('it is not JSON, or is cut short. Give an admin port, or the output of "dnsweir report --json".');
+  return values.flat().map((value) => {
+    const { success, issues } = v.safeParse(FINDINGS, value, { abortEarly: true });
+    if (success) return value as Read;
+    const part = ["the report", ...(issues[0].path ?? []).map(({ key }) => String(key))].join("'s ");
+    throw failure(`it is no report of this version of dnsweir: ${safeText(part)} is missing or wrong.`);
+  });
 }
 
-/** A type's name, a list of one shape, or an object's fields: `key?` may be absent, and `*` stands for every key. */
-type Shape = string | [Shape] | { [key: string]: Shape };
+const each = (schema: v.GenericSchema, keys: string): v.ObjectEntries =>
+  Object.fromEntries(keys.split(" ").map((key) => [key, schema]));
+const texts = (keys: string): v.ObjectEntries => each(v.string(), keys);
+const optionalTexts = (keys: string): v.ObjectEntries => each(v.optional(v.string()), keys);
+const numbers = (keys: string): v.ObjectEntries => each(v.number(), keys);
+const list = (entries: v.ObjectEntries): v.GenericSchema => v.array(v.object(entries));
 
-const fields = (type: string, keys: string): Record<string, Shape> =>
-  Object.fromEntries(keys.split(" ").map((key) => [key, type]));
-const COUNTS = fields("number", KINDS.join(" "));
-const CLIENT = { ...fields("string", "client pod? node?"), queries: "number" };
-const ROW: Shape = { ...fields("string", "name example rule lastSeen"), queries: "number", clients: [CLIENT] };
-const SERIES: Shape = { stepSeconds: "number", points: [{ time: "string", ...COUNTS }] };
-const FINDINGS: Shape = {
-  time: "string",
-  nodes: [fields("string", "name version mode since problem?")],
-  outcomes: COUNTS,
-  rules: { "*": "number" },
-  hour: SERIES,
-  day: SERIES,
-  leaks: [ROW],
-  clients: [CLIENT],
-  missing: [ROW],
-  exact: "boolean",
-  upstreams: [
-    {
-      ...fields("string", "node? route address down?"),
-      ...fields("number", "queries replies replySeconds"),
-      failures: { "*": "number" },
-    },
-  ],
-  recent: [fields("string", "time node? client pod? name type rule action rcode")],
-  "audit?": { since: "string", queries: "number", complete: "boolean", changes: [ROW] },
-};
-
-/** The path of the first part of `value` that does not have its shape. */
-function mismatch(value: unknown, shape: Shape, path: string): string | undefined {
-  if (typeof shape === "string") return typeof value === shape ? undefined : path;
-  if (typeof value !== "object" || value === null || Array.isArray(value) !== Array.isArray(shape)) return path;
-  const every = Array.isArray(shape) ? shape[0] : (shape["*"] as Shape | undefined);
-  const parts = every ? Object.keys(value).map((key) => [key, every] as const) : Object.entries(shape);
-  for (const [field, inner] of parts) {
-    const key = field.replace(/\?$/, "");
-    const part = (value as Record<string, unknown>)[key];
-    const wrong = part === undefined && key !== field ? undefined : mismatch(part, inner, `${path}'s ${key}`);
-    if (wrong) return wrong;
-  }
-  return undefined;
-}
+const COUNTS = numbers(KINDS.join(" "));
+const TOTALS = v.record(v.string(), v.number());
+const CLIENTS = list({ ...texts("client"), ...optionalTexts("pod namespace scope node"), ...numbers("queries") });
+const ROWS = list({ ...texts("name example rule lastSeen"), ...numbers("queries"), clients: CLIENTS });
+const SERIES = v.object({ ...numbers("stepSeconds"), points: list({ ...texts("time"), ...COUNTS }) });
+const NODE = v.object({
+  ...texts("name version mode since"),
+  ...optionalTexts("problem role configFile"),
+  search: v.array(v.string()),
+  ...each(v.optional(v.array(v.string())), "zones allow"),
+  scopes: v.optional(list(texts("scope mode"))),
+  ruleModes: v.optional(v.record(v.string(), v.string())),
+  refusedReload: v.optional(v.object(texts("time reason"))),
+});
+const AUDIT = v.object({
+  ...texts("since"),
+  ...numbers("queries"),
+  ...optionalTexts("namespace"),
+  complete: v.boolean(),
+  changes: ROWS,
+  ...each(v.optional(ROWS), "denied deniedUpstream"),
+  namespaces: v.optional(list({ ...texts("name since"), ...numbers("queries") })),
+});
+const FINDINGS = v.object({
+  ...texts("time"),
+  nodes: v.pipe(v.array(NODE), v.nonEmpty()),
+  outcomes: v.object(COUNTS),
+  rules: TOTALS,
+  ...each(SERIES, "hour day"),
+  ...each(ROWS, "leaks missing"),
+  clients: CLIENTS,
+  exact: v.boolean(),
+  upstreams: list({
+    ...texts("route address"),
+    ...optionalTexts("node down"),
+    ...numbers("queries replies replySeconds"),
+    failures: TOTALS,
+  }),
+  recent: list({ ...texts("time client name type rule action rcode"), ...optionalTexts("node pod scope") }),
+  audit: v.optional(AUDIT),
+  conflicts: v.optional(ROWS),
+  relays: v.optional(CLIENTS),
+  errors: v.optional(v.array(v.string())),
+});

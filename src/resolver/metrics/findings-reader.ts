@@ -15,9 +15,11 @@ import type { AuditFindings, Client, Counts, Findings, NameRow, Series, Upstream
 
 /** Reading holds the serving thread up, so the rarest leaks are left unread. */
 const MAX_ROWS = 1024;
+/** A longer `allow` is not sent with each report. */
+const MAX_ALLOW = 2000;
 const DAY_MS = 86_400_000;
 
-type PodName = (address: string) => string | undefined;
+type PodName = (address: string, date?: number) => string | undefined;
 
 export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly, podName: PodName): Findings {
   const { audit, leaks, leakers, missing, conflicts } = tallies;
@@ -30,7 +32,7 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
 
   const clientOf = (row: TableRow): Client => {
     const { client, namespace, queries } = row;
-    const pod = podName(client);
+    const pod = podName(client, row.lastAt + offset) ?? podName(client);
     // The address may have passed to a pod of another namespace since.
     const isSame = namespace === undefined || pod?.startsWith(`${namespace}/`);
     const scope = policyFor(grounds, row).selectors.join(", ") || undefined;
@@ -81,7 +83,7 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
         since: dateOf(tallies.since),
         api: inventory !== undefined,
         zones: [...new Set(config.zone.map(([zone]) => zone.toString()))],
-        allow: config.allow,
+        allow: config.allow.length <= MAX_ALLOW ? config.allow : undefined,
       },
     ],
     outcomes: countsOf(tallies.totals),
@@ -94,7 +96,10 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
     exact: leaks.overflows + leakers.overflows + missing.overflows === 0 && leaks.size <= MAX_ROWS,
     upstreams: router.servers.map(upstreamOf),
     recent: [...new Set(tallies.recent)].flatMap((ring) =>
-      ring.read((query, at) => ({ time: dateOf(at), ...describeQuery(query, podName) })),
+      ring.read((query, at) => ({
+        time: dateOf(at),
+        ...describeQuery(query, (client) => podName(client, at + offset)),
+      })),
     ),
     audit: audit && auditOf(audit),
     conflicts: conflicts

@@ -61,7 +61,7 @@ export interface Node {
   api?: boolean;
   /** The stub zones. */
   zones?: string[];
-  /** The outer `allow` list. */
+  /** The outer `allow` list, unless it is very long. */
   allow?: string[];
   /** In order, each by its selectors. */
   scopes?: { scope: string; mode: string }[];
@@ -118,15 +118,32 @@ export interface Findings {
   relays?: Client[];
 }
 
+/** Text for the user's settings, and a sentence that says where it goes. */
+export interface Paste {
+  where: string;
+  text: string;
+}
+
 export interface Audit extends AuditFindings {
-  /** `so-far`: nothing would change, but too little has been seen to rely on that. */
-  canEnforce: "yes" | "so-far" | "no";
+  /** `so-far`: nothing would change, but too little has been seen to rely on that. `unknown`: the audit cannot see. */
+  canEnforce: "yes" | "so-far" | "unknown" | "no";
   headline: string;
   caveats: string[];
-  /** The patterns that lift `changes`, and the same as a config file's lines and as a shell's words. */
+  /** The patterns that lift `changes`. */
   allow: string[];
+  /** The present `allow` together with those: as a config file's lines, as a shell's words, and for its own place. */
   allowYaml: string;
   allowFlags: string;
+  paste?: Paste;
+}
+
+/** A setting that would stop leaks which now pass. */
+export interface Remedy {
+  setting: "relay" | "kubeconfig" | "strict" | "deny";
+  /** The names that it would help with; for `relay` the addresses, and for `deny` the patterns. */
+  names: string[];
+  text: string;
+  paste?: Paste;
 }
 
 /** The findings and what follows from them. */
@@ -137,4 +154,8 @@ export interface Report extends Findings {
   /** For each rule in the lists, what it means and what to change. */
   advice: Record<string, { why: string; cure: string }>;
   audit?: Audit;
+  /** The patterns that settle `conflicts`. */
+  conflictAllow: string[];
+  conflictPaste?: Paste;
+  remedies: Remedy[];
 }

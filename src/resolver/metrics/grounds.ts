@@ -36,7 +36,7 @@ export interface Asker {
 
 const RULES = [...new Set(VERDICTS.map(({ rule }) => rule))];
 
-export function groundsOf({ config, topology }: Settings): Grounds {
+export function groundsOf({ config, topology, local }: Settings): Grounds {
   const settings = {
     search: [...topology.suffixes, ...topology.innerSuffixes].map(String).sort(),
     "cluster-dns": config.clusterDns,
@@ -45,7 +45,7 @@ export function groundsOf({ config, topology }: Settings): Grounds {
     zone: config.zone,
     relay: config.relay,
     api: config.watchApi || config.kubeconfig !== undefined,
-    static: [config.host, config.rewrite],
+    static: local.fingerprint,
   };
   return {
     settings: Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, digest(value)])),

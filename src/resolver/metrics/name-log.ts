@@ -1,10 +1,9 @@
 // Logs, once each, the names that an operator has to decide about. A name that has been logged allocates nothing.
 import { LRUCache } from "lru-cache";
-import type { Logger } from "../../base/logger.js";
 import { allowPattern } from "../../firewall/allow-pattern.js";
 import { type Hasher, SMALL_HASH } from "../../wire/hash.js";
 import type { Query } from "../server/query.js";
-import type { VerdictEvent } from "./verdict-event.js";
+import type { ClientLog, VerdictEvent } from "./verdict-event.js";
 
 /** Names that are known to be logged. One that is forgotten is logged again. */
 const MAX_NAMES = 4096;
@@ -24,7 +23,7 @@ export class NameLog {
   private logged: LRUCache<number, true> | undefined = undefined;
 
   constructor(
-    private readonly log: Logger,
+    private readonly log: ClientLog,
     private readonly hasher: Hasher,
     private readonly describe: (query: Query) => VerdictEvent,
   ) {}
@@ -43,6 +42,7 @@ export class NameLog {
     this.logged.set(key, true);
     const { name, type, client, pod, rule } = this.describe(query);
     const allow = message === CHANGE || message === CONFLICT ? allowPattern(query.subject.toString()) : undefined;
-    this.log.warn({ name, type, client, pod, rule, allow }, MESSAGES[message]);
+    const line = { name, type, client, pod, rule, allow };
+    this.log("warn", line, MESSAGES[message]);
   }
 }

@@ -6,10 +6,13 @@ import { NameLog } from "./name-log.js";
 import type { CorednsMetrics } from "./coredns.js";
 import type { Logger } from "../../base/logger.js";
 import type { MetricFamily } from "./families.js";
-import type { Settings } from "./grounds.js";
+import { type Settings, isAuditing } from "./grounds.js";
 import type { SavedTallies } from "./saved-tallies.js";
+import type { QueryLog } from "./query-log.js";
+import type { RelayWatch } from "./relay-watch.js";
+import type { ClusterWatcher } from "../../kube/watcher.js";
 import type { Tallies } from "./tallies.js";
-import { type VerdictEvent, describeQuery } from "./verdict-event.js";
+import { type ClientLog, type VerdictEvent, describeQuery } from "./verdict-event.js";
 
 /** Something that watches every query of one thread. */
 export interface Observer {
@@ -23,6 +26,8 @@ export interface Observer {
 export class Observers {
   listener: ((event: VerdictEvent) => void) | undefined = undefined;
   private names: NameLog | undefined;
+  private RelayWatch: typeof RelayWatch | undefined;
+  private relays: RelayWatch | undefined;
   private tallies: Tallies | undefined;
   /** By the number of another instance on the same address: what this thread has counted since a snapshot passed. */
   private readonly overlaps = new Map<number, Tallies>();
@@ -32,16 +37,17 @@ export class Observers {
   constructor(
     private readonly parts: Assembly,
     private readonly log: Logger,
-    private readonly podName: (address: string) => string | undefined,
+    private readonly watcher: () => ClusterWatcher | undefined,
   ) {}
 
   /** Loads the modules that `select` will need for this config. */
   async load(config: Config): Promise<void> {
-    if (config.admin || config.stateFile !== undefined) {
+    if (config.admin || config.stateFile !== undefined || isAuditing(config)) {
       const { Tallies } = await import("./tallies.js");
       const { hasher, loop } = this.parts;
       this.tallies ??= new Tallies(hasher, loop.time, Date.now() - loop.clock.now());
     }
+    if (isShim(config)) this.RelayWatch = (await import("./relay-watch.js")).RelayWatch;
     if (config.corednsMetrics.length > 0) {
       const { CorednsMetrics } = await import("./coredns.js");
       const { pipeline, router } = this.parts;
@@ -50,17 +56,27 @@ export class Observers {
   }
 
   select(settings: Settings): Observer[] {
-    const { config } = settings;
+    const { config, topology } = settings;
     const { listener, log } = this;
-    const describe = (query: Query): VerdictEvent => describeQuery(query, this.podName);
+    const describe = (query: Query): VerdictEvent => describeQuery(query, (client) => this.podName(client, Date.now()));
     const observers: Observer[] = [this.parts.counters];
     this.selected = { settings, observers };
     for (const tallies of this.allTallies()) observers.push(tallies.configure(settings, this.parts.loop.clock.now()));
-    if (config.firewall !== "off") observers.push((this.names ??= new NameLog(log, this.parts.hasher, describe)));
+    if (config.firewall !== "off")
+      observers.push((this.names ??= new NameLog(this.lateLog, this.parts.hasher, describe)));
     if (config.corednsMetrics.length > 0 && this.coredns) observers.push(this.coredns.configure(config));
-    if (config.logQueries) observers.push({ observe: (query) => log.info(describe(query), "query") });
+    if (this.relays?.topology !== topology)
+      this.relays =
+        isShim(config) && this.RelayWatch ? new this.RelayWatch(topology, this.parts.hasher, log) : undefined;
+    if (this.relays) observers.push(this.relays);
     if (listener) observers.push({ observe: (query) => listener(describe(query)) });
     return observers;
+  }
+
+  /** A log for the verdict events of all threads. */
+  async createQueryLog(): Promise<QueryLog> {
+    const { QueryLog } = await import("./query-log.js");
+    return new QueryLog(this.lateLog, () => this.parts.pipeline.plan.topology);
   }
 
   /** The tallies as plain data, for the next process. */
@@ -97,13 +113,29 @@ export class Observers {
     return this.save(overlap);
   }
 
-  /** What this thread has seen. Without an admin port or a state file, nothing is tallied. */
+  /** What this thread has seen. Without an admin port, a state file or an audit, nothing is tallied. */
   async findings(): Promise<Findings | undefined> {
     const { snapshot } = await import("./findings-reader.js");
-    return this.tallies && snapshot(this.tallies, this.parts, this.podName);
+    const findings = this.tallies && snapshot(this.tallies, this.parts, this.podName);
+    return findings && { ...findings, relays: this.relays?.suspects ?? [] };
   }
 
   private allTallies(): Tallies[] {
     return this.tallies ? [this.tallies, ...this.overlaps.values()] : [];
   }
+
+  private readonly podName = (client: string, time?: number): string | undefined =>
+    this.watcher()?.podName(client, time);
+
+  /** The API may report a pod's address seconds after the pod's first query, and the line waits for that. */
+  private readonly lateLog: ClientLog = (level, line, message) => {
+    const pods = line.pod ? undefined : this.watcher()?.pods;
+    if (pods) pods.whenNamed(line.client, (pod) => this.log[level](pod ? { ...line, pod } : line, message));
+    else this.log[level](line, message);
+  };
+}
+
+/** A node or a sidecar has cluster DNS, and hears from pods themselves. */
+function isShim({ firewall, clusterDns, relay }: Config): boolean {
+  return firewall !== "off" && (clusterDns.length === 0 || relay.length > 0);
 }

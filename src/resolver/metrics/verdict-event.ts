@@ -19,9 +19,14 @@ export interface VerdictEvent {
   action: Outcome;
   rcode: string;
   answers: number;
+  /** With `logQueries`: those of the reply's A and AAAA records, if it has any. */
+  addresses?: string[];
   cache: CacheResult;
   ms: number;
 }
+
+/** Logs a line about a client, with the name of its pod. */
+export type ClientLog = (level: "info" | "warn", line: Pick<VerdictEvent, "client" | "pod">, message: string) => void;
 
 const OUTCOMES: Record<Action, Outcome> = {
   forward: "forwarded",
@@ -49,6 +54,7 @@ export function describeQuery(query: Query, podName: (address: string) => string
     action: query.rejected ? "rejected" : query.wouldBeDenied ? "would-deny" : outcomeOf(query.verdict),
     rcode: rcodeName(query.rcode),
     answers: query.answers,
+    ...(query.addresses && { addresses: query.addresses }),
     cache: query.cache,
     ms: query.microseconds / 1000,
   };

@@ -3,7 +3,7 @@ import type { Work } from "../../base/slices.js";
 import { readTextFile } from "../../base/text-file.js";
 import type { Config } from "../../config/config.js";
 import { type HostsReader, parseHosts } from "../../config/hosts-file.js";
-import { addressBytes, isMapped } from "../../net/address.js";
+import { addressBytes, isMapped, reverseName } from "../../net/address.js";
 import { addAnswer } from "../../wire/compose.js";
 import { A, AAAA, ANY, MAX_MESSAGE, MAX_NAME, PTR, RDATA } from "../../wire/constants.js";
 import { hashLabels } from "../../wire/name-table.js";
@@ -155,11 +155,6 @@ export class HostTable {
     for (let i = start; i < end; i++) if (stored[at + i - start] !== bytes[i]) return false;
     return true;
   }
-}
-
-function reverseName(address: Uint8Array): string {
-  if (address.length === 4) return `${address.toReversed().join(".")}.in-addr.arpa`;
-  return `${Buffer.from(address).toString("hex").split("").reverse().join(".")}.ip6.arpa`;
 }
 
 export function readHostsFile({ hosts }: Config): string {

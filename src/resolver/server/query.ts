@@ -63,6 +63,8 @@ export class Query extends Request implements Waiter {
   namespace: Name | undefined = undefined;
   /** For an audited query: whether its reply is the denial of another dnsweir further on. */
   deniedUpstream = false;
+  /** For the query log: those that the reply gave. */
+  addresses: string[] | undefined = undefined;
 
   private other: Name | undefined = undefined;
 

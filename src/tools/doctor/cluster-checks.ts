@@ -1,6 +1,6 @@
 // What cluster DNS does with reverse names, and which of its namespaces shadow the public DNS.
 import { randomInt } from "node:crypto";
-import { ADDRESS_BYTES, addressBytes, addressText, isMapped } from "../../net/address.js";
+import { ADDRESS_BYTES, addressBytes, addressText, reverseName } from "../../net/address.js";
 import { topLevelDomains } from "../../firewall/public-suffixes.js";
 import { PTR } from "../../wire/constants.js";
 import { type Exam, isAnswer, madeUp, outcome } from "./exam.js";
@@ -41,11 +41,6 @@ export async function checkReverse(exam: Exam, server: string, apiAddress: strin
     });
   }
   exam.skipped.push("Reverse names, because every address that was tried is in use");
-}
-
-function reverseName(bytes: Uint8Array): string {
-  if (isMapped(bytes)) return `${addressText(bytes).split(".").reverse().join(".")}.in-addr.arpa`;
-  return `${Buffer.from(bytes).toString("hex").split("").reverse().join(".")}.ip6.arpa`;
 }
 
 /** CoreDNS answers NOERROR for `NAMESPACE.svc.C`, so each top-level domain can be asked for, with no rights. */

@@ -14,7 +14,7 @@ export const REAL = { audited: true, rcode: 0, answers: 1, cache: "hit" };
 export function settingsOf(options): any {
   const config = resolveConfig(options);
   const topology = { suffixes: config.search ?? [], innerSuffixes: [] };
-  return { config, topology, local: new StaticAnswers(config, []) };
+  return { config, topology, local: new StaticAnswers(config) };
 }
 
 export function setUp(options = {}, { key = 1, epoch = 0 } = {}) {

@@ -1,0 +1,110 @@
+// The answer to "Can I enforce?", for all clients or for one namespace.
+import { plural } from "../../base/terminal.js";
+import { allowPattern } from "../../firewall/allow-pattern.js";
+import type { Audit, AuditFindings, Client, Findings, NameRow } from "../../resolver/metrics/findings.js";
+import { allowFlags, allowPaste, allowYaml, mergeAllow } from "./allow.js";
+import { duration } from "./labels.js";
+
+/** A nightly job has run once by then. */
+const ENOUGH_SECONDS = 86_400;
+const ENOUGH_QUERIES = 1000;
+
+/** Narrows the audit to one namespace. A client whose namespace is unknown may be of it, so its names stay. */
+export function inNamespace(findings: Findings, namespace: string): Findings {
+  const { audit, time } = findings;
+  const isOwn = (client: Client): boolean => (client.namespace ?? client.pod?.split("/")[0] ?? namespace) === namespace;
+  const narrow = (rows: NameRow[] = []): NameRow[] =>
+    rows.flatMap((row) => {
+      const clients = row.clients.filter(isOwn);
+      return clients.length > 0 ? { ...row, clients, queries: clients.reduce((sum, one) => sum + one.queries, 0) } : [];
+    });
+  const own = audit?.namespaces?.find(({ name }) => name === namespace);
+  return {
+    ...findings,
+    conflicts: narrow(findings.conflicts),
+    audit: {
+      namespace,
+      since: own?.since ?? audit?.since ?? time,
+      queries: own?.queries ?? 0,
+      complete: audit?.complete ?? true,
+      changes: narrow(audit?.changes),
+      denied: narrow(audit?.denied),
+      deniedUpstream: narrow(audit?.deniedUpstream),
+      namespaces: audit?.namespaces,
+    },
+  };
+}
+
+/** `gaps` says which threads or proxies could not be heard. */
+export function judge(found: AuditFindings, findings: Findings, gaps: readonly string[]): Audit {
+  // The first release listed the hits of `deny` among the changes.
+  const changes = found.changes.filter(({ rule }) => rule !== "deny");
+  const denied = [...(found.denied ?? []), ...found.changes.filter(({ rule }) => rule === "deny")];
+  const audit = { ...found, changes, denied, complete: found.complete && gaps.length === 0 };
+  const names = namesIn(changes);
+  const hidden = namesIn(found.deniedUpstream ?? []);
+  const allow = patternsFor(changes);
+  const seconds = (Date.parse(findings.time) - Date.parse(audit.since)) / 1000;
+  const watched = `${plural(audit.queries, "query", "queries")} in ${duration(seconds)}`;
+  const isUnseen = audit.namespace !== undefined && audit.queries === 0;
+  const isEarly = !isUnseen && (seconds < ENOUGH_SECONDS || audit.queries < ENOUGH_QUERIES);
+  const blind = findings.nodes.filter(({ mode, scopes }) => mode === "off" && !scopes?.length).length;
+
+  const doubts = [
+    ...gaps,
+    !found.complete &&
+      'The list is incomplete: more names would change than its table holds. The log has a line for each, starting "audit:".',
+    isEarly && `Little has been seen yet: ${watched}. Let a full day pass, so that nightly jobs have run.`,
+    blind > 0 && `The firewall is off on ${plural(blind, "proxy", "proxies")}, where nothing is audited.`,
+    findings.upstreams.some(({ down }) => down) &&
+      "An upstream is down. A name that gets no answer now may have a real one.",
+  ].filter((text) => text !== false);
+  const notes = [
+    hidden.length > 0 &&
+      "A name that another dnsweir denies may have a real answer, which an audit here cannot see. Audit that one too.",
+    allow.length < names.length &&
+      `The allow list leaves out ${plural(names.length - allow.length, "name")} with a literal *, which allow would ` +
+        "read as a wildcard. Add such a name by hand only if you mean that.",
+    changes.some(({ rule }) => rule === "public-name" || rule === "catch-all") &&
+      "Under public-name and catch-all, today's answer may be a wildcard's that captures a public name. Enforcing " +
+        "cures that: allow only the names that you mean to keep.",
+    audit.namespace !== undefined &&
+      changes.some(({ clients }) => clients.some(({ namespace, pod }) => !namespace && !pod)) &&
+      "The list includes the names of clients whose namespace is unknown.",
+  ].filter((text) => text !== false);
+
+  const canEnforce =
+    names.length > 0 ? "no" : hidden.length > 0 || isUnseen ? "unknown" : doubts.length > 0 ? "so-far" : "yes";
+  const unchanged = `no lookup that had a real answer would change${denied.length > 0 ? " but by your deny list" : ""}`;
+  const headline = {
+    no: `Not yet: ${audit.complete ? "" : "at least "}${plural(names.length, "name")} with a real answer would be denied.`,
+    unknown:
+      hidden.length > 0
+        ? `Cannot tell: another dnsweir further on has denied ${plural(hidden.length, "name")}.`
+        : `Cannot tell: no query of ${audit.namespace} has been audited. It has sent none, or is not in audit mode.`,
+    "so-far": `So far, yes: ${unchanged}.`,
+    yes: `Yes: ${unchanged}, of ${watched}.`,
+  }[canEnforce];
+  const merged = mergeAllow(findings.nodes, allow) ?? allow;
+  return {
+    canEnforce,
+    headline,
+    caveats: [...doubts, ...notes],
+    allow,
+    allowYaml: allowYaml(merged),
+    allowFlags: allowFlags(merged),
+    paste: allowPaste(findings.nodes, allow),
+    ...audit,
+  };
+}
+
+/** One pattern for each name that can have one. */
+export function patternsFor(rows: readonly NameRow[]): string[] {
+  return namesIn(rows)
+    .flatMap((name) => allowPattern(name) ?? [])
+    .sort();
+}
+
+function namesIn(rows: readonly NameRow[]): string[] {
+  return [...new Set(rows.map(({ name }) => name))];
+}

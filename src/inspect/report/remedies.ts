@@ -1,0 +1,98 @@
+// What would stop the names that no rule stopped. Each remedy is offered only for the names that it would help with.
+import { plural } from "../../base/terminal.js";
+import { nameGroup } from "../../firewall/kubernetes-names.js";
+import { isTopLevelDomain } from "../../firewall/public-suffixes.js";
+import { Topology } from "../../firewall/topology.js";
+import type { Findings, NameRow, Node, Remedy } from "../../resolver/metrics/findings.js";
+import { Name } from "../../wire/name.js";
+import { denyPaste } from "./allow.js";
+
+const NAMED = 3;
+const MAX_PATTERNS = 20;
+
+export function remediesFor({ nodes, missing, relays = [] }: Findings): Remedy[] {
+  const topology = topologyOf(nodes);
+  const shapes = missing.flatMap((row) => shapeOf(row, topology) ?? []);
+  const names = (which: (shape: Shape) => boolean): string[] => [
+    ...new Set(shapes.filter(which).map(({ row }) => row.name)),
+  ];
+  const addresses = [...new Set(relays.map(({ client }) => client))];
+  const forApi = nodes.some(({ api }) => api === false) ? names(({ mayBeCluster }) => mayBeCluster) : [];
+  const forStrict = nodes.some(({ mode }) => mode === "enforce") ? names(({ hasUnknownTld }) => hasUnknownTld) : [];
+  const forDeny = shapes.filter(({ isLocal }) => isLocal).slice(0, MAX_PATTERNS);
+  const patterns = [...new Set(forDeny.map(({ row }) => patternOf(row)))];
+  const remedies: Remedy[] = [
+    {
+      setting: "relay",
+      names: addresses,
+      text:
+        `${listed(addresses)} ${addresses.length > 1 ? "behave like relays" : "behaves like a relay"}, such as CoreDNS, ` +
+        "but relay does not list that. Most leaks that come this way pass. Add the node's address, or the pods' range, to relay.",
+    },
+    {
+      setting: "kubeconfig",
+      names: forApi,
+      text:
+        `If ${listed(forApi)} ${forApi.length > 1 ? "are" : "is"} the cluster's, give dnsweir the API, with kubeconfig ` +
+        "or watch-api. It then knows the namespaces and StatefulSets, and stops their names.",
+    },
+    { setting: "strict", names: forStrict, text: `firewall: strict would stop ${listed(forStrict)}.` },
+    {
+      setting: "deny",
+      names: patterns,
+      text: "A deny list stops these names, also one that exists later. A pattern for a set takes in every number.",
+      paste: denyPaste(nodes, patterns),
+    },
+  ];
+  return remedies.filter((remedy) => remedy.names.length > 0);
+}
+
+interface Shape {
+  row: NameRow;
+  /** Its stem ends in no public top-level domain, or is a StatefulSet's member. */
+  isLocal: boolean;
+  /** The API knows members, and services with their namespace, but nothing that ties a single label to the cluster. */
+  mayBeCluster: boolean;
+  /** `strict` judges only a name that has no search suffix. */
+  hasUnknownTld: boolean;
+}
+
+function shapeOf(row: NameRow, topology: Topology): Shape | undefined {
+  const name = Name.parse(row.example);
+  const isPlain = /^[\w.-]+$/.test(row.example) && (row.rule === "none" || row.rule === "typed-in-full");
+  if (!name || name.labels === 0 || !isPlain || topology.isReverse(name)) return undefined;
+  const suffix = topology.suffixes.find((known) => name.labels > known.labels && name.endsWith(known));
+  const end = name.labels - (suffix?.labels ?? 0);
+  const isPublic = end > 1 && isTopLevelDomain(name, end - 1);
+  const isMember = nameGroup(row.example) !== row.example;
+  return {
+    row,
+    isLocal: !isPublic,
+    mayBeCluster: end === 1 ? isMember : !topology.endsOutside(name, end),
+    hasUnknownTld: !isPublic && !topology.endsConfigured(name, name.labels),
+  };
+}
+
+/** A glob's `*` spans dots, so `etcd-*` would also deny `etcd-operator.io`. */
+function patternOf({ example }: NameRow): string {
+  const group = nameGroup(example);
+  return group === example ? example : `/^${group.replaceAll(".", "\\.").replace("*", "\\d+")}$/`;
+}
+
+function topologyOf(nodes: readonly Node[]): Topology {
+  const parse = (texts: string[]): Name[] => [...new Set(texts)].flatMap((text) => Name.parse(text) ?? []);
+  const unused = Name.of("invalid");
+  return new Topology({
+    search: parse(nodes.flatMap(({ search }) => search)),
+    zones: parse(nodes.flatMap(({ zones }) => zones ?? [])),
+    clusterDomain: unused,
+    nonceLabel: unused,
+    clusterCidr: [],
+    hasClusterDns: false,
+  });
+}
+
+function listed(names: readonly string[]): string {
+  const more = names.length > NAMED ? ` and ${plural(names.length - NAMED, "other")}` : "";
+  return names.slice(0, NAMED).join(", ") + more;
+}
