@@ -17,7 +17,7 @@ import {
   type UdpListener,
   type UdpSocket,
 } from "./datagrams.js";
-import { localAddresses } from "./own-addresses.js";
+import { localAddresses, withZoneName } from "./own-addresses.js";
 
 /** Node 22.12 added `reusePort`, for the systems whose kernel spreads the load. */
 const [MAJOR, MINOR] = process.versions.node.split(".").map(Number);
@@ -54,7 +54,7 @@ export class DgramDatagrams implements Datagrams {
       const socket = this.create(host, { ...options, recvBufferSize: RECEIVE_BUFFER });
       const wrapped = this.wrap(socket, isIPv6(host), receiver);
       const bound = once(socket, "listening");
-      socket.bind({ address: host, port: endpoint.port, exclusive: true });
+      socket.bind({ address: withZoneName(host), port: endpoint.port, exclusive: true });
       await bound.catch((error: unknown) => {
         wrapped.close();
         throw error;
@@ -98,7 +98,7 @@ export class DgramDatagrams implements Datagrams {
       for (const packet of early ?? []) wrapped.send(packet, undefined);
       early = undefined;
     });
-    socket.connect(port, host);
+    socket.connect(port, withZoneName(host));
     return {
       send(packet) {
         if (early) early.push(new Packet(packet.length).load(packet.bytes.subarray(0, packet.length)));

@@ -25,3 +25,13 @@ export function reaches(target: Endpoint, listeners: readonly Endpoint[]): boole
     return hears && localAddresses().some((address) => canonicalHost(address) === host);
   });
 }
+
+/** `fe80::53%3` as `fe80::53%eth0`. Node.js takes a zone only by its interface's name. */
+export function withZoneName(host: string): string {
+  const [address, zone = ""] = host.split("%");
+  if (!/^\d+$/.test(zone)) return host;
+  const found = Object.entries(networkInterfaces()).find(([, own]) =>
+    own?.some(({ scopeid }) => scopeid === Number(zone)),
+  );
+  return found ? `${address}%${found[0]}` : host;
+}

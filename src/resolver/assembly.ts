@@ -2,6 +2,7 @@
 import { Facts } from "./cache/facts.js";
 import { ServiceChanges } from "./cache/service-changes.js";
 import { Walks } from "../firewall/walks.js";
+import { heldEntry } from "./fetcher.js";
 import type { Identity } from "./identity.js";
 import type { Loop } from "../base/loop.js";
 import type { Addon } from "../net/addon.js";
@@ -15,7 +16,7 @@ import type { Query } from "./server/query.js";
 import { TcpServer } from "./server/tcp.js";
 import { Counters } from "./metrics/counters.js";
 import type { Logger } from "../base/logger.js";
-import { Forwarder, type Outcomes } from "./upstream/forwarder.js";
+import { Forwarder, type ForwarderParts, type Outcomes } from "./upstream/forwarder.js";
 import { QueryWriter } from "./upstream/queries.js";
 import { Router } from "./upstream/router.js";
 import { Hasher } from "../wire/hash.js";
@@ -42,7 +43,7 @@ export function assemble(
   const hasher = new Hasher(identity.key[0], identity.key[1]);
   const nonceLabel = Name.of(identity.nonceLabel);
   const writer = new QueryWriter(hasher, identity.tag);
-  const router = new Router(hasher, log);
+  const router = new Router(hasher, log, loop.clock);
 
   // TCP goes first at the end of a turn: the queries that it takes up there have datagrams to send.
   const tcp = new TcpServer(loop, (message, peer, channel) => pipeline.receive(message, peer, channel, "tcp"));
@@ -59,7 +60,8 @@ export function assemble(
     learn: (flight, reply) => pipeline.learn(flight, reply),
     wake: (waiter, reply) => pipeline.wake(waiter as Query, reply),
   };
-  const forwarder = new Forwarder({ loop, datagrams, router, hasher, writer, nonceLabel, outcomes });
+  const cached: ForwarderParts["cached"] = (key) => heldEntry(key, pipeline.plan);
+  const forwarder = new Forwarder({ loop, log, cached, datagrams, router, hasher, writer, nonceLabel, outcomes });
   const walks = new Walks(hasher, loop.time, identity.evidence);
   const evidence = { loop, hasher, walks, facts: new Facts(hasher, loop.time), router, forwarder, nonceLabel };
   const parts = {

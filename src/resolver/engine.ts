@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Assembly, type MakeDatagrams, assemble } from "./assembly.js";
 import { Cache } from "./cache/cache.js";
+import { flushNames, flushRoutes } from "./cache/flush.js";
 import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
 import { SystemResolvers } from "../config/system-resolvers.js";
 import { watchFiles } from "../base/watch.js";
@@ -126,6 +127,11 @@ export class Engine {
     if (this.prepared) this.parts.pipeline.plan.observers = this.observers.select(this.parts.pipeline.plan);
   }
 
+  /** Drops the cached replies for the names that match, or else all. Returns how many those were. */
+  flush(pattern: string | undefined): number {
+    return flushNames(this.prepared.cache, this.parts, pattern === undefined ? undefined : new Patterns([pattern]));
+  }
+
   metrics(): MetricFamily[] {
     const { pipeline, router, tcp, listeners } = this.parts;
     const { cache, observers } = pipeline.plan;
@@ -210,7 +216,9 @@ export class Engine {
       hasClusterDns: config.clusterDns.length > 0,
       nonceLabel,
     });
-    router.configure(config, { topology, nameservers: this.system?.nameservers ?? [], isSelf, makeLink });
+    const moved = router.configure(config, { topology, nameservers: this.system?.nameservers ?? [], isSelf, makeLink });
+    flushRoutes(cache, this.parts, moved);
+    this.parts.tcp.shareWith(config.workers);
     probes.settings = { cache, local, serveStale: config.serveStale };
     const firewall = new Firewall(topology, policy, probes);
     const clients = new Clients(this.parts.hasher, new Acl(config), config.relay);

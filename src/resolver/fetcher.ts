@@ -3,11 +3,11 @@
 import type { Loop } from "../base/loop.js";
 import { ALLOW } from "../firewall/verdict.js";
 import { addSoa, beginReply } from "../wire/compose.js";
-import { NOERROR } from "../wire/constants.js";
+import { FLAGS, NOERROR, NXDOMAIN, RCODE, STALE_ANSWER, STALE_NXDOMAIN } from "../wire/constants.js";
 import type { Hasher } from "../wire/hash.js";
 import type { Packet } from "../wire/packet.js";
-import { type Reply, ageTtls } from "../wire/reply.js";
-import type { Entry } from "./cache/cache.js";
+import { MAX_TTL, type Reply, ageTtls } from "../wire/reply.js";
+import type { Cache, Entry } from "./cache/cache.js";
 import type { Facts } from "./cache/facts.js";
 import { Key } from "./cache/key.js";
 import type { ServiceChanges } from "./cache/service-changes.js";
@@ -19,11 +19,12 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { CLUSTER_MS, STALE_MS } from "./upstream/timeouts.js";
+import { CLUSTER_MS, FALLBACK_TTL, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** The TTL of a stale answer (RFC 8767). */
 const STALE_TTL = 30;
-const LONGEST_TTL = 0x3fff_ffff;
+/** The same for one that a client must drop soon after the outage: a negative answer, or a fallback's. */
+const SHORT_STALE_TTL = 2;
 
 /** `answered`: the output packet holds a reply for the query's subject. `waiting`: the query is parked on a flight. */
 export type Fetched = "answered" | "waiting" | "failed";
@@ -70,34 +71,43 @@ export class Fetcher {
     const age = entry ? cache.age(entry) : 0;
     if (entry && age < entry.ttl) {
       query.cache = "hit";
-      ageTtls(this.out, age, 0);
+      this.serve(query, entry, cache, age, 0);
       if (config.prefetch && cache.wantsRefresh(entry) && forwarder.join(this.key, route, query.clientHash))
         counters.events[PREFETCH]++;
       return "answered";
     }
 
     query.cache = "miss";
+    if (forwarder.failures.find(this.key, route)) return this.fail(query, runtime);
     const flight = forwarder.join(this.key, route, query.clientHash);
     if (flight === undefined) counters.events[OVER_BUDGET]++;
     const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);
-    if (flight === undefined || (stale && route.down)) return this.fail(query, runtime);
+    if (flight === undefined || (stale && route.servesStaleAtOnce(entry))) return this.fail(query, runtime);
     query.stage = "fetching";
     query.wakeAt = query.arrivedAt + (stale || query.fallback ? STALE_MS : flight.limitMs);
-    if (route === router.cluster && route.down) query.wakeAt = Math.min(query.wakeAt, loop.now + CLUSTER_MS);
+    // A server that is merely slow looks silent too, until its first reply.
+    if (route === router.cluster && route.down && route.wasDownAt(loop.now - flight.limitMs))
+      query.wakeAt = Math.min(query.wakeAt, loop.now + CLUSTER_MS);
     return this.park(query, flight) ? "waiting" : this.fail(query, runtime);
   }
 
   /** The query's wait is over. Without a reply, the flight has failed or the query's own time is up. */
   resume(query: Query, reply: Reply | undefined, runtime: RuntimeConfig): Fetched {
-    if (reply === undefined) return this.fail(query, runtime);
+    if (reply === undefined) return this.waitsOn(query, runtime) ? "waiting" : this.fail(query, runtime);
     this.out.copy(reply);
+    query.setErrors(reply.errors.bytes, 0, reply.errors.length);
     return "answered";
   }
 
-  learn(flight: Flight, reply: Reply | undefined, { cache }: RuntimeConfig): void {
-    if (reply) cache.store(flight.key, reply);
-    if (flight.factMs > 0)
-      this.parts.facts.learn(flight.key, reply, reply ? Math.max(1000 * reply.ttl, flight.factMs) : 1000);
+  learn(flight: Flight, reply: Reply | undefined, runtime: RuntimeConfig): void {
+    const { key, fromFallback, factMs } = flight;
+    // Neither a fallback's answer nor a CNAME that leads nowhere displaces an answer that could be served.
+    const held = reply && (fromFallback || reply.incomplete) ? heldEntry(key, runtime) : undefined;
+    if (reply && !(held && (fromFallback || !held.negative)))
+      runtime.cache.store(key, reply, flight.client, fromFallback);
+    if (factMs === 0) return;
+    const ms = reply ? Math.max(1000 * reply.ttl, fromFallback ? Math.min(factMs, 1000 * FALLBACK_TTL) : factMs) : 1000;
+    this.parts.facts.learn(key, reply, ms);
   }
 
   /** False if the client is over its budget. */
@@ -111,10 +121,27 @@ export class Fetcher {
   private findCached(query: Query, route: Route, { cache, topology }: RuntimeConfig): Entry | undefined {
     const { hasher, router, changes } = this.parts;
     const { subject } = query;
-    const client = route.perClient ? query.client : undefined;
-    this.key.set(hasher, route.id, subject, query.type, query.class, dnssecFlagsOf(query), client);
+    this.key.set(hasher, route.id, subject, query.type, query.class, dnssecFlagsOf(query), route.clientOf(query));
     const entry = cache.find(this.key, this.out);
     return entry && route === router.cluster && changes.outdates(entry, subject, topology.services) ? undefined : entry;
+  }
+
+  /** `out` holds the entry's reply. */
+  private serve(query: Query, entry: Entry, cache: Cache, age: number, floor: number): void {
+    const { out } = this;
+    cache.share(entry, query.clientHash);
+    query.setErrors(out.bytes, out.length, out.length + entry.errorBytes);
+    ageTtls(out, age, floor);
+  }
+
+  /** A query that woke early for a stale answer, and may not have it yet, waits on for as long as its flight runs. */
+  private waitsOn(query: Query, runtime: RuntimeConfig): boolean {
+    const { forwarder, loop } = this.parts;
+    const { route, fallback, wakeAt } = query;
+    const entry = route && !fallback && wakeAt <= loop.now ? this.findCached(query, route, runtime) : undefined;
+    const flight = entry && !route?.servesStale(entry) ? forwarder.running(this.key) : undefined;
+    query.wakeAt = loop.now + POLL_MS;
+    return flight !== undefined && this.park(query, flight);
   }
 
   /** No answer came in time: a stale one is served, or the fallback is tried, or the query fails. */
@@ -122,14 +149,25 @@ export class Fetcher {
     const { cache, config } = runtime;
     const { route, fallback } = query;
     const entry = route && this.findCached(query, route, runtime);
-    if (entry && cache.canServeStale(entry, config.serveStale)) {
+    if (entry && cache.canServeStale(entry, config.serveStale) && route.servesStale(entry)) {
       query.cache = "stale";
-      ageTtls(this.out, LONGEST_TTL, STALE_TTL);
+      this.serve(query, entry, cache, MAX_TTL, entry.negative || entry.fromFallback ? SHORT_STALE_TTL : STALE_TTL);
+      query.addError((this.out.get16(FLAGS) & RCODE) === NXDOMAIN ? STALE_NXDOMAIN : STALE_ANSWER);
       return "answered";
     }
-    if (fallback === undefined) return "failed";
+    if (fallback === undefined) {
+      const errors = route && this.parts.forwarder.failures.find(this.key, route)?.errors;
+      if (errors) query.setErrors(errors, 0, errors.length);
+      return "failed";
+    }
     query.fallback = undefined;
     query.fellBack = true;
     return this.fetch(query, fallback, runtime);
   }
+}
+
+/** What the key's own server last said, if that may still be served, fresh or stale. */
+export function heldEntry(key: Key, { cache, config }: RuntimeConfig): Entry | undefined {
+  const entry = cache.peek(key);
+  return entry && !entry.fromFallback && cache.canServeStale(entry, config.serveStale) ? entry : undefined;
 }

@@ -107,7 +107,7 @@ export class Pipeline {
     const server = router.servers.find((known) => known.id === id);
     if (server === undefined) return false;
     if (server.route !== router.cluster?.name || query.name.equals(firewall.apiService)) {
-      forwarder.markDown(server, "loop");
+      forwarder.reportLoop(server);
       query.verdict = LOOP;
       // REFUSED travels back along the loop, and sends the query that began it on to the next upstream.
       this.replyEmpty(query, REFUSED);

@@ -162,15 +162,7 @@ export class Probes implements Evidence {
   private findOutside(name: Name, type: number, patience: number, mayAsk: boolean): Fact {
     const { query } = this;
     const route = this.parts.router.routeFor(name);
-    this.key.set(
-      this.parts.hasher,
-      route.id,
-      name,
-      type,
-      IN,
-      dnssecFlagsOf(query),
-      route.perClient ? query.client : undefined,
-    );
+    this.key.set(this.parts.hasher, route.id, name, type, IN, dnssecFlagsOf(query), route.clientOf(query));
     const fact = this.known(name);
     if (fact !== undefined) return fact.finding === "unknown" ? this.staleFact() : fact;
     if (!mayAsk) return UNKNOWN;

@@ -32,7 +32,7 @@ import { Packet } from "./packet.js";
 import { firstRecord, recordCount, skipRecord } from "./reply.js";
 import type { Request } from "./request.js";
 
-/** How long a client may keep an absence that dnsweir itself states. */
+/** How long a client may keep a negative answer that dnsweir itself gives. */
 export const DENIAL_TTL = 5;
 
 const SOA_AFTER_OWNER = soaRecord(Name.of("dnsweir.invalid")).subarray(2);
@@ -58,7 +58,7 @@ export function addAnswer(out: Packet, type: number, ttl: number, data: Uint8Arr
   out.addBytes(data, 0, size);
 }
 
-/** Adds the SOA that lets a client keep an absence. Resolvers take one only from above the name, so it is the parent's. */
+/** Adds the SOA that lets a client keep a negative answer. Resolvers take one only from above the name, so it is the parent's. */
 export function addSoa(out: Packet): void {
   out.set16(NSCOUNT, 1);
   const first = out.bytes[HEADER];
@@ -88,10 +88,10 @@ function beginRecord(out: Packet, owner: number, type: number, ttl: number, size
 /** Answers the request with a CNAME to `target`, and the records of `source`, a reply for that name. */
 export function composeAlias(out: Packet, request: Request, target: Name, source: Packet): boolean {
   beginReply(out, request, source.get16(FLAGS));
-  // The alias rests on absences, so it lives no longer than they do.
+  // The CNAME rests on negative answers, so it lives no longer than they do.
   addAnswer(out, CNAME, DENIAL_TTL, target.bytes, target.length);
   const answers = source.get16(ANCOUNT);
-  // Only an absence needs its authority section, and every byte more brings truncation nearer.
+  // Only a negative answer needs its authority section, and every byte more brings truncation nearer.
   const authorities = answers > 0 ? 0 : source.get16(NSCOUNT);
   out.set16(ANCOUNT, 1 + answers);
   out.set16(NSCOUNT, authorities);
@@ -120,6 +120,11 @@ export function finalizeReply(out: Packet, request: Request, rcode: number, limi
   if (request.edns === 0) return;
   out.set16(ARCOUNT, out.get16(ARCOUNT) + 1);
   addOpt(out, rcode, request.dnssecOk);
+  // Extended errors never displace a record (RFC 8914, section 3).
+  const { errors } = request;
+  if (errors === undefined || out.length + errors.length > limit) return;
+  out.set16(out.length - 2, errors.length);
+  out.addBytes(errors.bytes, 0, errors.length);
 }
 
 /** Adds an OPT record with no options. The caller counts it. */

@@ -37,6 +37,16 @@ export const DO = 0x8000;
 export const OPT_BYTES = 11;
 export const OPTION_HEADER = 4;
 export const OPTION_SUBNET = 8;
+/** That option has a family of two bytes and two prefix lengths before its address. */
+export const SUBNET_FIXED = 4;
+export const FAMILY_V4 = 1;
+export const FAMILY_V6 = 2;
+/** An Extended DNS Error (RFC 8914): a code of two bytes, then text. */
+export const OPTION_ERROR = 15;
+export const STALE_ANSWER = 3;
+export const STALE_NXDOMAIN = 19;
+/** The most bytes of such options that are kept with one reply. */
+export const MAX_ERROR_BYTES = 255;
 /** From the range for local use. It carries the tag that shows a loop. */
 export const OPTION_TAG = 65_353;
 

@@ -3,7 +3,11 @@ import { CNAME, HEADER, MAX_MESSAGE, MAX_NAME, MAX_POINTER, POINTER, RDATA, RDLE
 import { LOWER } from "./name.js";
 import type { Packet } from "./packet.js";
 
-/** For each type whose data may hold compressed names (RFC 3597): the bytes before the names, and how many follow. */
+const NAPTR = 35;
+/** The last type of RFC 1035. Names in the data of later types must not be compressed (RFC 3597, section 4). */
+const LAST_COMPRESSIBLE = 16;
+
+/** For each type that has names in its data: the bytes before the names, and how many follow. */
 const NAMES_IN_DATA = new Map<number, readonly [before: number, names: number]>([
   [2, [0, 1]], // NS
   [3, [0, 1]], // MD
@@ -23,8 +27,33 @@ const NAMES_IN_DATA = new Map<number, readonly [before: number, names: number]>(
   [26, [2, 2]], // PX
   [30, [0, 1]], // NXT
   [33, [6, 1]], // SRV
+  [NAPTR, [4, 1]], // and three strings before the name
+  [36, [2, 1]], // KX
   [39, [0, 1]], // DNAME
+  [46, [18, 1]], // RRSIG
+  [47, [0, 1]], // NSEC
+  [64, [2, 1]], // SVCB
+  [65, [2, 1]], // HTTPS
 ]);
+
+/** Where the first name is in the data at `at`, given the table's count of bytes before it. */
+function firstName({ bytes }: Packet, at: number, end: number, type: number, before: number): number {
+  at += before;
+  for (let strings = type === NAPTR ? 3 : 0; strings > 0 && at < end; strings--) at += bytes[at] + 1;
+  return at;
+}
+
+/** Whether a record's data has a compressed name where RFC 3597 forbids one. Strict stubs reject such a reply. */
+export function hasForbiddenPointer(source: Packet, at: number, end: number, type: number): boolean {
+  const layout = type > LAST_COMPRESSIBLE ? NAMES_IN_DATA.get(type) : undefined;
+  if (layout === undefined) return false;
+  at = firstName(source, at, end, type, layout[0]);
+  for (let names = layout[1]; names > 0 && at < end; at += source.bytes[at] + 1) {
+    if (source.bytes[at] >= POINTER) return true;
+    if (source.bytes[at] === 0) names--;
+  }
+  return false;
+}
 
 /** Whether two checked names are equal, whatever their case and compression. */
 export function sameName(a: Packet, atA: number, b: Packet, atB: number): boolean {
@@ -58,7 +87,7 @@ export function copyRecords(
   owner: number,
   writer?: NameWriter,
 ): boolean {
-  // The last owner or alias written. In a chain, the next record belongs to it.
+  // The last owner or CNAME target written. In a chain, the next record belongs to it.
   let recent = owner;
   for (; count > 0; count--) {
     const fixed = source.skipName(at);
@@ -85,9 +114,10 @@ export function copyRecords(
 function copyData(source: Packet, at: number, end: number, type: number, out: Packet, writer?: NameWriter): boolean {
   const layout = NAMES_IN_DATA.get(type);
   if (layout) {
-    if (at + layout[0] > end) return false;
-    out.addBytes(source.bytes, at, at + layout[0]);
-    at += layout[0];
+    const first = firstName(source, at, end, type, layout[0]);
+    if (first > end) return false;
+    out.addBytes(source.bytes, at, first);
+    at = first;
     for (let names = layout[1]; names > 0; names--) {
       const after = source.checkName(at, end);
       if (after < 0) return false;

@@ -20,13 +20,13 @@ const BACKSLASH = 0x5c;
 
 /** A name in wire form and lower case, with its labels indexed from the left. Instances are filled again and again. */
 export class Name {
-  /** Length-prefixed labels and a closing zero. */
+  /** Length-prefixed labels and a final zero. */
   readonly bytes: Uint8Array;
-  /** The same memory, four bytes at a time. What follows the closing zero means nothing. */
+  /** The same memory, four bytes at a time. What follows the final zero means nothing. */
   readonly words: Int32Array;
-  /** Where each label's length byte is; `starts[labels]` is the closing zero. */
+  /** Where each label's length byte is; `starts[labels]` is the final zero. */
   readonly starts: Uint8Array;
-  /** Counts the closing zero. */
+  /** Counts the final zero. */
   length = 1;
   labels = 0;
   /** False only if the question last read was in lower case already. */
@@ -176,7 +176,7 @@ export class Name {
     return at < this.labels && this.hasBefore(at + 1, label);
   }
 
-  /** Labels `from` up to `to` as text, with no closing dot. */
+  /** Labels `from` up to `to` as text, with no trailing dot. */
   toString(from = 0, to: number = this.labels): string {
     return nameText(this.bytes, this.starts[from], this.starts[to]);
   }

@@ -7,11 +7,14 @@ import {
   ARCOUNT,
   FLAGS,
   HEADER,
+  MAX_ERROR_BYTES,
   MAX_MESSAGE,
   NOERROR,
   NSCOUNT,
   NXDOMAIN,
   OPT,
+  OPTION_ERROR,
+  OPTION_HEADER,
   OPT_BYTES,
   OPT_RCODE,
   POINTER,
@@ -24,13 +27,17 @@ import {
   TTL,
   TYPE,
 } from "./constants.js";
-import { copyRecords, sameName } from "./copy.js";
+import { copyRecords, hasForbiddenPointer, sameName } from "./copy.js";
 import { Packet } from "./packet.js";
 
 /** Room for the largest message and an OPT, which is added before the size is checked. */
-export const REPLY_CAPACITY: number = MAX_MESSAGE + OPT_BYTES;
+export const REPLY_CAPACITY: number = MAX_MESSAGE + OPT_BYTES + MAX_ERROR_BYTES;
+/** The longest TTL that is handled: it stays a small integer. */
+export const MAX_TTL = 0x3fff_ffff;
 /** Two root names and five numbers. */
 const MIN_SOA_DATA = 22;
+/** A CNAME with neither its target nor an SOA is what a resolver sends when it failed to look the target up. */
+const MAX_INCOMPLETE_TTL = 5;
 
 /** The offset of the first record of a checked message. */
 export function firstRecord(message: Packet): number {
@@ -51,8 +58,14 @@ export function recordCount(message: Packet): number {
 export class Reply extends Packet {
   /** With the extended bits. */
   rcode = 0;
-  /** Whether it says that the name or the type is absent. */
+  /** Whether it lacks a record of the type that was asked for. */
   negative = false;
+  /** Whether it is negative, yet has no SOA to say for how long. `limitTtls` sets this. */
+  lacksSoa = false;
+  /** Whether it is kept although its `ttl` is 0, to be served in an outage. */
+  staleOnly = false;
+  /** The Extended DNS Errors of its OPT, as whole options. */
+  readonly errors = new Packet(MAX_ERROR_BYTES);
   /** For how many seconds it may be kept, once `limitTtls` has run. */
   ttl = 0;
   /** While reading: 1 for each byte that is patched or dropped later. */
@@ -62,7 +75,12 @@ export class Reply extends Packet {
     super(REPLY_CAPACITY);
   }
 
-  /** Checks `source` and copies it. False if it is malformed. */
+  /** Whether it has a CNAME that leads nowhere, and does not say that the target is missing. */
+  get incomplete(): boolean {
+    return this.lacksSoa && this.rcode === NOERROR && this.get16(ANCOUNT) > 0;
+  }
+
+  /** Checks `source` and copies it, with names in full where they must be. False if it is malformed. */
   read(source: Packet): boolean {
     const { length } = source;
     if (length < HEADER || source.get16(QDCOUNT) !== 1) return false;
@@ -77,6 +95,8 @@ export class Reply extends Packet {
     let answered = false;
     let optAt = 0;
     let afterOpt = 0;
+    let expands = false;
+    this.errors.length = 0;
     this.rcode = source.get16(FLAGS) & RCODE;
     this.unstable.fill(0, 0, length);
     for (let index = 0; index < total; index++) {
@@ -93,12 +113,22 @@ export class Reply extends Packet {
         optAt = at;
         afterOpt = total - index - 1;
         this.rcode |= source.bytes[fixed + OPT_RCODE] << 4;
+        this.readErrors(source, fixed + RDATA, end);
       }
+      expands ||= hasForbiddenPointer(source, fixed + RDATA, end, type);
       if (index < answers && (type === asked || asked === ANY)) answered = true;
       at = end;
     }
     this.negative = this.rcode === NXDOMAIN || !answered;
-    this.copy(source, optAt || at);
+    const first = firstRecord(source);
+    const beforeOpt = optAt === 0 ? total : total - afterOpt - 1;
+    this.copy(source, expands ? first : optAt || at);
+    if (expands && !copyRecords(source, first, beforeOpt, this, HEADER)) {
+      // With its names in full it may be too large, and the additional section can be spared.
+      this.length = first;
+      this.set16(ARCOUNT, 0);
+      return copyRecords(source, first, total - additional, this, HEADER);
+    }
     if (optAt === 0) return true;
     this.set16(ARCOUNT, additional - 1);
     return copyRecords(source, skipRecord(source, optAt), afterOpt, this, HEADER);
@@ -124,8 +154,30 @@ export class Reply extends Packet {
       this.set32(fixed + TTL, ttl);
       least = Math.min(least, ttl);
     }
-    // An absence without an SOA says nothing of how long it holds. An alias with no target has its own TTL.
-    this.ttl = hasSoa || (this.rcode === NOERROR && answers > 0) ? least : 0;
+    this.lacksSoa = this.negative && !hasSoa;
+    if (this.incomplete && limit > MAX_INCOMPLETE_TTL) return this.limitTtls(0, MAX_INCOMPLETE_TTL);
+    this.ttl = this.lacksSoa && !this.incomplete ? 0 : least;
+    this.staleOnly = this.lacksSoa && answers === 0 && limit > 0;
+  }
+
+  forbidCaching(): void {
+    this.ttl = 0;
+    this.staleOnly = false;
+  }
+
+  /** An error whose text does not fit keeps its code. */
+  private readErrors(source: Packet, at: number, end: number): void {
+    const { errors } = this;
+    for (let size = 0; at + OPTION_HEADER <= end; at += OPTION_HEADER + size) {
+      size = source.get16(at + 2);
+      const data = at + OPTION_HEADER;
+      const room = MAX_ERROR_BYTES - errors.length - OPTION_HEADER;
+      if (source.get16(at) !== OPTION_ERROR || size < 2 || data + size > end || room < 2) continue;
+      const kept = size <= room ? size : 2;
+      errors.add16(OPTION_ERROR);
+      errors.add16(kept);
+      errors.addBytes(source.bytes, data, data + kept);
+    }
   }
 
   /** A checked name that led through a TTL could later turn into another, or into an endless loop. */

@@ -7,18 +7,22 @@ import {
   CLASS,
   CLASSIC_UDP,
   DO,
+  FAMILY_V6,
   FLAGS,
   FORMERR,
   HEADER,
   ID,
   IXFR,
+  MAX_ERROR_BYTES,
   MAX_NAME,
   NOERROR,
   NOTIMP,
   NSCOUNT,
   OPCODE,
   OPT,
+  OPTION_ERROR,
   OPTION_HEADER,
+  OPTION_SUBNET,
   OPTION_TAG,
   OPT_FLAGS,
   OPT_VERSION,
@@ -28,6 +32,7 @@ import {
   RDATA,
   RDLENGTH,
   REFUSED,
+  SUBNET_FIXED,
   TYPE,
 } from "./constants.js";
 import { Name } from "./name.js";
@@ -53,6 +58,10 @@ export class Request {
   dnssecOk = false;
   /** Where the parsed message holds a loop tag, or 0. */
   tagAt = 0;
+  /** Whether its Client Subnet option allows less than a whole address to be passed on (RFC 7871, section 7.1.2). */
+  withholdsAddress = false;
+  /** The Extended DNS Errors for its reply, as whole options. Most requests never have any. */
+  errors: Packet | undefined = undefined;
 
   /** Returns NOERROR for a query to answer, IGNORE, or the rcode that rejects it. */
   parse(message: Packet): number {
@@ -62,12 +71,30 @@ export class Request {
     // Answering a response would let two servers keep each other busy for ever.
     if (this.flags & QR) return IGNORE;
     this.originalCase.length = this.edns = this.tagAt = this.type = 0;
-    this.hasQuestion = this.dnssecOk = false;
+    this.hasQuestion = this.dnssecOk = this.withholdsAddress = false;
+    if (this.errors !== undefined) this.errors.length = 0;
     this.name.clear();
     const rcode = this.parseBody(message);
     if (this.flags & OPCODE) return NOTIMP;
     // A transfer is many messages, and its server must see who asks.
     return rcode === NOERROR && (this.type === AXFR || this.type === IXFR) ? REFUSED : rcode;
+  }
+
+  /** Replaces the reply's Extended DNS Errors by the options in `source`. */
+  setErrors(source: Uint8Array, start: number, end: number): void {
+    if (this.errors === undefined && start === end) return;
+    const errors = (this.errors ??= new Packet(MAX_ERROR_BYTES));
+    errors.length = 0;
+    errors.addBytes(source, start, end);
+  }
+
+  /** Adds an Extended DNS Error with no text, if there is room. */
+  addError(code: number): void {
+    const errors = (this.errors ??= new Packet(MAX_ERROR_BYTES));
+    if (errors.length + OPTION_HEADER + 2 > MAX_ERROR_BYTES) return;
+    errors.add16(OPTION_ERROR);
+    errors.add16(2);
+    errors.add16(code);
   }
 
   private parseBody(message: Packet): number {
@@ -105,6 +132,10 @@ export class Request {
       if (at + OPTION_HEADER > end) return FORMERR;
       const size = message.get16(at + 2);
       if (message.get16(at) === OPTION_TAG && size === TAG_BYTES) this.tagAt = at + OPTION_HEADER;
+      if (message.get16(at) === OPTION_SUBNET && size >= SUBNET_FIXED) {
+        const wholeBits = message.get16(at + OPTION_HEADER) === FAMILY_V6 ? 128 : 32;
+        this.withholdsAddress ||= message.bytes[at + OPTION_HEADER + 2] < wholeBits;
+      }
       at += OPTION_HEADER + size;
       if (at > end) return FORMERR;
     }

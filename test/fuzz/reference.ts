@@ -3,7 +3,7 @@
 export const OPT = 41;
 /** For the types whose data may hold compressed names: the bytes before them, and their number. */
 const NAMES_IN_DATA = { 2: [0, 1], 5: [0, 1], 6: [0, 2], 12: [0, 1], 15: [2, 1], 33: [6, 1], 39: [0, 1] };
-const RARE_TYPES_WITH_NAMES = [3, 4, 7, 8, 9, 14, 17, 18, 21, 24, 26, 30];
+const RARE_TYPES_WITH_NAMES = [3, 4, 7, 8, 9, 14, 17, 18, 21, 24, 26, 30, 35, 36, 46, 47, 64, 65];
 
 class Malformed extends Error {}
 const MALFORMED = new Malformed();

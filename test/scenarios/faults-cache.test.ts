@@ -33,7 +33,7 @@ function upset(upstream, fault) {
 }
 
 test.each(["silent", "refused", "servfail", "cutShort", "closed"])(
-  "with the upstream %s, an answer is served stale within 1.8 s, and an absence never",
+  "with the upstream %s, an answer is served stale within 1.8 s, and a negative one too",
   async (fault) => {
     const { ask, timed, clock, outside } = await setUp();
     await Promise.all([ask("example.com"), ask("example.com", "AAAA"), ask("absent.com")]);
@@ -45,8 +45,9 @@ test.each(["silent", "refused", "servfail", "cutShort", "closed"])(
       expect(reply.ms).toBeLessThan(1800);
     }
     const [replies, ms] = await clock.runUntil(Promise.all([ask("example.com", "AAAA"), ask("absent.com")]));
-    expect(replies.map(({ rcode }) => rcode)).toEqual(["SERVFAIL", "SERVFAIL"]);
-    expect(ms).toBeLessThan(4000);
+    expect(replies.map(({ rcode }) => rcode)).toEqual(["NOERROR", "NXDOMAIN"]);
+    expect(replies.map(({ authorities }) => authorities[0].ttl)).toEqual([2, 2]);
+    expect(ms).toBeLessThan(100);
   },
 );
 
@@ -61,10 +62,10 @@ test("a stale answer ends when the upstream is back, and does not outlive the na
   expect((await timed("example.com")).rcode).toBe("NXDOMAIN");
   await clock.advance(61_000);
   upset(outside, "servfail");
-  expect((await timed("example.com")).rcode).toBe("SERVFAIL");
+  expect((await timed("example.com")).rcode).toBe("NXDOMAIN");
 });
 
-test.each([0, 100])("with serve-stale %i, an answer that is older stands in no more", async (serveStale) => {
+test.each([0, 100])("with serve-stale %i, an answer that is older is not served", async (serveStale) => {
   const { ask, timed, clock, outside } = await setUp({ serveStale });
   await ask("example.com");
   await clock.advance(1000 * (60 + serveStale));
@@ -72,10 +73,10 @@ test.each([0, 100])("with serve-stale %i, an answer that is older stands in no m
   expect((await timed("example.com")).rcode).toBe("SERVFAIL");
 });
 
-test("a new Service resolves within 5 s, whatever TTL its absence had", async () => {
+test("a new Service resolves within 5 s, whatever TTL its NXDOMAIN had", async () => {
   const { ask, clock, cluster } = await setUp();
-  const absence = await ask("new.shop.svc.cluster.local");
-  expect(absence).toMatchObject({ rcode: "NXDOMAIN", authorities: [{ ttl: 5 }] });
+  const missing = await ask("new.shop.svc.cluster.local");
+  expect(missing).toMatchObject({ rcode: "NXDOMAIN", authorities: [{ ttl: 5 }] });
   cluster.script = zone({ ...CLUSTER, "new.shop.svc.cluster.local": ["A 10.96.0.3"] });
   await clock.advance(5000);
   expect((await ask("new.shop.svc.cluster.local")).data).toEqual(["10.96.0.3"]);
@@ -133,7 +134,9 @@ test("names that were made to collide in one process do not collide in the next"
 });
 
 test("even if every hash were equal, no name would get another's answer", async ({ onTestFinished }) => {
-  const spy = vi.spyOn(Hasher.prototype, "hash").mockReturnValue(1);
+  const spy = vi.spyOn(Key.prototype as any, "fingerprint").mockImplementation(function (this: Key) {
+    this.hash = this.check = 1;
+  });
   onTestFinished(() => spy.mockRestore());
   const { ask, outside } = await setUp({ firewall: "off" });
   outside.script = zone({ "a.test": ["A 192.0.2.1"], "b.test": ["A 192.0.2.2"] });
@@ -141,6 +144,8 @@ test("even if every hash were equal, no name would get another's answer", async 
     const replies = await Promise.all([ask("a.test"), ask("b.test"), ask("c.test")]);
     expect(replies.map(({ data }) => data)).toEqual([["192.0.2.1"], ["192.0.2.2"], []]);
   }
+  // The three share one place in the cache, so two were asked for again.
+  expect(outside.names).toHaveLength(5);
 });
 
 test.each(["db.shop.svc.cluster.local", "nas.home.net", "wiki.com.home.net"])(

@@ -38,24 +38,27 @@ describe.each(SOCKETS)("with %s sockets", (sockets) => {
   });
 
   const outages = ["silent", "refused", "servfail", "noise", "cutShort", "closed"];
-  test.each(outages)("an upstream that is %s hands over, is skipped, and is brought back", async (fault) => {
-    const { timed, first, second, clock, metric } = await setUp(FAULTS[fault]?.(FIRST) ?? FIRST, SECOND);
-    if (fault === "closed") first.close();
-    const reply = await timed("a.test");
-    expect(reply.data).toEqual(["192.0.2.2"]);
-    expect(reply.ms).toBeLessThan(1000);
+  test.each(outages)(
+    "an upstream that is %s hands over, delays later lookups by 40 ms at most, and is brought back",
+    async (fault) => {
+      const { timed, first, second, clock, metric } = await setUp(FAULTS[fault]?.(FIRST) ?? FIRST, SECOND);
+      if (fault === "closed") first.close();
+      const reply = await timed("a.test");
+      expect(reply.data).toEqual(["192.0.2.2"]);
+      expect(reply.ms).toBeLessThan(1000);
 
-    await clock.advance(1000);
-    expect(await timed("b.test")).toMatchObject({ data: ["192.0.2.2"], ms: 0 });
-    expect(first.names).not.toContain("b.test");
-    expect(await metric("dnsweir_upstream_up", { upstream: first.address })).toBe(0);
+      await clock.advance(1000);
+      const ms = ["refused", "servfail", "closed"].includes(fault) ? 0 : 40;
+      expect(await timed("b.test")).toMatchObject({ data: ["192.0.2.2"], ms });
+      expect(await metric("dnsweir_upstream_up", { upstream: first.address })).toBe(0);
 
-    first.script = FIRST;
-    if (fault === "closed") await first.listen();
-    await clock.advance(1500);
-    expect((await timed("c.test")).data).toEqual(["192.0.2.1"]);
-    expect(second.names).toEqual(["a.test", "b.test"]);
-  });
+      first.script = FIRST;
+      if (fault === "closed") await first.listen();
+      await clock.advance(1500);
+      expect((await timed("c.test")).data).toEqual(["192.0.2.1"]);
+      expect(second.names).toEqual(["a.test", "b.test"]);
+    },
+  );
 
   test.each(["silent", "servfail"])(
     "one that has only the root in its cache, and is otherwise %s, is passed over",
@@ -65,7 +68,7 @@ describe.each(SOCKETS)("with %s sockets", (sockets) => {
       await timed("a.test");
       expect((await timed("b.test")).data).toEqual(["192.0.2.2"]);
       await clock.advance(5000);
-      expect(await timed("c.test")).toMatchObject({ data: ["192.0.2.2"], ms: 0 });
+      expect(await timed("c.test")).toMatchObject({ data: ["192.0.2.2"], ms: fault === "silent" ? 40 : 0 });
       first.script = FIRST;
       await clock.advance(1500);
       expect((await timed("d.test")).data).toEqual(["192.0.2.1"]);
@@ -79,13 +82,13 @@ describe.each(SOCKETS)("with %s sockets", (sockets) => {
     expect(second.queries).toEqual([]);
   });
 
-  test("with all silent, SERVFAIL comes within 4 s and is not kept", async () => {
+  test("with all silent, SERVFAIL comes within 4 s and ends when one is back", async () => {
     const { timed, second, clock } = await setUp(FAULTS.silent(), FAULTS.silent());
     const reply = await timed("a.test");
     expect(reply.rcode).toBe("SERVFAIL");
     expect(reply.ms).toBeLessThan(4000);
     second.script = SECOND;
-    await clock.advance(20);
+    await clock.advance(1000);
     expect((await timed("a.test")).data).toEqual(["192.0.2.2"]);
   });
 
@@ -131,7 +134,7 @@ describe.each(SOCKETS)("with %s sockets", (sockets) => {
     expect((await clock.runUntil(ask("a.test")))[0].data).toEqual(["192.0.2.2"]);
     for (const name of ["nas.home.net", "nas"]) expect((await ask(name)).data).toEqual(["192.0.2.1"]);
     expect(await ask("absent.org")).toMatchObject({ rcode: "NXDOMAIN", authorities: [{ ttl: 5 }] });
-    expect(first.names).toEqual(["a.test", "nas.home.net", "nas"]);
+    expect(first.names).toEqual(["a.test", "nas.home.net", "nas", "absent.org"]);
   });
 
   test("names that loop do not take the only upstream from the others", async () => {
@@ -174,7 +177,7 @@ describe.each(SOCKETS)("with %s sockets", (sockets) => {
     expect((await timed("a.test")).data).toEqual(["192.0.2.1"]);
   });
 
-  test("an upstream that leads back is set aside, with a line that names the loop", async () => {
+  test("an upstream that leads back is not used, with a line that names the loop", async () => {
     const { timed, first, address, logs, clock } = await setUp(FIRST, SECOND);
     first.script = (query) => exchange(address, query.wire);
     expect((await timed("a.test")).data).toEqual(["192.0.2.2"]);

@@ -55,6 +55,11 @@ export class Facts {
     return this.facts.size;
   }
 
+  clear(): void {
+    this.facts.clear();
+    this.recent.fill(undefined);
+  }
+
   find(key: Key): Fact | undefined {
     const slot = key.hash & (RECENT - 1);
     let fact = this.recent[slot];

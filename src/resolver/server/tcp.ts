@@ -2,14 +2,13 @@
 import type { Socket } from "node:net";
 import type { Loop } from "../../base/loop.js";
 import { peerOf } from "../../net/datagrams.js";
-import { descriptorLimit } from "../../net/descriptors.js";
+import { descriptorShare } from "../../net/descriptors.js";
 import { MAX_MESSAGE } from "../../wire/constants.js";
 import { Packet } from "../../wire/packet.js";
 import type { Channel } from "./query.js";
 import { TcpConnection } from "./tcp-connection.js";
 
-/** Under a low `ulimit -n`, half of the descriptors are left for asking upstreams. */
-const MAX_CONNECTIONS = Math.min(1024, Math.floor(descriptorLimit() / 2));
+const MAX_CONNECTIONS = 1024;
 /** Over all connections: bytes received and not yet handled, and replies not yet sent. */
 const MAX_BUFFERED = 16 << 20;
 const IDLE_MS = 30_000;
@@ -33,6 +32,7 @@ export class TcpServer {
   private readonly message = new Packet(MAX_MESSAGE);
   private readonly staging = new Packet(STAGING_BYTES);
   private stagedFor: TcpConnection | undefined = undefined;
+  private maxConnections = MAX_CONNECTIONS;
   private buffered = 0;
   private closingSince = Infinity;
 
@@ -51,11 +51,16 @@ export class TcpServer {
     return this.loop.now >= this.closingSince + CLOSING_PATIENCE_MS;
   }
 
+  /** Keeps within this thread's part of the file descriptors. */
+  shareWith(threads: number): void {
+    this.maxConnections = Math.min(MAX_CONNECTIONS, descriptorShare(threads).clients);
+  }
+
   accept(socket: Socket): void {
     const host = socket.remoteAddress;
     if (host === undefined) return void socket.destroy();
     this.loop.turn(() => {
-      if (this.connections.size >= MAX_CONNECTIONS) this.evict((connection) => this.expendability(connection));
+      if (this.connections.size >= this.maxConnections) this.evict((connection) => this.expendability(connection));
       this.connections.add(new TcpConnection(this, socket, host, peerOf({ host, port: socket.remotePort ?? 0 })));
       this.perClient.set(host, (this.perClient.get(host) ?? 0) + 1);
       this.loop.wakeAt(this.loop.now + IDLE_MS);

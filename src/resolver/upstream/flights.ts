@@ -38,19 +38,39 @@ export class Flight {
   /** For a health check: the server that it tests. */
   checks: Server | undefined = undefined;
 
+  /** The route's, when it last began with the first server. */
+  epoch = 0;
+  /** Whether it fails with no send: its question has just failed, or is a check of ours that has come back. */
+  doomed = false;
+
   /** The server being asked, since when, and how often. */
   server: Server | undefined = undefined;
   serverSince = 0.5;
   sends = 0;
-  /** Whether that server is now asked without EDNS, and over a stream. */
-  plain = false;
-  stream = false;
+  /** How that server is being asked. A `brief` attempt is only a head start on the next server. */
+  noEdns = false;
+  overStream = false;
+  brief = false;
+  /** When the latest send counts as lost, whether it does, and whether the server has been reported for that. */
+  resendAt = 0.5;
+  owesResend = false;
+  overdue = false;
   /** What that server has done that is no answer, yet no proof of an outage. */
-  doubt: "garbage" | "servfail" | "closed" | undefined = undefined;
-  /** The servers given up on, and whether one of them could not be reached at all. */
-  readonly spent: Server[] = [];
+  lastError: "malformed" | "servfail" | "closed" | undefined = undefined;
+  /** The Extended DNS Errors of the last error that had any. */
+  errors: Uint8Array | undefined = undefined;
+  /** The servers given up on; whether one of them could not be reached at all; whether one may yet reply. */
+  readonly tried: Server[] = [];
   unreachable = false;
+  leftUnheard = false;
+  /** Whether `failover` has passed over the first server's NXDOMAIN. */
+  failedOver = false;
+  /** Whether its answer is a fallback's, and whether it stays after that to hear the first server. */
+  fromFallback = false;
+  lingers = false;
 
+  /** The server of each send over a stream. */
+  readonly streamedTo: Server[] = [];
   /** The first `portCount` are those that it has left from. A reply counts only there. */
   readonly ports: (Port | undefined)[] = [undefined];
   portCount = 0;
@@ -64,6 +84,13 @@ export class Flight {
   leftFrom(port: Port): boolean {
     for (let i = 0; i < this.portCount; i++) if (this.ports[i] === port) return true;
     return false;
+  }
+
+  sendsTo(server: Server, overStream: boolean): number {
+    let sends = 0;
+    if (overStream) for (let i = 0; i < this.streamedTo.length; i++) sends += Number(this.streamedTo[i] === server);
+    else for (let i = 0; i < this.portCount; i++) sends += Number(this.ports[i]?.server === server);
+    return sends;
   }
 
   addWaiter(waiter: Waiter): void {
@@ -93,7 +120,8 @@ export class Flights {
 
   withKey(key: Key): Flight | undefined {
     let flight = this.buckets[key.hash & (BUCKETS - 1)];
-    while (flight !== undefined && (flight.checks !== undefined || !flight.key.equals(key))) flight = flight.next;
+    while (flight !== undefined && (flight.checks !== undefined || flight.lingers || !flight.key.equals(key)))
+      flight = flight.next;
     return flight;
   }
 
@@ -106,11 +134,14 @@ export class Flights {
     return this.size >= MAX_FLIGHTS;
   }
 
-  add(key: Key, route: Route): Flight {
+  /** `time[0]` is the present. */
+  add(key: Key, route: Route, time: Float64Array): Flight {
     const flight = (this.all[this.size] ??= new Flight());
     flight.index = this.size++;
     flight.key.assign(key);
     flight.route = route;
+    flight.startedAt = time[0];
+    flight.epoch = route.epoch;
     flight.timeoutMs = 0;
     flight.limitMs = GIVE_UP_MS;
     flight.id = this.freeId();
@@ -140,11 +171,13 @@ export class Flights {
       flight.ports[--flight.portCount]?.release();
       flight.ports[flight.portCount] = undefined;
     }
-    if (flight.spent.length > 0) flight.spent.length = 0;
+    if (flight.tried.length > 0) flight.tried.length = 0;
+    if (flight.streamedTo.length > 0) flight.streamedTo.length = 0;
     flight.generation = (flight.generation + 1) & 0xffffff;
-    flight.server = flight.checks = undefined;
+    flight.server = flight.checks = flight.errors = undefined;
     flight.factMs = 0;
-    flight.unreachable = false;
+    flight.doomed = flight.unreachable = flight.leftUnheard = false;
+    flight.failedOver = flight.fromFallback = flight.lingers = false;
   }
 
   private freeId(): number {

@@ -13,6 +13,11 @@ const BURST_MS = 128 * OWN_PORT_MS;
 /** Beyond that rate, a port takes this many queries at most. */
 const SHARED_BY = 64;
 
+/** The file descriptors that one thread has for source ports, over all its servers. */
+export interface Descriptors {
+  free: number;
+}
+
 export interface PortHandler {
   onDatagram(port: Port, packet: Packet, cut: boolean): void;
   onUnreachable(port: Port, code: string): void;
@@ -31,14 +36,17 @@ export class Port implements Receiver {
   ) {
     this.socket = datagrams.connect(server.spec, this);
     server.ports++;
+    server.descriptors.free--;
   }
 
   /** The port for a query that leaves now, to be released once. Throws a system error if none can be opened. */
   static take(server: Server, datagrams: Datagrams, handler: PortHandler, loop: Loop): Port {
     let { port } = server;
-    const withinRate = server.portsSpentUntil < loop.time[0] + BURST_MS;
-    if (port === undefined || ((withinRate || port.queries >= SHARED_BY) && server.ports < MAX_PORTS)) {
-      if (withinRate) server.portsSpentUntil = Math.max(server.portsSpentUntil, loop.time[0]) + OWN_PORT_MS;
+    const withinRate = server.portsUsedUntil < loop.time[0] + BURST_MS;
+    // No server may hold more descriptors than are still free, so a silent one leaves some for the others.
+    const mayOpen = server.ports < MAX_PORTS && server.ports < server.descriptors.free;
+    if (port === undefined || ((withinRate || port.queries >= SHARED_BY) && mayOpen)) {
+      if (withinRate) server.portsUsedUntil = Math.max(server.portsUsedUntil, loop.time[0]) + OWN_PORT_MS;
       port = server.port = new Port(server, datagrams, handler);
     }
     port.queries++;
@@ -50,6 +58,7 @@ export class Port implements Receiver {
     if (--this.users > 0) return;
     this.socket.close();
     this.server.ports--;
+    this.server.descriptors.free++;
     if (this.server.port === this) this.server.port = undefined;
   }
 

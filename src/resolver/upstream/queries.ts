@@ -5,6 +5,8 @@ import { addOpt } from "../../wire/compose.js";
 import {
   AD,
   CD,
+  FAMILY_V4,
+  FAMILY_V6,
   HEADER,
   NOERROR,
   OPTION_SUBNET,
@@ -12,6 +14,7 @@ import {
   QDCOUNT,
   QUESTION_FIXED,
   RD,
+  SUBNET_FIXED,
 } from "../../wire/constants.js";
 import type { Hasher } from "../../wire/hash.js";
 import { LOWER } from "../../wire/name.js";
@@ -22,8 +25,6 @@ import type { Server } from "./server.js";
 
 /** Sets the tag's hashes apart from every other that is made with the same key. */
 const TAG_TWEAK = 0x746167;
-const FAMILY_V4 = 1;
-const FAMILY_V6 = 2;
 
 export class QueryWriter {
   /** `instance` is two random words, the same in every worker. */
@@ -32,16 +33,16 @@ export class QueryWriter {
     private readonly instance: readonly number[],
   ) {}
 
-  write(out: Packet, { id, key, plain, route }: Flight, server: Server): void {
+  write(out: Packet, { id, key, noEdns, route, checks }: Flight, server: Server): void {
     out.length = 0;
     out.add16(id);
     // AD asks whether the answer was validated (RFC 6840). A server too old for EDNS may balk at it.
-    out.add16(RD | (plain ? 0 : AD) | (key.dnssecFlags & WITH_CD ? CD : 0));
+    out.add16(RD | (noEdns ? 0 : AD) | (key.dnssecFlags & WITH_CD ? CD : 0));
     out.add16(1);
     out.add32(0);
-    out.add16(plain ? 0 : 1);
+    out.add16(noEdns ? 0 : 1);
     out.addBytes(key.bytes, KEY_QUESTION, key.questionEnd);
-    if (plain) return;
+    if (noEdns) return;
 
     addOpt(out, NOERROR, (key.dnssecFlags & WITH_DO) !== 0, route.udpSize);
     const options = out.length;
@@ -51,7 +52,7 @@ export class QueryWriter {
     out.add32(this.instance[1]);
     out.add32(server.id);
     out.add32(this.hasher.hash(key.bytes, KEY_QUESTION, key.questionEnd - QUESTION_FIXED, TAG_TWEAK));
-    if (server.subnet && key.hasClient) addSubnet(out, key);
+    if (server.subnet && !checks) addSubnet(out, key);
     out.set16(options - 2, out.length - options);
   }
 
@@ -67,13 +68,13 @@ export class QueryWriter {
   }
 }
 
-/** The whole address, which is what Pi-hole takes as the client. */
+/** The whole address, which is what Pi-hole takes as the client. For a client that withholds it, a prefix of 0 bits. */
 function addSubnet(out: Packet, key: Key): void {
-  const v4 = isMapped(key.bytes, key.questionEnd);
-  const size = v4 ? 4 : ADDRESS_BYTES;
+  const v4 = !key.hasClient || isMapped(key.bytes, key.questionEnd);
+  const size = !key.hasClient ? 0 : v4 ? 4 : ADDRESS_BYTES;
   const end = key.questionEnd + ADDRESS_BYTES;
   out.add16(OPTION_SUBNET);
-  out.add16(4 + size);
+  out.add16(SUBNET_FIXED + size);
   out.add16(v4 ? FAMILY_V4 : FAMILY_V6);
   out.add16((8 * size) << 8);
   out.addBytes(key.bytes, end - size, end);

@@ -35,6 +35,7 @@ export type ReplyKind =
 export function classify(message: Packet, key: Key, overStream: boolean, reply: Reply): ReplyKind {
   const flags = message.get16(FLAGS);
   reply.rcode = flags & RCODE;
+  reply.errors.length = 0;
   const matches = hasQuestion(message, key);
   // A server that cannot read EDNS often leaves the question out of its complaint.
   const complains = reply.rcode === FORMERR || reply.rcode === NOTIMP;

@@ -2,15 +2,20 @@
 import type { Config } from "../../config/config.js";
 import { type ServerSpec, serverLabel } from "../../config/values.js";
 import type { Topology } from "../../firewall/topology.js";
-import { DNS_PORT, type Endpoint } from "../../net/address.js";
+import { isTopLevelDomain } from "../../firewall/public-suffixes.js";
+import { DNS_PORT, type Endpoint, endpointText } from "../../net/address.js";
+import { descriptorShare } from "../../net/descriptors.js";
+import type { Clock } from "../../base/loop.js";
 import type { Logger } from "../../base/logger.js";
 import { EDNS_UDP } from "../../wire/constants.js";
 import type { Hasher } from "../../wire/hash.js";
 import { NameTable } from "../../wire/name-table.js";
 import { Name } from "../../wire/name.js";
 import type { MakeLink } from "./links.js";
+import type { Descriptors } from "./ports.js";
 import { Route } from "./route.js";
 import { Server } from "./server.js";
+import { tcpLink } from "./stream-link.js";
 import { ZoneSettings } from "./zone-settings.js";
 
 const ROOT = Name.of(".");
@@ -18,6 +23,8 @@ const MAX_IN_FLIGHT = 4096;
 /** The stub zones divide this among them, down to the least that is of use. */
 const ZONES_IN_FLIGHT = 8192;
 const LEAST_IN_FLIGHT = 64;
+/** Each server can always have one source port and one connection, beside the shared descriptors. */
+const DESCRIPTORS_PER_SERVER = 2;
 
 export interface Surroundings {
   topology: Topology;
@@ -37,10 +44,15 @@ export class Router {
   private triesReverse = false;
   private lastId = 0;
   private selves = new Set<string>();
+  /** By route id, the configured servers whose answers are cached in full. A change in resolv.conf is no change here. */
+  private sources = new Map<number, string[]>();
+  private readonly descriptors: Descriptors = { free: 0 };
+  private ports = 0;
 
   constructor(
     private readonly hasher: Hasher,
     private readonly log: Logger,
+    private readonly clock: Clock,
   ) {}
 
   get servers(): Server[] {
@@ -60,37 +72,58 @@ export class Router {
     return this.zones.closest(name) ?? this.outside;
   }
 
-  /** Whether the name is of a kind that only the site's own resolver may know. */
-  isLocal(name: Name): boolean {
-    const { topology } = this;
-    for (let i = 0; i < topology.suffixes.length; i++) if (name.endsWith(topology.suffixes[i])) return true;
-    return name.labels === 1 || topology.isReverse(name);
+  /**
+   * Whether only the route's first server may know the name. Cluster DNS may have stub zones under private top-level
+   * domains, while the node's own resolvers do know single labels and the node's search suffixes.
+   */
+  isPrivateTo(route: Route, name: Name): boolean {
+    if (!route.servers[0].isClusterDns || name.labels < 2 || isTopLevelDomain(name, name.labels - 1)) return false;
+    return !this.topology.endsConfigured(name, name.labels) && !this.topology.isReverse(name);
   }
 
-  /** Routes and servers that stay keep their state, and queries under way see the new servers. */
-  configure(config: Config, surroundings: Surroundings): void {
+  /**
+   * Routes and servers that stay keep their state, and queries under way see the new servers. Returns the ids of the
+   * routes whose cached answers no longer hold, since the config has removed them or moved them to another server.
+   */
+  configure(config: Config, surroundings: Surroundings): Set<number> {
     const before = this.servers;
     const selves = new Set<string>();
-    const expand = (spec: ServerSpec): ServerSpec[] => {
+    const named = (spec: ServerSpec): ServerSpec[] => {
       const over = (other: ServerSpec): ServerSpec =>
         other.protocol === "udp" ? { ...other, protocol: spec.protocol } : other;
-      if (spec.host === "cluster") return config.clusterDns.flatMap(expand).map(over);
-      if (spec.host !== "resolv.conf") return [spec];
-      return surroundings.nameservers.map((host) => ({ protocol: spec.protocol, host, port: DNS_PORT }));
+      return spec.host === "cluster" ? config.clusterDns.map(over) : [spec];
     };
+    const located = (spec: ServerSpec): ServerSpec[] =>
+      spec.host === "resolv.conf"
+        ? surroundings.nameservers.map((host) => ({ protocol: spec.protocol, host, port: DNS_PORT }))
+        : [spec];
+    const expand = (spec: ServerSpec): ServerSpec[] => named(spec).flatMap(located);
     const told = new Set(config.clientSubnet.flatMap(expand).map(serverLabel));
+    const clusterDns = new Set(config.clusterDns.flatMap(expand).map(endpointText));
     const policies = new NameTable(config.policy);
     const limits = new NameTable(config.maxInFlight);
+    const sources = new Map<number, string[]>();
 
     const setUp = (route: Route, specs: ServerSpec[], usualLimit: number): Route => {
       const distinct = new Map(specs.flatMap(expand).map((spec) => [serverLabel(spec), spec]));
       for (const [label, spec] of distinct) if (surroundings.isSelf(spec) && distinct.delete(label)) selves.add(label);
       route.servers = [...distinct].map(([label, spec]) => this.serverFor(route, label, spec, surroundings.makeLink));
-      for (const server of route.servers) server.subnet = route.name !== "cluster" && told.has(server.label);
+      route.policy = policies.closest(route.zone) ?? "sequential";
+      let previous: Server | undefined;
+      for (const server of route.servers) {
+        server.subnet = route.name !== "cluster" && told.has(server.label);
+        server.isClusterDns = clusterDns.has(endpointText(server.spec));
+        // The addresses of cluster DNS are replicas of one server.
+        const equal = route.policy !== "sequential" || (server.isClusterDns && previous?.isClusterDns);
+        server.tier = previous === undefined ? 0 : previous.tier + (equal ? 0 : 1);
+        previous = server;
+      }
       route.perClient = route.servers.some((server) => server.subnet);
       route.udpSize = Math.min(config.maxUdpSize, EDNS_UDP);
-      route.policy = policies.closest(route.zone) ?? "sequential";
       route.waiting.limit = route.flights.limit = limits.closest(route.zone) ?? usualLimit;
+      route.epoch++;
+      const speakers = route.policy === "sequential" && route.name !== "cluster" ? specs.slice(0, 1) : specs;
+      sources.set(route.id, speakers.flatMap(named).map(endpointText));
       return route;
     };
 
@@ -109,15 +142,21 @@ export class Router {
     this.triesReverse = config.clusterCidr.length === 0;
 
     const { servers } = this;
+    const ports = descriptorShare(config.workers).upstream - DESCRIPTORS_PER_SERVER * servers.length;
+    this.descriptors.free += ports - this.ports;
+    this.ports = ports;
     for (const server of before) if (!servers.includes(server)) server.link.reset();
     for (const upstream of selves) {
       if (this.selves.has(upstream)) continue;
       this.log.warn(
         { upstream },
-        "forwarding loop: this upstream is dnsweir itself, and is set aside. Name a real resolver",
+        "forwarding loop: this upstream is dnsweir itself, and is not used. Name a real resolver",
       );
     }
     this.selves = selves;
+    const moved = [...this.sources].filter(([id, old]) => !old.every((source) => sources.get(id)?.includes(source)));
+    this.sources = sources;
+    return new Set(moved.map(([id]) => id));
   }
 
   private routeNamed(name: string, zone: Name): Route {
@@ -135,6 +174,7 @@ export class Router {
       return known;
     }
     const identity = Buffer.from(`${route.name} ${label}`);
-    return new Server(spec, route.name, this.hasher.hash(identity, 0, identity.length), this.log, link);
+    const id = this.hasher.hash(identity, 0, identity.length);
+    return new Server(spec, route.name, id, this.descriptors, link ?? tcpLink(spec, this.clock));
   }
 }

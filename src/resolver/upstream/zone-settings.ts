@@ -4,7 +4,7 @@ import { NameTable } from "../../wire/name-table.js";
 import type { Name } from "../../wire/name.js";
 import type { Reply } from "../../wire/reply.js";
 
-const MAX_TTL = 86_400;
+const USUAL_MAX_TTL = 86_400;
 const MAX_NEGATIVE_TTL = 3600;
 /** A new Service must resolve soon, whatever TTL cluster DNS gave its NXDOMAIN. */
 const MAX_CLUSTER_NEGATIVE_TTL = 5;
@@ -51,7 +51,7 @@ export class ZoneSettings {
 
   /** A maximum beats a minimum, as in CoreDNS. `ceiling` is one more maximum. */
   limitTtls(reply: Reply, name: Name, fromClusterDns: boolean, ceiling: number): void {
-    const max = Math.min(this.maxTtl.closest(name) ?? MAX_TTL, ceiling);
+    const max = Math.min(this.maxTtl.closest(name) ?? USUAL_MAX_TTL, ceiling);
     if (!reply.negative) return reply.limitTtls(this.minTtl.closest(name) ?? 0, max);
     let maxNegative = Math.min(this.maxNegativeTtl.closest(name) ?? MAX_NEGATIVE_TTL, max);
     if (fromClusterDns || name.endsWith(this.clusterDomain)) {

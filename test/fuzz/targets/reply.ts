@@ -59,6 +59,8 @@ function checkCopies(input: Buffer, message) {
   const accepted = reply.read(source.load(input));
   if (!message) return assert(!accepted, "a malformed reply was accepted");
   if (!accepted) return assert(message.odd || message.oddData, "a good reply was refused");
+  // An additional section with a name that cannot be written in full is dropped.
+  if (message.oddData && decoded(reply).records.length < message.records.length) return;
   reply.limitTtls(0, 3600);
   assertSame(decoded(reply).records, message.records);
   assert(message.records.every(({ ttl }) => reply.ttl <= Math.max(ttl, 0)));

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { Port } from "../../../../src/resolver/upstream/ports.js";
 
 function setUp() {
-  const server: any = { ports: 0, portsSpentUntil: -Infinity };
+  const server: any = { ports: 0, portsUsedUntil: -Infinity, descriptors: { free: 10_000 } };
   const loop: any = { time: Float64Array.of(0) };
   const datagrams: any = { connect: () => ({ close() {} }) };
   const take = (count) => Array.from({ length: count }, () => Port.take(server, datagrams, {} as any, loop));
