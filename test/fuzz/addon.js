@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
+import { openSync, statSync } from "node:fs";
 import { setImmediate as tick } from "node:timers/promises";
 import { Worker, isMainThread, parentPort, workerData } from "node:worker_threads";
 import { loadAddon } from "../../dist/src/net/addon.js";
@@ -51,6 +52,21 @@ if (isMainThread) {
   }
   assert.equal(addon.interfaceIndex("x".repeat(1000)), 0);
   assert.equal(addon.notify("x".repeat(1000), "x".repeat(2000)), false);
+  for (const name of ["createMemory", "mapMemory", "isSameUser", "sendDescriptor", "receiveDescriptor", "steer"])
+    assert.throws(() => addon[name]("text", 0), TypeError);
+  const shared = addon.createMemory(4096);
+  for (const size of [-1, 0, 4095, 8192]) assert.equal(addon.mapMemory(shared, size), undefined);
+  for (const fd of [-1, shared]) {
+    assert.equal(addon.isSameUser(fd), false);
+    assert.ok(Math.max(addon.sendDescriptor(fd, fd), addon.receiveDescriptor(fd), addon.steer(fd, 0)) < 0);
+  }
+  // A file of the right size is not mapped, since it could shrink.
+  assert.equal(addon.mapMemory(openSync(import.meta.filename), statSync(import.meta.filename).size), undefined);
+  for (let round = 0; round < 3; round++) {
+    assert.equal(new Uint8Array(addon.mapMemory(shared, 4096))[4095]++, round);
+    globalThis.gc();
+    await tick();
+  }
   batcher.destroy();
   assert.throws(() => batcher.send(1), /destroyed/);
 

@@ -91,16 +91,25 @@ export class Observers {
     for (const tallies of this.allTallies()) addTallies(tallies, saved, this.parts.loop.clock.now(), options);
   }
 
+  /** Several threads' tallies as one, which is no larger than one thread's. Queries are served between the steps. */
+  async merge(threads: SavedTallies[]): Promise<SavedTallies | undefined> {
+    const [{ Tallies }, { addTallies }] = await Promise.all([import("./tallies.js"), import("./saved-tallies.js")]);
+    const sum = this.emptyTallies(Tallies);
+    for (const saved of threads) {
+      addTallies(sum, saved, this.parts.loop.clock.now());
+      await new Promise(setImmediate);
+    }
+    return this.save(sum);
+  }
+
   /** As `save`. From the same moment on, queries are also counted apart for the peer. */
   async beginOverlap(peer: number): Promise<SavedTallies | undefined> {
     if (!this.tallies) return undefined;
     const [{ Tallies }, { saveTallies }] = await Promise.all([import("./tallies.js"), import("./saved-tallies.js")]);
-    const { hasher, loop } = this.parts;
-    const now = loop.clock.now();
-    const overlap = new Tallies(hasher, loop.time, Date.now() - now).configure(this.selected.settings, now);
+    const overlap = this.emptyTallies(Tallies);
     this.overlaps.set(peer, overlap);
     this.selected.observers.push(overlap);
-    return saveTallies(this.tallies, now);
+    return saveTallies(this.tallies, this.parts.loop.clock.now());
   }
 
   /** What was counted since `beginOverlap`. */
@@ -118,6 +127,12 @@ export class Observers {
     const { snapshot } = await import("./findings-reader.js");
     const findings = this.tallies && snapshot(this.tallies, this.parts, this.podName);
     return findings && { ...findings, relays: this.relays?.suspects ?? [] };
+  }
+
+  private emptyTallies(Class: typeof Tallies): Tallies {
+    const { hasher, loop } = this.parts;
+    const now = loop.clock.now();
+    return new Class(hasher, loop.time, Date.now() - now).configure(this.selected.settings, now);
   }
 
   private allTallies(): Tallies[] {

@@ -12,13 +12,13 @@ export interface Snapshot {
   format: typeof FORMAT;
   version: number;
   remembered: string[];
-  /** One for each thread. */
-  tallies: SavedTallies[];
+  /** Missing where nothing is tallied. */
+  tallies?: SavedTallies;
 }
 
 export class NewerVersionError extends Error {}
 
-export function snapshotOf(remembered: string[], tallies: SavedTallies[]): Snapshot {
+export function snapshotOf(remembered: string[], tallies: SavedTallies | undefined): Snapshot {
   return { format: FORMAT, version: STATE_VERSION, remembered, tallies };
 }
 
@@ -28,7 +28,6 @@ export function checkSnapshot(value: unknown): Snapshot {
   if (format !== FORMAT) throw new Error("it is not dnsweir's state");
   if (typeof version === "number" && version > STATE_VERSION)
     throw new NewerVersionError(`its format is version ${version}, and this dnsweir reads version ${STATE_VERSION}`);
-  if (version !== STATE_VERSION || !Array.isArray(remembered) || !Array.isArray(tallies))
-    throw new Error("parts of it are missing");
+  if (version !== STATE_VERSION || !Array.isArray(remembered)) throw new Error("parts of it are missing");
   return snapshotOf(remembered, tallies);
 }

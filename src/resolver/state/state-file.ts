@@ -4,6 +4,7 @@ import { codeOf, messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import type { Clock } from "../../base/loop.js";
 import { randomHex } from "../../base/random.js";
+import { decodeText } from "../../base/text-file.js";
 import { MAX_SNAPSHOT_BYTES, NewerVersionError, checkSnapshot } from "./snapshot.js";
 import type { Threads } from "./threads.js";
 
@@ -37,7 +38,7 @@ export class StateFile {
       if (!this.writable) return this.log.warn({ file }, "state-file names no regular file, so no state is kept");
       if (status.size === 0) return;
       if (status.size > MAX_SNAPSHOT_BYTES) throw new Error(`it is larger than ${MAX_SNAPSHOT_BYTES >> 20} MiB`);
-      const snapshot = checkSnapshot(JSON.parse(await readFile(this.path, "utf8")));
+      const snapshot = checkSnapshot(JSON.parse(decodeText(await readFile(this.path))));
       if (!restore) return;
       await this.threads.restore(snapshot);
       this.log.info({ file }, "state restored");

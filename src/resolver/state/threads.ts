@@ -39,8 +39,9 @@ export class Threads {
   /** Adds a snapshot to what the threads have. Throws if it cannot be read. */
   async restore(value: unknown): Promise<void> {
     const { tallies } = checkSnapshot(value);
-    for (const saved of tallies) await this.first.restoreTallies(saved, { countsToo: true });
-    if (tallies.length > 0) await this.pool?.all("restoreTallies", tallies[0], { countsToo: false });
+    if (tallies === undefined) return;
+    await this.first.restoreTallies(tallies, { countsToo: true });
+    await this.pool?.all("restoreTallies", tallies, { countsToo: false });
   }
 
   /** The next batch of each thread that has one left. */
@@ -54,11 +55,11 @@ export class Threads {
   }
 
   /** An audit is as old as its youngest thread, so every thread's tallies get that one's clocks. */
-  private snapshot(tallies: SavedTallies[]): Snapshot {
+  private async snapshot(tallies: SavedTallies[]): Promise<Snapshot> {
     const startOf = ({ audit }: SavedTallies): number => Date.parse(audit?.clocks[0].since ?? "");
     const clocks = tallies.toSorted((a, b) => startOf(b) - startOf(a)).at(0)?.audit?.clocks;
     for (const { audit } of tallies) if (audit && clocks) audit.clocks = clocks;
-    return snapshotOf([], tallies);
+    return snapshotOf([], tallies.length > 1 ? await this.engine.observers.merge(tallies) : tallies.at(0));
   }
 }
 

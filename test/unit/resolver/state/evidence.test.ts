@@ -93,7 +93,7 @@ describe("the state file", () => {
   const sample = () => readFileSync(SAMPLE, "utf8");
   const startWith = (stateFile, more = {}) =>
     startProxy({ upstream: "127.0.0.1:9", host: "a.test=192.0.2.1", admin: "127.0.0.1:0", stateFile, ...more });
-  const totals = (file) => JSON.parse(readFileSync(file, "utf8")).tallies[0].totals;
+  const totals = (file) => JSON.parse(readFileSync(file, "utf8")).tallies.totals;
 
   test("as version 1 wrote it is still read", async () => {
     const stateFile = join(scratchFolder(), "state.json");
