@@ -7,9 +7,11 @@ import { parseAllDocuments } from "yaml";
 import {
   CHART,
   Client,
+  LAN_SUFFIX,
   LOCAL_IP,
   NODE_RESOLV_CONF,
   PUBLIC_ADDRESS,
+  WILDCARD_ADDRESS,
   WILDCARD_SUFFIX,
   apply,
   clientSpec,
@@ -25,6 +27,7 @@ import {
   podOnNode,
   podsGone,
   rolledOut,
+  setNodeSuffixes,
 } from "./harness/index.js";
 
 const PODS = "app.kubernetes.io/name=dnsweir,app.kubernetes.io/component=node";
@@ -49,39 +52,27 @@ async function expectProtected(client: Client) {
   expect(leaked).toEqual([`${client.pod}.example.com`]);
 }
 
-test("the plain YAML, through kustomize, finds both ClusterIPs, and starts while cluster DNS is away", async () => {
+test("the plain YAML, through kustomize, finds both ClusterIPs and follows the node's resolv.conf", async () => {
   const overlay = mkdtempSync(join(tmpdir(), "dnsweir-overlay-"));
   onTestFinished(() => rmSync(overlay, { recursive: true }));
   cpSync(join(CHART, ".."), join(overlay, "base"), { recursive: true });
-  const patch = {
-    apiVersion: "apps/v1",
-    kind: "DaemonSet",
-    metadata: { name: "dnsweir-node", namespace: "kube-system" },
-    spec: { template: { spec: NODE_RESOLV_CONF } },
-  };
   const images = [{ name: "localhost/dnsweir", newName: cluster.repository, newTag: cluster.tag }];
-  writeFileSync(
-    join(overlay, "kustomization.yaml"),
-    JSON.stringify({ resources: ["base"], images, patches: [{ patch: JSON.stringify(patch) }] }),
-  );
+  writeFileSync(join(overlay, "kustomization.yaml"), JSON.stringify({ resources: ["base"], images }));
   const manifests = await kubectl("kustomize", overlay);
 
+  onTestFinished(await setNodeSuffixes(LAN_SUFFIX));
   await kubectlWith(manifests, "apply", "-f", "-");
   try {
     const [client] = await Promise.all([
       clientOf("plain", cluster.kubeDnsIp),
       rolledOut("kube-system", "daemonset/dnsweir-node"),
     ]);
+    // With its trailing dot this is no walk, so only the node's file can tell dnsweir of the suffix.
+    const doubled = () => client.lookUp("glibc", `app.${WILDCARD_SUFFIX}.${WILDCARD_SUFFIX}.`);
+    expect(await doubled()).toEqual([WILDCARD_ADDRESS]);
+    await setNodeSuffixes(WILDCARD_SUFFIX);
+    await expect.poll(doubled).toEqual(["none"]);
     await expectProtected(client);
-
-    // With no pod behind its Service, cluster DNS is as far away as it is before the CNI and kube-proxy have started.
-    await kubectl("set", "selector", "-n", "kube-system", "service/kube-dns-dnsweir", "k8s-app=nothing");
-    await kubectl("delete", "-n", "kube-system", "pods", "-l", PODS);
-    await expect.poll(async () => (await podOnNode("kube-system", PODS)).status.containerStatuses[0].ready).toBe(true);
-    expect(await client.lookUp("glibc", "alone.example.com.", "kubernetes.default.svc.cluster.local.")).toEqual([
-      PUBLIC_ADDRESS,
-      "error",
-    ]);
   } finally {
     await kubectlWith(manifests, "delete", "--ignore-not-found", "-f", "-");
     await podsGone("kube-system", PODS);

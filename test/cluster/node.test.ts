@@ -1,4 +1,5 @@
 // The life of the chart's node cache, from before its install to after its uninstall. The tests run in order.
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import {
   Client,
@@ -23,14 +24,17 @@ import {
   killContainer,
   kubectl,
   leakedDuring,
+  onNode,
   podCount,
   podOnNode,
+  podsGone,
   rolledOut,
 } from "./harness/index.js";
 
 const RELEASE = "cache";
 const DAEMON_SET = "daemonset/cache-dnsweir-node";
 const PODS = `app.kubernetes.io/instance=${RELEASE}`;
+const SECOND_SERVICE = "service/kube-dns-cache-dnsweir";
 const API_NAME = "kubernetes.default.svc.cluster.local.";
 
 let namespace: string;
@@ -40,7 +44,22 @@ let onHost: Client;
 let memberIp: string;
 let installed: string[];
 
-const install = (node = {}) => helmInstall(namespace, RELEASE, { node: { ...NODE_RESOLV_CONF, ...node } });
+const install = (node = {}, rest = {}) =>
+  helmInstall(namespace, RELEASE, { node: { ...NODE_RESOLV_CONF, minReadySeconds: 0, ...node }, ...rest });
+
+async function rollOut(node: object) {
+  await install(node);
+  await rolledOut(namespace, DAEMON_SET);
+  await expect.poll(() => podCount(namespace, PODS)).toBe(1);
+}
+
+/** A Service with no pods, whose name no cache holds. Resolves to its ClusterIP. */
+async function createService(name: string) {
+  await apply(namespace, { apiVersion: "v1", kind: "Service", metadata: { name }, spec: { ports: [{ port: 80 }] } });
+  return (await get(namespace, `service/${name}`)).spec.clusterIP;
+}
+
+const readiness = () => onNode("printf 'GET /ready HTTP/1.0\\r\\n\\r\\n' | nc 127.0.0.1 9253 || true");
 
 /** A cluster name, and public names that no cache holds. */
 const traffic = (label: string) => ({ [API_NAME]: cluster.apiIp, [`${label}-#.example.com.`]: PUBLIC_ADDRESS });
@@ -69,7 +88,7 @@ async function startStatefulSet() {
     },
   );
   await rolledOut(namespace, "statefulset/etcd");
-  // CoreDNS would remember the member's absence for 30 s, were it asked too soon.
+  // CoreDNS would cache the member's NXDOMAIN for 30 s, were it asked too soon.
   const isListed = "--for=jsonpath={.endpoints[0].conditions.ready}=true";
   await kubectl(
     "wait",
@@ -108,8 +127,21 @@ describe("without dnsweir", () => {
   });
 });
 
-test("the install loses no lookup", async () => {
+test("an install whose second Service is missing harms nobody, and says why it is not ready", async () => {
   expect(await footprint()).toEqual([]);
+  const lost = await client.lostDuring(traffic("missing"), async () => {
+    // The selector keeps the Service from ever having worked.
+    await install({}, { clusterDns: { selector: { "k8s-app": "nothing" } } });
+    await kubectl("delete", "-n", "kube-system", SECOND_SERVICE);
+    await expect.poll(readiness).toMatch(/503.*cluster DNS does not answer.*second Service/s);
+    await expect.poll(footprint).toContainEqual(expect.stringContaining("reply"));
+  });
+  expect(lost).toEqual([]);
+  expect((await podOnNode(namespace, PODS)).status.containerStatuses[0].ready).toBe(false);
+  expect(await onHost.lookUp("glibc", "early.example.com")).toEqual([PUBLIC_ADDRESS]);
+});
+
+test("with the Service in place, it takes over and loses no lookup", async () => {
   const lost = await client.lostDuring(traffic("install"), async () => {
     await install();
     await rolledOut(namespace, DAEMON_SET);
@@ -159,20 +191,19 @@ test("metrics are served on the pod's address", async () => {
   expect(await httpGet(namespace, pod.metadata.name, 9253, "/metrics")).toMatch(/^dnsweir_.*cluster-name.* [1-9]/m);
 });
 
-test("a rollout loses no lookup, over UDP or TCP, from a pod or the host", async () => {
+test("a rollout loses no lookup over UDP or TCP, and under a wildcard none is captured or leaks", async () => {
   const before = await podOnNode(namespace, PODS);
-  const rollOut = async () => {
-    await install({ podAnnotations: { revision: "2" } });
-    await rolledOut(namespace, DAEMON_SET);
-    await expect.poll(() => podCount(namespace, PODS)).toBe(1);
-  };
+  const walks = { "walk-#.example.com": PUBLIC_ADDRESS, "etcd-1#.etcd-headless": "none", "missing-#.default": "none" };
   const lost: Record<string, string[]> = {};
-  lost.udp = await client.lostDuring(traffic("udp"), async () => {
-    lost.host = await onHost.lostDuring(traffic("host"), async () => {
-      lost.tcp = await client.lostDuring(traffic("tcp"), rollOut, "tcp");
+  const leaked = await leakedDuring(async () => {
+    lost.udp = await underWildcard.lostDuring({ ...walks, ...traffic("udp") }, async () => {
+      lost.host = await onHost.lostDuring(traffic("host"), async () => {
+        lost.tcp = await client.lostDuring(traffic("tcp"), () => rollOut({ podAnnotations: { revision: "2" } }), "tcp");
+      });
     });
   });
   expect(lost).toEqual({ udp: [], tcp: [], host: [] });
+  expect(leaked.filter((name) => !/^\w+-\d+\.example\.com$/.test(name))).toEqual([]);
   expect((await podOnNode(namespace, PODS)).metadata.name).not.toBe(before.metadata.name);
   expect(await footprint()).toEqual(installed);
 });
@@ -203,6 +234,47 @@ test("kill -9 loses at most one lookup, and the next process adopts the rules", 
   expect(lost.slice(1)).toEqual([]);
   expect(await footprint()).toEqual(installed);
   expect(await underWildcard.lookUp("glibc", "restarted.example.com")).toEqual([PUBLIC_ADDRESS]);
+});
+
+test("musl keeps its names while CoreDNS is scaled to zero, and has new ones within 6 s of its return", async () => {
+  const known = {
+    "kubernetes.default": cluster.apiIp,
+    "etcd-0.etcd-headless": memberIp,
+    [API_NAME.slice(0, -1)]: cluster.apiIp,
+    nas: LAN_ADDRESS,
+    "www.example.com": PUBLIC_ADDRESS,
+  };
+  const lookUp = () => client.lookUp("musl", ...Object.keys(known));
+  const { replicas } = (await get("kube-system", "deployment/coredns")).spec;
+  const scale = (count) => kubectl("scale", "-n", "kube-system", "deployment/coredns", `--replicas=${count}`);
+  expect(await client.lookUp("musl", "born-in-outage")).toEqual(["none"]);
+  expect(await lookUp()).toEqual(Object.values(known));
+  let address;
+  try {
+    await scale(0);
+    await podsGone("kube-system", "k8s-app=kube-dns");
+    // The negative answers of the search steps last 5 s.
+    await sleep(6000);
+    expect(await lookUp()).toEqual(Object.values(known));
+    expect(await footprint()).toEqual(installed);
+    address = await createService("born-in-outage");
+  } finally {
+    await scale(replicas);
+    await rolledOut("kube-system", "deployment/coredns");
+  }
+  const secondIp = (await get("kube-system", SECOND_SERVICE)).spec.clusterIP;
+  const direct = () => onNode(`nslookup -type=a born-in-outage.${namespace}.svc.cluster.local ${secondIp} || true`);
+  await expect.poll(direct).toContain(address);
+  await client.expectWithin(6, "musl", { "born-in-outage": address, ...known });
+});
+
+test("pods resolve again within 10 s of the second Service's deletion", async () => {
+  const address = await createService("uncached");
+  await kubectl("delete", "-n", "kube-system", SECOND_SERVICE);
+  // Any sooner, kube-proxy might not have removed the Service yet.
+  await sleep(10_000);
+  for (const libc of LIBCS) expect(await client.lookUp(libc, "uncached")).toEqual([address]);
+  expect(await readiness()).toContain("second Service");
 });
 
 test("the uninstall leaves a node that resolves, with nothing of ours", async () => {

@@ -62,6 +62,18 @@ export class Client {
     return (await exec(this.namespace, this.pod, `/lookup/${libc}`, ...names)).split("\n");
   }
 
+  /** Repeats the lookups until they are right. Only one that starts after `seconds` can fail, however slow kubectl is. */
+  async expectWithin(seconds: number, libc: Libc, expected: Record<string, string>) {
+    const deadline = performance.now() + seconds * 1000;
+    for (;;) {
+      const isLate = performance.now() > deadline;
+      const results = await this.lookUp(libc, ...Object.keys(expected));
+      if (isLate || String(results) === String(Object.values(expected))) {
+        return expect(results).toEqual(Object.values(expected));
+      }
+    }
+  }
+
   /**
    * Looks the names up in turn, from before `action` until after it, and returns the results that were wrong. glibc is
    * told not to try again, so a single lost packet shows. A `#` in a name becomes a serial number.

@@ -6,7 +6,7 @@ import { PATIENCE, exec, explained, get, helmWith, kubectl, podsGone } from "./k
 export const cluster = inject("cluster");
 export const CHART = join(import.meta.dirname, "../../../manifests/chart");
 
-/** Every question that has left the cluster since the tests began. Names are in lower case, with no final dot. */
+/** Every question that has left the cluster since the tests began. Names are in lower case, with no trailing dot. */
 export async function upstreamQueries(): Promise<{ name: string; type: number; client: string }[]> {
   return JSON.parse(await kubectl("get", "--raw", `/api/v1/namespaces/${cluster.namespace}/pods/upstream:8080/proxy/`));
 }

@@ -5,11 +5,21 @@ import { LAN_SUFFIX, WILDCARD_SUFFIX } from "./world.js";
 
 export const LOCAL_IP = "169.254.20.10";
 
-/** For a cache's pod, in place of the node's own resolv.conf, which the tests cannot change. */
+/** For a cache's pod, in place of the node's own resolv.conf, which only pods that want it should see changed. */
 export const NODE_RESOLV_CONF = {
   dnsPolicy: "None",
   dnsConfig: { nameservers: [cluster.upstreamIp], searches: [LAN_SUFFIX, WILDCARD_SUFFIX] },
 };
+
+const NODE_FILE = "/proc/$(pidof kubelet)/root/etc/resolv.conf";
+
+/** Gives the node the tests' upstream and these suffixes. Resolves to a function that puts the earlier file back. */
+export async function setNodeSuffixes(...suffixes: string[]) {
+  const write = (text: string) => onNode(`cat >${NODE_FILE} <<'END'\n${text}\nEND`);
+  const before = await onNode(`cat ${NODE_FILE}`);
+  await write(`nameserver ${cluster.upstreamIp}\nsearch ${suffixes.join(" ")}`);
+  return async () => void (await write(before));
+}
 
 /** The node's links, addresses and rules that are dnsweir's or NodeLocal's, one a line. */
 export async function footprint() {
