@@ -79,19 +79,19 @@ async function sweep(
   const name = settings.interface;
   if (name === undefined) return changes;
   const claimedHosts = claims.map(({ endpoint }) => endpoint.host);
-  let unused = await findUnused(name, known, new Set([...claimedHosts, ...(await dnsListeners())]));
+  let unused = await findUnused(name, known, new Set([...claimedHosts, ...dnsListeners()]));
   const drained = await drainAddresses(unused);
   if (drained.length > 0) {
     await sleep(DRAIN_MS);
     // NodeLocal takes no lock, and may have started to listen meanwhile.
-    unused = await findUnused(name, known, new Set([...claimedHosts, ...(await dnsListeners())]));
+    unused = await findUnused(name, known, new Set([...claimedHosts, ...dnsListeners()]));
   }
   return [...changes, ...drained, ...(await removeAddresses(unused))];
 }
 
 /** NodeLocal's rules hold whether or not anything listens, so they go wherever it is dead or `served` replaces it. */
-async function adoption(known: readonly Endpoint[], served: boolean): Promise<Adopt> {
-  const listeners = await dnsListeners();
+function adoption(known: readonly Endpoint[], served: boolean): Adopt {
+  const listeners = dnsListeners();
   return (host, labelled) =>
     hostsOf(known).includes(host) ? served || !listeners.has(host) : labelled && !listeners.has(host);
 }
@@ -105,7 +105,7 @@ export function cleanUp(
     if (settings.rules !== "none") await chooseBackend(settings.rules, settings.endpoints);
     const claims = await new Claims().ofOthers();
     const backends = settings.rules === "none" ? [] : BACKENDS;
-    const changes = await sweep(settings, backends, claims, await adoption(settings.endpoints, false));
+    const changes = await sweep(settings, backends, claims, adoption(settings.endpoints, false));
     return { changes, kept: claims.map(({ endpoint }) => endpoint) };
   });
 }
@@ -191,7 +191,7 @@ export class NodeNetwork {
     if (!this.prepared || !this.settings.teardown) return;
     this.prepared = false;
     await this.change("left the node", async () => {
-      const adopt = await adoption(this.settings.endpoints, false);
+      const adopt = adoption(this.settings.endpoints, false);
       return sweep(this.settings, this.backend ? BACKENDS : [], await this.claims.ofOthers(), adopt);
     });
   }
@@ -238,7 +238,7 @@ export class NodeNetwork {
     if (this.syncs++ % SYNCS_PER_SWEEP === 0) {
       await attempt("interface_check", async () => {
         const others = backend ? BACKENDS.filter((other) => other !== backend) : [];
-        return sweep(settings, others, [...own, ...(await this.claims.ofOthers())], await adoption(endpoints, true));
+        return sweep(settings, others, [...own, ...(await this.claims.ofOthers())], adoption(endpoints, true));
       });
     }
     this.events.synced(isUsable(path));
@@ -261,7 +261,7 @@ export class NodeNetwork {
     const others = await this.claims.ofOthers();
     const endpoints = [...own, ...claimed(snapshot.endpoints, others, backend)];
     const captures = (endpoint: Endpoint): boolean => isCaptured(endpoint, [...ownClaims, ...others]);
-    const { changes, fallback } = await snapshot.apply({ endpoints, captures }, await adoption(own, true));
+    const { changes, fallback } = await snapshot.apply({ endpoints, captures }, adoption(own, true));
     const warning = WEAK_FALLBACKS[fallback];
     if (warning && fallback !== this.fallback) this.log.warn({ backend: backend.name }, warning);
     this.fallback = fallback;
