@@ -3,7 +3,7 @@ import { createSocket } from "node:dgram";
 import { isIPv6 } from "node:net";
 import { codeOf } from "../../base/errors.js";
 import { ProgramError, runProgram } from "./programs.js";
-import { moveSource, removeSourceRoute, restoreSource } from "./source.js";
+import { isSourceMoved, moveSource, removeSourceRoute, restoreSource } from "./source.js";
 
 /** NodeLocal's name, which network plugins know to pass over when they look for the node's own address. */
 export const DEFAULT_INTERFACE = "nodelocaldns";
@@ -81,6 +81,8 @@ export async function addAddresses(name: string, hosts: readonly string[]): Prom
 
 /** Routes the host's own queries: from the address itself where it is captured, else from the node's usual source. */
 export async function setSource(name: string, host: string, captured: boolean): Promise<string[]> {
+  // The usual case starts no program.
+  if (captured && !(await isSourceMoved(host))) return [];
   const device = await holderOf(host);
   if (device !== name && device !== "lo") return [];
   if (!captured) return moveSource(host, device);

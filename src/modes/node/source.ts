@@ -1,8 +1,8 @@
 // The source address of the host's own queries.
 //
 // A socket that talks to one of the node's addresses takes that address as its source, even when NAT then sends the
-// query on to CoreDNS. Remove the address, and the reply has nowhere to go. So an address that is about to go, or is
-// left to kube-proxy, first gets a local route that names the source which the host will use without it.
+// query on to CoreDNS. Remove the address, and the reply has nowhere to go. So an address that is about to go, or is left
+// to kube-proxy, gets a local route that names the source which the host would use without it.
 import { createSocket } from "node:dgram";
 import { isIPv6 } from "node:net";
 import { DNS_PORT, ADDRESS_BYTES, addressBytes, addressText } from "../../net/address.js";
@@ -72,5 +72,10 @@ export async function removeSourceRoute(host: string, device: string): Promise<v
  * has lost that. An IPv6 route does not, and must stay, since it has replaced the kernel's.
  */
 export async function restoreSource(host: string, device: string): Promise<void> {
-  if (!isIPv6(host) && (await sourceFor(host)) !== host) await removeSourceRoute(host, device);
+  if (await isSourceMoved(host)) await removeSourceRoute(host, device);
+}
+
+/** Whether `restoreSource` has anything to undo. */
+export async function isSourceMoved(host: string): Promise<boolean> {
+  return !isIPv6(host) && (await sourceFor(host)) !== host;
 }
