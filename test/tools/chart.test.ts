@@ -176,6 +176,7 @@ describe("values", () => {
     { zone: [{ "corp.example": "10.0.0.53" }, "lab.example=10.0.1.53"], "max-ttl": { "corp.example": 60 } },
     { firewall: false, search: [], timeout: 0.5, "min-ttl": [5, "corp.example=30"], hosts: null },
     { clusterCidr: "10.244.0.0/16", host_ttl: 7, "cluster-dns": "10.96.0.53", "cluster-domain": "k8s.example" },
+    { nxdomain: ["*.ads.example"], host: { "*.apps.example": ["10.0.0.7"] }, "state-file": "/var/lib/dnsweir/state" },
     { deny: ["*", "!*.example.com", "/^a{1,3}\\.b$/"], rewrite: { "/(.*)\\.x$/": "$1.y" } },
   ])("config %j means what it does in the config file", (config) => {
     const options = parseConfigFile(JSON.stringify(config), "config.yaml");
@@ -271,6 +272,16 @@ describe("values", () => {
     }
   });
 
+  test.each([
+    ["/var/lib/dnsweir/state", [], ["/var/lib/dnsweir"]],
+    ["/data/dns/state", [{ name: "own", mountPath: "/data/" }], []],
+    ["/data/state", [{ name: "own", mountPath: "/dat" }], ["/data"]],
+  ])("the state file %s, with the mounts %j, gets a volume at %j", (file, extraVolumeMounts, paths) => {
+    const { container } = render({ node: { config: { "state-file": file }, extraVolumeMounts } });
+    const added = container.volumeMounts.filter(({ name }) => name === "chart-state");
+    expect(added.map(({ mountPath }) => mountPath)).toEqual(paths);
+  });
+
   test("the image takes a numeric tag and a digest", () => {
     const digest = `sha256:${"a".repeat(64)}`;
     const { container } = render({ image: { repository: "registry.example/dnsweir", tag: 20260101, digest } });
@@ -300,6 +311,7 @@ describe("values", () => {
     [{ node: { config: { firewall: "on" } } }, /firewall/],
     [{ node: { config: { upstreams: ["cluster"] } } }, /upstreams/],
     [{ node: { config: { admin: "off" } } }, /probes ask there/],
+    [{ node: { config: { "state-file": "state" } } }, /a directory/],
     [{ node: { resolvConf: "resolv.conf" } }, /resolvConf/],
     [{ node: { localAddresses: ["169.254.20"] } }, /localAddresses/],
     [{ node: { maxSurge: 0 } }, /maxSurge/],
