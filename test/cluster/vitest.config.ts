@@ -1,6 +1,6 @@
 import { defineConfig } from "vitest/config";
 
-// Tests with real pods, on the throwaway cluster that KUBECONFIG names. docs/kubernetes.md says what they need.
+// Tests with real pods, on the throwaway cluster that KUBECONFIG names.
 export default defineConfig({
   test: {
     include: ["test/cluster/**/*.test.ts"],

@@ -11,7 +11,10 @@ export type Libc = (typeof LIBCS)[number];
 
 /** A namespace that has the lookup programs for `clientSpec`. */
 export async function createClientNamespace(purpose: string, labels: Record<string, string> = {}) {
-  const namespace = await createNamespace(purpose, labels);
+  return addLookupPrograms(await createNamespace(purpose, labels));
+}
+
+export async function addLookupPrograms(namespace: string) {
   await apply(namespace, {
     apiVersion: "v1",
     kind: "ConfigMap",

@@ -18,7 +18,7 @@ export async function setNodeSuffixes(...suffixes: string[]) {
   const write = (text: string) => onNode(`cat >${NODE_FILE} <<'END'\n${text}\nEND`);
   const before = await onNode(`cat ${NODE_FILE}`);
   await write(`nameserver ${cluster.upstreamIp}\nsearch ${suffixes.join(" ")}`);
-  return async () => void (await write(before));
+  return () => write(before).then(() => {});
 }
 
 /** The node's links, addresses and rules that are dnsweir's or NodeLocal's, one a line. */

@@ -12,6 +12,7 @@ export const PUBLIC_ADDRESS = "203.0.113.10";
 export const RECORDS = {
   [`nas.${LAN_SUFFIX}`]: LAN_ADDRESS,
   [`*.${WILDCARD_SUFFIX}`]: WILDCARD_ADDRESS,
+  "*.infra": LAN_ADDRESS,
   "example.com": PUBLIC_ADDRESS,
   "*.example.com": PUBLIC_ADDRESS,
 };
