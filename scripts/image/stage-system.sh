@@ -35,7 +35,7 @@ for applet in $(busybox --list); do
   [[ -e $root/usr/bin/$applet ]] || ln -s busybox "$root/usr/bin/$applet"
 done
 
-mapfile -t binaries < <(find "$root"/usr/{bin,sbin,local/bin} "$root"/usr/lib/*/xtables "$root/opt/dnsweir/native" -type f)
+mapfile -t binaries < <(find "$root"/usr/{bin,sbin,local/bin} "$root"/usr/lib/*/xtables "$root/opt/dnsweir/native" -type f ! -name '*.bin')
 needed=$(ldd "${binaries[@]}")
 if grep 'not found' <<<"$needed" >&2; then exit 1; fi
 for library in $(grep -oP '\s\K/\S+' <<<"$needed" | sort -u); do copy "$library"; done
