@@ -1,28 +1,33 @@
+import { statSync } from "node:fs";
+import { dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { resolveConfig } from "../../config/config.js";
 import { decodeText, readTextFile } from "../../base/text-file.js";
 import { optionsToYaml } from "../../config/yaml.js";
-import { CLUSTER_DNS_VARIABLE } from "../../modes/nodelocal/block.js";
+import { CLUSTER_DNS_VARIABLE } from "../../modes/nodelocal/forward.js";
 import { NODE_CACHE_FLAGS, parseGoArguments } from "../../modes/nodelocal/flags.js";
 import { translateInput } from "../../modes/nodelocal/load.js";
-import { corefileIn } from "../../modes/nodelocal/manifest.js";
+import { corefileIn, kubeDnsIn } from "../../modes/nodelocal/manifest.js";
 import { configError } from "../../base/errors.js";
 import { endpointText } from "../../net/address.js";
 import { type FlagTable, helpText } from "../../base/flags.js";
+import { type ReadKey, mountedKeys, readKubeDns } from "../../modes/nodelocal/kube-dns.js";
 
 const INTRO = `
 Usage: dnsweir migrate COREFILE [FLAGS]
 
 Prints the config for "dnsweir node --config" that equals a NodeLocal DNSCache Corefile. COREFILE may also be the
-ConfigMap as YAML or JSON, or - for standard input. The DaemonSet's own arguments can be passed as they are.
+ConfigMap as YAML or JSON, with the kube-dns ConfigMap beside it, or - for standard input. The DaemonSet's own
+arguments can be passed as they are. Exits 2 if either ConfigMap is wrong.
 `;
 
 const SHOWN_FLAGS: FlagTable = {
-  localip: { value: "ADDR,…", help: "What __PILLAR__LOCAL__DNS__ stands for (default: 169.254.20.10)" },
-  "cluster-dns": { value: "ADDR", help: `What ${CLUSTER_DNS_VARIABLE} stands for (default: from --upstreamsvc)` },
+  localip: { value: "ADDR,…", help: "What fills __PILLAR__LOCAL__DNS__ (default: 169.254.20.10)" },
+  "cluster-dns": { value: "ADDR", help: `What fills ${CLUSTER_DNS_VARIABLE} (default: from --upstreamsvc)` },
   upstreamsvc: NODE_CACHE_FLAGS.upstreamsvc,
   "cluster-domain": { value: "NAME", help: "The cluster's domain (default: found in the Corefile)" },
-  kubednscm: { value: "FOLDER", help: "The kube-dns ConfigMap's files, stubDomains and upstreamNameservers" },
+  kubednscm: { value: "PATH", help: "The kube-dns ConfigMap: as YAML or JSON, or a directory with its files" },
+  conf: { value: "FILE", help: "Relative imports start beside this file (default: COREFILE)" },
 };
 
 export async function run(argv: string[]): Promise<number> {
@@ -33,11 +38,16 @@ export async function run(argv: string[]): Promise<number> {
   }
   if (args.positionals.length !== 1) throw configError("Give one Corefile: dnsweir migrate COREFILE.");
   const [path] = args.positionals;
-  const source =
-    path === "-"
-      ? corefileIn(decodeText(await buffer(process.stdin)), "standard input")
-      : corefileIn(readTextFile(path, "the Corefile"), path);
-  const input = { ...source, kubeDnsFolder: args.get("kubednscm"), onNode: false, files: new Set<string>() };
+  const name = path === "-" ? "standard input" : path;
+  const text = path === "-" ? decodeText(await buffer(process.stdin)) : readTextFile(path, "the Corefile");
+  const kubeDnsPath = args.get("kubednscm");
+  const input = {
+    ...corefileIn(text, name),
+    importsFrom: dirname(args.get("conf") ?? path),
+    kubeDns: readKubeDns(kubeDnsPath ? kubeDnsAt(kubeDnsPath) : kubeDnsIn(text, name)),
+    onNode: false,
+    files: new Set<string>(),
+  };
   const { options, notes, health } = translateInput(input, args, process.env);
 
   const yaml = optionsToYaml(options);
@@ -55,4 +65,10 @@ export async function run(argv: string[]): Promise<number> {
   }
   process.stdout.write(notes.map((note) => `# ${note.replaceAll(/[\r\n]/g, " ")}\n`).join("") + yaml);
   return 0;
+}
+
+/** A directory that is missing counts as empty, as it does on a node. */
+function kubeDnsAt(path: string): ReadKey {
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return mountedKeys(path, new Set());
+  return kubeDnsIn(readTextFile(path, "the kube-dns ConfigMap"), path);
 }

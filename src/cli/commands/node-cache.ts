@@ -15,7 +15,7 @@ import { helpText, refusePositionals } from "../../base/flags.js";
 const INTRO = `
 Usage: dnsweir [node-cache] -localip ADDR[,ADDR] [FLAGS]
 
-Stands in for NodeLocal DNSCache: runs from its flags, its Corefile and the kube-dns ConfigMap, with the firewall on.
+Replaces NodeLocal DNSCache: runs from its flags, its Corefile and the kube-dns ConfigMap, with the firewall on.
 Flags take one dash or two. The flags of "dnsweir serve" and the DNSWEIR_* variables overrule the Corefile.
 `;
 
@@ -36,7 +36,8 @@ export async function run(argv: string[]): Promise<number> {
 
   const load = (): Options => {
     try {
-      latest = loadDropIn(args, process.env, files);
+      latest = loadDropIn(args, process.env, files, latest.kubeDns);
+      if (latest.kubeDnsProblem) errors.configmap++;
     } catch (error) {
       errors.configmap++;
       throw error;
@@ -45,6 +46,8 @@ export async function run(argv: string[]): Promise<number> {
   };
   const logNotes = (log: Logger): void => {
     for (const note of latest.notes) log.warn({ note }, "the Corefile is followed in dnsweir's own way here");
+    if (latest.kubeDnsProblem)
+      log.error({ reason: latest.kubeDnsProblem }, "the kube-dns ConfigMap is wrong, and is ignored until it changes");
   };
   const setupMetrics = (): MetricFamily[] => [
     counter("coredns_nodecache_setup_errors_total", "Failures to set up the node.", byLabel("errortype", errors)),

@@ -1,33 +1,16 @@
-// What one server block asks for. Every directive is either read here or stops the start.
+// What one server block asks for. Every directive is read, or gets a warning, or stops the start.
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
-import { DNS_PORT, type Endpoint, endpointText, parseEndpoint } from "../../net/address.js";
-import { type Directive, errorAt, placeText, unsupported } from "./corefile.js";
-import { checkTuning } from "./tuning.js";
-import { ROOT, canonicalHost, count, domain, duration, parseListenAddress, zones } from "./values.js";
-
-export interface Forward {
-  at: Directive;
-  from: string[];
-  except: string[];
-  /** In native form. */
-  servers: string[];
-  /** The resolv.conf that `servers` means. */
-  file?: string;
-  tlsCa?: string;
-  policy: string;
-  maxConcurrent?: number;
-}
-
-export interface Cache {
-  zones: string[];
-  successTtl: number;
-  denialTtl: number;
-  disabled: { success: string[]; denial: string[] };
-  capacity: number;
-  prefetch: boolean;
-  staleSeconds: number;
-}
+import { NAT64_PREFIX } from "../../config/nat64-prefix.js";
+import type { Endpoint } from "../../net/address.js";
+import { CLASSIC_UDP, EDNS_UDP, MAX_UDP } from "../../wire/constants.js";
+import { type Cache, readCache } from "./cache.js";
+import { type Directive, type Reading, errorAt, placeText, unsupported } from "./corefile.js";
+import { type Forward, readForward } from "./forward.js";
+import { type Hosts, readHosts } from "./hosts.js";
+import { rewriteWords } from "./rewrites.js";
+import { noteTuning } from "./tuning.js";
+import { ROOT, canonicalHost, count, duration, parseListenAddress, zoneArguments, zones } from "./values.js";
 
 export interface Block {
   at: Directive;
@@ -36,8 +19,14 @@ export interface Block {
   bind?: { at: Directive; hosts: string[] };
   forwards: Forward[];
   cache?: Cache;
-  /** `hosts`, `rewrite` and `template`, whose meaning depends on the other blocks. */
-  local: Directive[];
+  hosts?: Hosts;
+  /** The `rewrite` lines, whose meaning depends on the other blocks. */
+  rewrites: Directive[];
+  /** The zones whose every name is NXDOMAIN, and those whose AAAA answers are empty. */
+  nxdomain: string[];
+  noAaaa: string[];
+  dns64?: Dns64;
+  bufsize?: number;
   prometheus?: { at: Directive; endpoint: Endpoint };
   health: Endpoint[];
   ready: Endpoint[];
@@ -45,133 +34,45 @@ export interface Block {
   switches: Set<string>;
 }
 
-export interface Reading {
-  /** The wildcard address that stands for "every address" here. */
-  any: string;
-  defaultPort: number;
-  /** Says where dnsweir does the same job in its own way. */
-  note(at: Directive, message: string): void;
+interface Dns64 {
+  at: Directive;
+  prefix: string;
+  translateAll: boolean;
+  allowIpv4: boolean;
 }
 
-/** CoreDNS's defaults. */
-const SUCCESS_TTL = 3600;
-const DENIAL_TTL = 1800;
-const MIN_TTL = 5;
-const STALE_SECONDS = 3600;
-const TLS_PORT = 853;
-
-/** Stands in for the address when `migrate` does not know it. */
-export const CLUSTER_DNS_VARIABLE = "__PILLAR__CLUSTER__DNS__";
-
-function readTargets(at: Directive, forward: Forward, tcp: boolean, tlsName: string | undefined): void {
-  for (const target of at.args.slice(1)) {
-    const [, scheme = "dns", address] = /^(?:(\w+):\/\/)?(.*)$/s.exec(target)!;
-    if (scheme !== "dns" && scheme !== "tls") throw unsupported(at, "It forwards over dns:// and tls:// only.");
-    const endpoint = parseEndpoint(address, scheme === "tls" ? TLS_PORT : DNS_PORT);
-    const prefix = tcp ? "tcp://" : "";
-    if (endpoint && scheme === "tls") {
-      forward.servers.push(`tls://${endpointText(endpoint)}${tlsName ? `#${tlsName}` : ""}`);
-    } else if (endpoint) {
-      const plain = endpoint.port === DNS_PORT && !endpoint.host.includes(":");
-      forward.servers.push(prefix + (plain ? endpoint.host : endpointText(endpoint)));
-    } else if (target === CLUSTER_DNS_VARIABLE) {
-      forward.servers.push(prefix + target);
-    } else if (address === target && /\/|\.conf$/.test(target) && (forward.file ?? target) === target) {
-      forward.file = target;
-      forward.servers.push(`${prefix}resolv.conf`);
-    } else throw errorAt(at, `"${target}" is neither an IP address nor the one resolv.conf to forward to.`);
-  }
-}
-
-function readForward(at: Directive, reading: Reading): Forward {
-  if (at.args.length < 2) throw errorAt(at, "forward needs a zone and at least one server.");
-  const forward: Forward = { at, from: zones(at, at.args[0]), except: [], servers: [], policy: "random" };
-  let tcp = false;
-  let tlsName: string | undefined;
+function readDns64(at: Directive): Dns64 {
+  const dns64 = { at, prefix: at.args.join(" ") || "64:ff9b::/96", translateAll: false, allowIpv4: false };
   for (const option of at.body ?? []) {
-    const [value] = option.args;
-    switch (option.name) {
-      case "force_tcp":
-        tcp = true;
-        break;
-      case "prefer_udp":
-        // dnsweir asks over UDP first, whatever the client used.
-        break;
-      case "except":
-        forward.except.push(...option.args.flatMap((text) => zones(option, text)));
-        break;
-      case "policy":
-        if (!["random", "round_robin", "sequential"].includes(value)) {
-          throw errorAt(option, "policy is random, round_robin or sequential.");
-        }
-        forward.policy = value.replace("_", "-");
-        break;
-      case "max_concurrent":
-        forward.maxConcurrent = count(option, value) || undefined;
-        break;
-      case "tls_servername":
-        tlsName = domain(option, value ?? "");
-        break;
-      case "tls":
-        if (option.args.length > 1) throw unsupported(option, "It has no client certificates.");
-        forward.tlsCa = value;
-        break;
-      case "max_fails":
-      case "health_check":
-      case "expire":
-        reading.note(option, checkTuning(option, option.name));
-        break;
-      default:
-        throw unsupported(option, "Remove it, or forward this zone to CoreDNS and set it there.");
-    }
+    if (option.name === "prefix") dns64.prefix = option.args.join(" ");
+    else if (option.name === "translate_all") dns64.translateAll = true;
+    else if (option.name === "allow_ipv4") dns64.allowIpv4 = true;
+    else throw unsupported(option, "Remove it.");
   }
-  readTargets(at, forward, tcp, tlsName);
-  return forward;
+  if (!NAT64_PREFIX.parse(dns64.prefix))
+    throw errorAt(at, "dns64 needs a prefix of 32 to 96 bits, such as 64:ff9b::/96.");
+  return dns64;
 }
 
-function readCache(at: Directive, reading: Reading): Cache {
-  const ttl = /^-?\d+$/.test(at.args[0] ?? "") ? count(at, at.args[0]) : undefined;
-  const named = at.args.slice(ttl === undefined ? 0 : 1).flatMap((text) => zones(at, text));
-  const cache: Cache = {
-    zones: named.length > 0 ? named : [ROOT],
-    successTtl: ttl ?? SUCCESS_TTL,
-    denialTtl: ttl ?? DENIAL_TTL,
-    disabled: { success: [], denial: [] },
-    capacity: 0,
-    prefetch: false,
-    staleSeconds: 0,
-  };
-  for (const option of at.body ?? []) {
-    const [first, ...rest] = option.args;
-    switch (option.name) {
-      case "success":
-      case "denial":
-        cache.capacity += count(option, first);
-        if (rest.length > 0) cache[`${option.name}Ttl`] = count(option, rest[0]);
-        if (rest.length > 1 && count(option, rest[1]) > MIN_TTL) {
-          throw unsupported(option, "It never keeps a record past its TTL: remove the third number.");
-        }
-        break;
-      case "prefetch":
-        cache.prefetch = count(option, first) > 0;
-        break;
-      case "serve_stale":
-        cache.staleSeconds = first === undefined ? STALE_SECONDS : Math.ceil(duration(option, first));
-        if (rest[0] !== "verify")
-          reading.note(option, "serve_stale: a stale answer is given only if the upstream fails.");
-        break;
-      case "disable":
-        if (first !== "success" && first !== "denial") throw errorAt(option, "disable takes success or denial.");
-        cache.disabled[first].push(...(rest.length > 0 ? rest.flatMap((text) => zones(option, text)) : [ROOT]));
-        break;
-      case "servfail":
-        reading.note(option, checkTuning(option, option.name));
-        break;
-      default:
-        throw unsupported(option, "Remove it.");
-    }
+function readTemplate(at: Directive, block: Block, reading: Reading): void {
+  const [klass = "", type = "", ...named] = at.args;
+  const cure =
+    "It knows two templates: AAAA with rcode NOERROR, and ANY with rcode NXDOMAIN. Move any other to CoreDNS.";
+  let rcode = "NOERROR";
+  for (const line of at.body ?? []) {
+    const matchesAll = line.name === "match" && /^\^?(\.[*+]|\(\.[*+]\))\$?$/.test(line.args.join());
+    if (line.name === "rcode") rcode = line.args.join().toUpperCase();
+    else if (
+      !matchesAll &&
+      line.name !== "fallthrough" &&
+      line.name !== "upstream" &&
+      !noteTuning(line, at.name, reading)
+    )
+      throw unsupported(line, cure);
   }
-  return cache;
+  const kind = /^(IN|ANY)$/i.test(klass) ? `${type.toUpperCase()} ${rcode}` : "";
+  if (kind !== "AAAA NOERROR" && kind !== "ANY NXDOMAIN") throw unsupported(at, cure);
+  (kind === "AAAA NOERROR" ? block.noAaaa : block.nxdomain).push(...zoneArguments(at, named));
 }
 
 function readBind(at: Directive): string[] {
@@ -216,7 +117,9 @@ export function readBlock(at: Directive, reading: Reading): Block {
     at,
     ...readKeys(at, reading.defaultPort),
     forwards: [],
-    local: [],
+    rewrites: [],
+    nxdomain: [],
+    noAaaa: [],
     health: [],
     ready: [],
     lameduckSeconds: 0,
@@ -230,7 +133,9 @@ export function readBlock(at: Directive, reading: Reading): Block {
     }
     seen.set(line.name, line);
     const allowOnly = (...names: string[]): void => {
-      const other = line.body?.find(({ name }) => !names.includes(name));
+      const other = line.body?.find(
+        (option) => !names.includes(option.name) && !noteTuning(option, line.name, reading),
+      );
       if (other) throw unsupported(other, "Remove it.");
     };
     switch (line.name) {
@@ -244,9 +149,20 @@ export function readBlock(at: Directive, reading: Reading): Block {
         block.bind = { at: line, hosts: [...(block.bind?.hosts ?? []), ...readBind(line)] };
         break;
       case "hosts":
-      case "rewrite":
+        block.hosts = readHosts(line, reading);
+        break;
       case "template":
-        block.local.push(line);
+        readTemplate(line, block, reading);
+        break;
+      case "rewrite":
+        if (rewriteWords(line).join(" ").toLowerCase() !== "type aaaa a") block.rewrites.push(line);
+        else {
+          reading.note(line, "rewrite: AAAA queries get an empty answer, in place of A records that clients discard.");
+          block.noAaaa.push(ROOT);
+        }
+        break;
+      case "dns64":
+        block.dns64 = readDns64(line);
         break;
       case "prometheus":
         allowOnly();
@@ -282,10 +198,13 @@ export function readBlock(at: Directive, reading: Reading): Block {
         allowOnly("consolidate", "stacktrace");
         break;
       case "bufsize":
-        reading.note(line, checkTuning(line, line.name));
+        block.bufsize = line.args.length === 0 ? EDNS_UDP : count(line, line.args.join(" "));
+        if (block.bufsize < CLASSIC_UDP || block.bufsize > MAX_UDP)
+          throw errorAt(line, `bufsize is from ${CLASSIC_UDP} to ${MAX_UDP}.`);
         break;
       default:
-        throw unsupported(line, "Remove it, or move it to CoreDNS and forward this zone there.");
+        if (!noteTuning(line, "block", reading))
+          throw unsupported(line, "Remove it, or move it to CoreDNS and forward this zone there.");
     }
   }
   return block;

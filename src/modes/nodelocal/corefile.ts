@@ -1,13 +1,13 @@
 // The Corefile's syntax: server blocks of directives, with variables, snippets and imports. Nothing here knows what
 // a directive means.
 import { existsSync, readdirSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { readTextFile } from "../../base/text-file.js";
 import { type DnsweirError, configError } from "../../base/errors.js";
 
 export interface Place {
   file: string;
-  /** None for what stands in no Corefile, such as a stub domain. */
+  /** None for what is in no Corefile, such as a stub domain. */
   line?: number;
 }
 
@@ -20,8 +20,20 @@ export interface Directive extends Place {
 
 export interface Source {
   env: NodeJS.ProcessEnv;
-  /** Collects the files and folders that were read, so that they can be watched. */
+  /** Collects the files and directories that were read, so that they can be watched. */
   files: Set<string>;
+  /** Where the Corefile's own relative imports start. Those of an imported file start beside it. */
+  importsFrom: string;
+  /** Whether the files that the Corefile names are expected on this machine. */
+  onNode: boolean;
+  /** Warns that dnsweir does not do just what the line says. */
+  note(at: Place, message: string): void;
+}
+
+export interface Reading extends Source {
+  /** The wildcard address that means "every address" here. */
+  any: string;
+  defaultPort: number;
 }
 
 interface Token {
@@ -94,28 +106,39 @@ function parseLines(text: string, file: string, env: NodeJS.ProcessEnv): Directi
   return top;
 }
 
-/** The files that an `import` names. As in CoreDNS, a pattern may match none. */
-function importedFiles(directive: Directive, source: Source): string[] {
-  const path = resolve(dirname(directive.file), directive.args[0]);
-  const folder = dirname(path);
-  if (/[*?[]/.test(folder) || path.includes("[")) {
-    throw errorAt(directive, "import takes * and ? in the file's name only. Name the folder in full.");
-  }
-  if (!/[*?]/.test(path)) {
-    if (!existsSync(path)) throw errorAt(directive, `there is no snippet or file ${directive.args[0]} to import.`);
-    return [path];
-  }
-  source.files.add(folder);
-  const pattern = basename(path)
+/** The paths that match a pattern with `*` and `?`, sorted. */
+function expandGlob(pattern: string, watched: Set<string>): string[] {
+  const [, directory, segment, rest] = /^([^*?]*\/)([^/]*[*?][^/]*)(.*)$/s.exec(pattern) ?? [];
+  if (segment === undefined) return existsSync(pattern) ? [pattern] : [];
+  watched.add(directory);
+  const source = segment
     .replaceAll(/[^\w*?]/g, "\\$&")
     .replaceAll("?", ".")
     .replaceAll("*", ".*");
+  const names = existsSync(directory) ? readdirSync(directory) : [];
   // A mounted ConfigMap keeps its own bookkeeping under names with two dots.
-  const names = existsSync(folder) ? readdirSync(folder).filter((name) => !name.startsWith("..")) : [];
   return names
-    .filter((name) => new RegExp(`^${pattern}$`).test(name))
+    .filter((name) => !name.startsWith("..") && new RegExp(`^${source}$`).test(name))
     .toSorted()
-    .map((name) => resolve(folder, name));
+    .map((name) => join(directory, name) + rest)
+    .filter((path) => existsSync(path));
+}
+
+/** The files that an `import` names. As in CoreDNS, a pattern may match none. */
+function importedFiles(directive: Directive, base: string, source: Source): string[] {
+  const [pattern] = directive.args;
+  if (/\[.*\]|[*?].*\/.*[*?]/.test(pattern)) throw errorAt(directive, "import takes * and ? in one part of the path.");
+  const path = resolve(base, pattern);
+  const found = expandGlob(path, source.files);
+  if (found.length > 0) return found;
+  if (/[*?]/.test(path)) source.note(directive, `import: no file matches ${path}.`);
+  else if (!source.onNode && /[./]/.test(pattern))
+    source.note(directive, `import: ${path} is not here, and is left out.`);
+  else {
+    source.files.add(path);
+    throw errorAt(directive, `there is no snippet ${pattern} and no file ${path} to import.`);
+  }
+  return [];
 }
 
 /** The server blocks, with every import in its place. */
@@ -135,7 +158,11 @@ export function parseCorefile(text: string, file: string, source: Source): Direc
       if (depth >= MAX_DEPTH) throw errorAt(directive, "this import leads back to itself.");
       const imported =
         snippets.get(directive.args[0]) ??
-        importedFiles(directive, source).flatMap((path) => {
+        importedFiles(
+          directive,
+          directive.file === file ? source.importsFrom : dirname(directive.file),
+          source,
+        ).flatMap((path) => {
           source.files.add(path);
           return parseLines(readTextFile(path, "the imported file"), path, source.env);
         });
@@ -147,6 +174,6 @@ export function parseCorefile(text: string, file: string, source: Source): Direc
   // A file's only block may go without braces.
   if (!blocks[0].body && blocks.length > 1) return [{ ...blocks[0], body: blocks.slice(1) }];
   const stray = blocks.find((block) => !block.body);
-  if (stray) throw errorAt(stray, `"${stray.name}" stands outside every server block. Check the braces.`);
+  if (stray) throw errorAt(stray, `"${stray.name}" is outside every server block. Check the braces.`);
   return blocks;
 }

@@ -1,4 +1,4 @@
-// node-cache's command line. dnsweir's own flags and variables may stand beside it, and overrule the Corefile.
+// node-cache's command line. dnsweir's own flags and variables may be added, and overrule the Corefile.
 import { isIP } from "node:net";
 import { type Arguments, type FlagTable, parseArguments } from "../../base/flags.js";
 import { SETTING_FLAGS } from "../../config/sources.js";
@@ -9,11 +9,14 @@ import { canonicalHost, parseDuration, parseListenAddress } from "./values.js";
 
 export const NODE_CACHE_FLAGS: FlagTable = {
   localip: { value: "ADDR,…", help: "The addresses to put on the node (required)" },
-  conf: { value: "FILE", help: "The Corefile, used if there is no template (default: /etc/Corefile)" },
+  conf: {
+    value: "FILE",
+    help: "The Corefile if there is no template; imports start beside it (default: /etc/Corefile)",
+  },
   corefile: { value: "FILE", help: "The same as -conf" },
   basecorefile: { value: "FILE", help: "The Corefile's template (default: /etc/coredns/Corefile.base)" },
-  kubednscm: { value: "FOLDER", help: "Where the kube-dns ConfigMap is mounted (default: /etc/kube-dns)" },
-  upstreamsvc: { value: "NAME", help: "The Service that __PILLAR__CLUSTER__DNS__ stands for (default: kube-dns)" },
+  kubednscm: { value: "DIR", help: "Where the kube-dns ConfigMap is mounted (default: /etc/kube-dns)" },
+  upstreamsvc: { value: "NAME", help: "The Service whose address fills __PILLAR__CLUSTER__DNS__ (default: kube-dns)" },
   setupinterface: { help: "Make the interface (default: true)" },
   interfacename: { value: "NAME", help: "Its name (default: nodelocaldns)" },
   setupiptables: { help: "Add the packet rules (default: true)" },
@@ -22,9 +25,10 @@ export const NODE_CACHE_FLAGS: FlagTable = {
   skipteardown: { help: "Leave the interface and the rules in place on exit" },
   "health-port": { value: "PORT", help: "Accepted; the Corefile's health sets the port" },
   "metrics-listen-address": { value: "ADDR:PORT", help: "Where to serve set-up errors (default: 0.0.0.0:9353)" },
-  "dns.port": { value: "PORT", help: "The port of a server block that names none (default: 53)" },
+  "prometheus-listen-address": { value: "ADDR:PORT", help: "What __PROMETHEUS__ENDPOINT__ becomes (default: :9253)" },
+  "dns.port": { value: "PORT", help: "The port of a server block that names none (default: 53); also -p" },
   pidfile: { value: "FILE", help: "Where to write the process's id" },
-  reloadwithsignal: { help: "Accepted; changes are always taken up" },
+  reloadwithsignal: { help: "Accepted; changes are always reloaded" },
   quiet: { help: "Accepted; there is no banner" },
 };
 
@@ -42,7 +46,7 @@ export function parseGoArguments(argv: readonly string[]): Arguments {
     "ready-file": NODE_FLAGS["ready-file"],
   };
   const words = argv.map((word) => {
-    const [, name, value] = /^--?([a-z][\w.-]+)(?:=(.*))?$/s.exec(word) ?? [];
+    const [, name, value] = /^--?([a-z][\w.-]+)(?:=(.*))?$/s.exec(word.replace(/^--?p(?==|$)/, "-dns.port")) ?? [];
     if (!name) return word;
     if (value === undefined) return `--${name}`;
     const truth = table[name]?.value ? undefined : GO_BOOLEANS.find(([, pattern]) => pattern.test(value))?.[0];

@@ -1,11 +1,12 @@
 // Which block and which forward serve a name. CoreDNS decides by block, dnsweir by zone, so a Corefile is cut at
 // every zone that it names, and each piece gets the settings that hold there.
-import type { Block, Cache, Forward } from "./block.js";
-import { errorAt, placeText } from "./corefile.js";
-import { ROOT, isWithin } from "./values.js";
+import type { Block } from "./block.js";
+import type { Cache } from "./cache.js";
+import { type Directive, errorAt, placeText, unsupported } from "./corefile.js";
+import type { Forward } from "./forward.js";
+import { ROOT, inAny, isWithin } from "./values.js";
 
 const depth = (zone: string): number => (zone === ROOT ? 0 : zone.split(".").length);
-const inAny = (name: string, zones: readonly string[]): boolean => zones.some((zone) => isWithin(name, zone));
 
 export const parentsFirst = (zones: Iterable<string>): string[] =>
   [...new Set(zones)].toSorted((a, b) => depth(a) - depth(b));
@@ -38,9 +39,12 @@ export class Layout {
         this.owners.set(zone, block);
       }
     }
-    const named = blocks.flatMap(({ forwards, cache }) => [
+    const named = blocks.flatMap(({ forwards, cache, hosts, nxdomain, noAaaa }) => [
       ...forwards.flatMap(({ from, except }) => [...from, ...except]),
-      ...(cache ? [...cache.zones, ...cache.disabled.success, ...cache.disabled.denial] : []),
+      ...(cache ? [...cache.zones, ...cache.success.disabled, ...cache.denial.disabled] : []),
+      ...(hosts ? [...hosts.zones, ...hosts.fallthrough] : []),
+      ...nxdomain,
+      ...noAaaa,
     ]);
     this.cuts = parentsFirst([ROOT, ...this.owners.keys(), ...named]);
   }
@@ -83,4 +87,22 @@ export function changesAt<T>(
     if (value !== undefined && String(value) !== String(inherited)) changes.push([zone, value]);
   }
   return changes;
+}
+
+/** A change as the value of a `[ZONE=]VALUE` setting. */
+export function keyed<T extends string | number>([zone, value]: [string, T]): string | T {
+  return zone === ROOT ? value : `${zone}=${value}`;
+}
+
+/** Where something holds, as the values of a `[!]ZONE` setting. */
+export function zoneList(zones: readonly string[], holdsAt: (zone: string) => boolean): string[] {
+  return changesAt(zones, holdsAt, false).map(([zone, holds]) => (holds ? zone : `!${zone}`));
+}
+
+/** The one value that every line which sets it must agree on. */
+export function agreed<T>(values: [Directive, T | undefined][], what: string): T | undefined {
+  const [first, ...rest] = values.filter(([, value]) => value !== undefined);
+  const odd = rest.find(([, value]) => JSON.stringify(value) !== JSON.stringify(first[1]));
+  if (odd) throw unsupported(odd[0], `It has ${what} for all zones: make this agree with ${placeText(first[0])}.`);
+  return first?.[1];
 }

@@ -1,6 +1,6 @@
 // The Corefile's `rewrite` of names. dnsweir always gives the answer under the name that was asked.
-import type { Block, Reading } from "./block.js";
-import { type Directive, errorAt, unsupported } from "./corefile.js";
+import type { Block } from "./block.js";
+import { type Directive, type Reading, errorAt, unsupported } from "./corefile.js";
 import { type Layout, forwardIn, sameServers } from "./layout.js";
 import { ROOT, domain, isWithin } from "./values.js";
 
@@ -16,7 +16,7 @@ export function rewriteWords(at: Directive): string[] {
   return /^(stop|continue)$/i.test(words[0] ?? "") ? words.slice(1) : words;
 }
 
-/** Lookaheads that keep a pattern to the names that its block serves, with their closing dot as CoreDNS has them. */
+/** Lookaheads that keep a pattern to the names that its block serves, with their trailing dot as CoreDNS has them. */
 function guard(block: Block, layout: Layout): string {
   const parts = block.zones.map((zone) => {
     const holes = layout.holesIn(block, zone);
@@ -38,20 +38,45 @@ function fromGo(at: Directive, pattern: string): string {
   return source;
 }
 
+function replacementFromGo(at: Directive, text: string): string {
+  const result = text.toLowerCase().replace(/\.$/, "");
+  if (!/^(?:[\w.-]|\{[1-9]\})+$/.test(result)) throw errorAt(at, `"${text}" is no name with {1} to {9} for groups.`);
+  return result.replaceAll(/\{(\d)\}/g, "$$$1");
+}
+
+/** The native steps for `answer auto`, `answer name FROM TO` and `answer value FROM TO`. */
+function answerSteps(at: Directive, words: string[], isExact: boolean, undo: string): string[] {
+  const text = words.map((word) => `${word} `).join("");
+  const rule = /(?:answer )?(?:auto|(name|value) (\S+) (\S+)) /gy;
+  if (text.replaceAll(rule, "") !== "") throw errorAt(at, "answer takes auto, name FROM TO or value FROM TO.");
+  const rules = [...text.matchAll(rule)];
+  const auto = isExact || rules.some(([, kind]) => kind === undefined);
+  // The asked name is always restored, so `answer name` has nothing left to do but beside `answer value`.
+  const steps = rules.flatMap(([, kind, from, to]) => {
+    if (kind !== "value") return [];
+    if (!auto && !rules.some((other) => other[1] === "name"))
+      throw unsupported(at, "It changes owners and targets alike: add the same rule as answer name.");
+    return `/${fromGo(at, from)}/=${replacementFromGo(at, to)}`;
+  });
+  // CoreDNS applies the last rule first.
+  return [...steps.toReversed(), ...(auto ? [undo] : [])];
+}
+
 interface Translated {
   rule: string | undefined;
   /** A zone that every result lies in, if one is known. */
   target?: string;
+  /** What `answer auto` comes to, if that is not the native `auto`. */
+  undo?: string;
 }
 
 function translate(at: Directive, [kind, from, to]: string[], block: Block, layout: Layout): Translated {
   const regex = (source: string, result: string): string => `/^${guard(block, layout)}${source}/=${result}`;
   if (kind === "regex") {
     const source = fromGo(at, from);
-    const result = to.toLowerCase().replace(/\.$/, "");
-    if (!/^(?:[\w.-]|\{[1-9]\})+$/.test(result)) throw errorAt(at, `"${to}" is no name with {1} to {9} for groups.`);
-    const target = result.includes("}") ? /\}[^.{]*\.([^{]+)$/.exec(result)?.[1] : result;
-    return { rule: regex(`.*?(?:${source})`, result.replaceAll(/\{(\d)\}/g, "$$$1")), target };
+    const result = replacementFromGo(at, to);
+    const target = result.includes("$") ? /\$\d[^.$]*\.([^$]+)$/.exec(result)?.[1] : result;
+    return { rule: regex(`.*?(?:${source})`, result), target };
   }
   // A suffix may begin with a dot, and so keep to whole labels.
   const [old, fresh] = [from, to].map((text) =>
@@ -59,9 +84,9 @@ function translate(at: Directive, [kind, from, to]: string[], block: Block, layo
   );
   const target = fresh.replace(/^\./, "");
   // dnsweir tries names, then suffixes, then expressions. Only expressions keep the order of the lines.
-  const mayGoFirst = block.local
-    .slice(0, block.local.indexOf(at))
-    .every((line) => line.name !== "rewrite" || !MATCH_KINDS.slice(1).includes(rewriteWords(line)[1]));
+  const mayGoFirst = block.rewrites
+    .slice(0, block.rewrites.indexOf(at))
+    .every((line) => !MATCH_KINDS.slice(1).includes(rewriteWords(line)[1]?.toLowerCase()));
   switch (kind) {
     case "exact":
       if (layout.blockOf(old) !== block) return { rule: undefined };
@@ -72,9 +97,13 @@ function translate(at: Directive, [kind, from, to]: string[], block: Block, layo
       return { rule: regex(`(.*?)${escaped(old)}(\\..*)`, `$1${fresh}$2`) };
     default: {
       const zone = old.slice(1);
+      const canReach = (key: string): boolean => key === ROOT || key.endsWith(old) || `.${old}`.endsWith(`.${key}`);
+      if (!block.zones.some(canReach)) return { rule: undefined };
       const whole = old.startsWith(".") && fresh.startsWith(".");
       const plain = mayGoFirst && whole && layout.blockOf(zone) === block && layout.holesIn(block, zone).length === 0;
-      return { rule: plain ? `*${old}=*${fresh}` : regex(`(.*)${escaped(old)}\\.$`, `$1${fresh}`), target };
+      if (plain) return { rule: `*${old}=*${fresh}`, target };
+      const undo = `/^(.*)${escaped(fresh)}$/=$1${old}`;
+      return { rule: regex(`(.*)${escaped(old)}\\.$`, `$1${fresh}`), target, undo };
     }
   }
 }
@@ -87,28 +116,32 @@ export function readRewrite(
 ): string[] {
   const [field = "", ...rest] = rewriteWords(at);
   if (field.toLowerCase() !== "name") throw unsupported(at, `It rewrites names only. ${MOVE_IT}`);
-  const words = rest.length > 2 && MATCH_KINDS.includes(rest[0]) ? rest : ["exact", ...rest];
+  const kind = rest[0]?.toLowerCase();
+  const words = rest.length > 2 && MATCH_KINDS.includes(kind) ? [kind, ...rest.slice(1)] : ["exact", ...rest];
   if (words.length < 3) throw errorAt(at, "rewrite name needs the name to match and the name to ask for.");
-  if (!/^(answer (auto|name \S+ \S+) ?)*$/.test(words.slice(3).join(" "))) {
-    throw unsupported(at, `Of the answer it restores only the name. ${MOVE_IT}`);
-  }
-  const isLast = block.local.findLast(({ name }) => name === "rewrite") === at;
+  const isLast = block.rewrites.at(-1) === at;
   if (at.args[0] === "continue" && !isLast) throw unsupported(at, "It stops at the first rewrite that fits: use stop.");
 
-  const { rule, target } = translate(at, words, block, layout);
+  const { rule, target, undo = "auto" } = translate(at, words, block, layout);
   if (rule === undefined) {
     reading.note(at, "rewrite: no name that reaches this block can match, here as in CoreDNS.");
     return [];
   }
   // CoreDNS sends the new name to this block's servers, and dnsweir to the new name's own.
   if (target !== undefined && !sameServers(forwardIn(block, target)?.servers, layout.forwardOf(target)?.servers)) {
-    if (!isWithin(target, reading.clusterDomain)) {
+    const toClusterDns = sameServers(
+      forwardIn(block, target)?.servers,
+      layout.forwardOf(reading.clusterDomain)?.servers,
+    );
+    if (isWithin(target, reading.clusterDomain))
+      reading.note(at, "rewrite: the new name is in the cluster, so cluster DNS is asked for it.");
+    // Cluster DNS would only pass the name on. Gardener imports each of its users' lines into the cluster's block too.
+    else if (toClusterDns) reading.note(at, `rewrite: the servers of ${target} are asked for it, and not cluster DNS.`);
+    else
       throw unsupported(
         at,
         `It would ask other servers for ${target} than this block does. Add that zone to the block.`,
       );
-    }
-    reading.note(at, "rewrite: the new name is in the cluster, so cluster DNS is asked for it.");
   }
-  return [rule];
+  return [[rule, ...answerSteps(at, words.slice(3), words[0] === "exact", undo)].join(";")];
 }

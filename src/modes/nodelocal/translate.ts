@@ -1,17 +1,21 @@
 // From a Corefile's server blocks to the native settings that do the same.
 import type { Options } from "../../config/options.js";
 import { type Endpoint, endpointText, isWildcard } from "../../net/address.js";
-import { type Block, type Forward, type Reading, readBlock } from "./block.js";
-import { type Directive, type Source, errorAt, placeText, unsupported } from "./corefile.js";
-import { Layout, cacheIn, changesAt, parentsFirst, sameServers } from "./layout.js";
-import { LocalAnswers } from "./local-answers.js";
-import { REVERSE_ZONES, ROOT, isReverse, isWithin } from "./values.js";
+import { type Block, readBlock } from "./block.js";
+import type { CacheKind } from "./cache.js";
+import { findClusterDomain } from "./cluster-domain.js";
+import { type Directive, type Reading, type Source, parseCorefile, placeText } from "./corefile.js";
+import type { Forward } from "./forward.js";
+import { Layout, agreed, cacheIn, changesAt, keyed, parentsFirst } from "./layout.js";
+import { localAnswers } from "./local-answers.js";
+import { REVERSE_ZONES, ROOT, inAny, isWithin } from "./values.js";
 
-export interface Context extends Source {
+export interface Context extends Omit<Source, "note"> {
   defaultPort: number;
-  /** Whether "every address" takes in IPv6. */
+  /** Whether "every address" includes IPv6. */
   ipv6: boolean;
-  onNode: boolean;
+  /** The server blocks that the kube-dns ConfigMap adds. */
+  stubs: Directive[];
   /** If the user names it. */
   clusterDomain?: string;
   /** The upstream Service's address, if it is known. */
@@ -24,45 +28,21 @@ export interface Translation {
   health: Endpoint[];
   ready: Endpoint[];
   lameduckSeconds: number;
-  /** Where dnsweir does the same job in its own way, each with its line. */
+  /** Where dnsweir does not do just what the Corefile says, each with its line. */
   notes: string[];
 }
 
-export const DEFAULT_CLUSTER_DOMAIN = "cluster.local";
 const SYSTEM_RESOLV_CONF = "/etc/resolv.conf";
 /** Up to this many entries, a Corefile's capacities fit dnsweir's usual cache, which also heeds the memory limit. */
 const USUAL_CAPACITY = 50_000;
 /** The bounds of the native settings. */
 const MAX_SECONDS = 604_800;
 const IN_FLIGHT = { least: 2, most: 8192 };
+const TIMEOUT_SECONDS = { least: 0.05, most: 60 };
+/** CoreDNS's default. */
+const READ_TIMEOUT_SECONDS = 2;
 
-const keyed = ([zone, value]: [string, string | number]): string | number =>
-  zone === ROOT ? value : `${zone}=${value}`;
-
-/** The one value that every line which sets it must agree on. */
-function agreed<T>(values: [Directive, T | undefined][], what: string): T | undefined {
-  const [first, ...rest] = values.filter(([, value]) => value !== undefined);
-  const odd = rest.find(([, value]) => JSON.stringify(value) !== JSON.stringify(first[1]));
-  if (odd) throw unsupported(odd[0], `It has ${what} for all zones: make this agree with ${placeText(first[0])}.`);
-  return first?.[1];
-}
-
-/** No Corefile says which zone is the cluster's. It is the one that goes where reverse names or the Service go. */
-function findClusterDomain(layout: Layout, clusterDns: string | undefined): string {
-  const reverse = layout.forwardOf(REVERSE_ZONES[0]);
-  const candidates = layout.blocks.flatMap((block) =>
-    block.zones.flatMap((zone) => {
-      const servers = zone === ROOT || isReverse(zone) ? undefined : layout.forwardOf(zone)?.servers;
-      const toService = clusterDns !== undefined && sameServers(servers, [clusterDns]);
-      const withReverse = reverse !== layout.forwardOf(ROOT) && sameServers(servers, reverse?.servers);
-      const usual = zone === DEFAULT_CLUSTER_DOMAIN;
-      // Every known layout puts `health` in the cluster's block.
-      const score = (block.health.length > 0 ? 2 : 0) + (usual ? 1 : 0);
-      return servers && (toService || withReverse || usual) ? [{ zone, score }] : [];
-    }),
-  );
-  return candidates.toSorted((a, b) => b.score - a.score)[0]?.zone ?? DEFAULT_CLUSTER_DOMAIN;
-}
+const clamp = (value: number, { least, most }: typeof IN_FLIGHT): number => Math.min(Math.max(value, least), most);
 
 function listening(blocks: Block[], reading: Reading): { listen: string[]; port: number } {
   const port = agreed(
@@ -84,15 +64,8 @@ function listening(blocks: Block[], reading: Reading): { listen: string[]; port:
   return { listen: listen.map((host) => endpointText({ host, port })), port };
 }
 
-function routes(layout: Layout, clusterDomain: string, closed: Set<string>, reading: Reading): Options {
+function routes(layout: Layout, clusterDomain: string, reading: Reading): Options {
   const cuts = parentsFirst([...layout.cuts, clusterDomain, ...REVERSE_ZONES]);
-  const isClosed = (name: string): boolean => [...closed].some((zone) => isWithin(name, zone));
-  for (const zone of cuts) {
-    const block = layout.blockOf(zone);
-    if (block && !layout.forwardOf(zone) && !isClosed(zone)) {
-      throw errorAt(block.at, `nothing forwards the names under "${zone}". Give this block a forward that takes them.`);
-    }
-  }
   if (!layout.blockOf(ROOT)) {
     reading.note(
       layout.blocks[0].at,
@@ -101,15 +74,6 @@ function routes(layout: Layout, clusterDomain: string, closed: Set<string>, read
   }
 
   const cluster = layout.forwardOf(clusterDomain)?.servers ?? [];
-  for (const zone of cuts.filter((cut) => isWithin(cut, clusterDomain))) {
-    const forward = layout.forwardOf(zone);
-    if (forward && !sameServers(forward.servers, cluster)) {
-      throw unsupported(
-        forward.at,
-        `It sends every name under ${clusterDomain} to cluster DNS. Forward ${zone} from there.`,
-      );
-    }
-  }
   const serversOf = (zone: string): string[] | undefined => {
     const servers = layout.forwardOf(zone)?.servers;
     return servers && servers.join() === cluster.join() ? ["cluster"] : servers;
@@ -138,8 +102,13 @@ function routes(layout: Layout, clusterDomain: string, closed: Set<string>, read
     const forward = layout.forwardOf(name);
     return forward && several(forward) ? forward.policy : undefined;
   };
-  const limitOf = (name: string): number =>
-    Math.min(Math.max(layout.forwardOf(name)?.maxConcurrent ?? Infinity, IN_FLIGHT.least), IN_FLIGHT.most);
+  const limitOf = (name: string): number => clamp(layout.forwardOf(name)?.maxConcurrent ?? Infinity, IN_FLIGHT);
+  const timed = cuts.filter((cut) => layout.forwardOf(cut)?.timeoutSeconds !== undefined);
+  const timeoutOf = (name: string): number | undefined =>
+    inAny(name, timed)
+      ? clamp(layout.forwardOf(name)?.timeoutSeconds ?? READ_TIMEOUT_SECONDS, TIMEOUT_SECONDS)
+      : undefined;
+  const failoverOf = (name: string): string => layout.forwardOf(name)?.failover.join(" ") || "none";
   const limited = forwards.some(({ maxConcurrent }) => maxConcurrent !== undefined);
   return {
     upstream: root ?? ["resolv.conf"],
@@ -147,7 +116,11 @@ function routes(layout: Layout, clusterDomain: string, closed: Set<string>, read
     clusterDns: cluster,
     clusterDomain,
     zone,
-    policy: changesAt(cuts, policyOf, "sequential").map((change) => String(keyed(change))),
+    policy: changesAt(cuts, policyOf, "sequential").map(keyed),
+    timeout: changesAt(cuts, timeoutOf).map(keyed),
+    failover: changesAt(cuts, failoverOf, "none").flatMap(([name, rcodes]) =>
+      rcodes.split(" ").map((rcode) => keyed([name, rcode])),
+    ),
     maxInFlight: limited ? changesAt(cuts, limitOf).map(keyed) : [],
     tlsCa: agreed(
       forwards.map(({ at, tlsCa }) => [at, tlsCa]),
@@ -156,14 +129,21 @@ function routes(layout: Layout, clusterDomain: string, closed: Set<string>, read
   };
 }
 
-function caching(layout: Layout, reading: Reading): Options {
-  const ttls = (kind: "success" | "denial"): (string | number)[] =>
-    changesAt(layout.cuts, (zone) => {
-      const block = layout.blockOf(zone);
-      const cache = cacheIn(block, zone);
-      const off = !cache || cache.disabled[kind].some((disabled) => isWithin(zone, disabled));
-      return block && (off ? 0 : Math.min(cache[`${kind}Ttl`], MAX_SECONDS));
-    }).map(keyed);
+function caching(layout: Layout, clusterDomain: string, reading: Reading): Options {
+  const maxTtlAt = (kind: CacheKind, zone: string): number | undefined => {
+    const block = layout.blockOf(zone);
+    const own = cacheIn(block, zone)?.[kind];
+    return block && (!own || inAny(zone, own.disabled) ? 0 : Math.min(own.maxTtl, MAX_SECONDS));
+  };
+  const minTtlAt = (kind: CacheKind, zone: string): number =>
+    Math.min(cacheIn(layout.blockOf(zone), zone)?.[kind].minTtl ?? 0, maxTtlAt(kind, zone) ?? 0);
+  const maxTtls = (kind: CacheKind): (string | number)[] =>
+    changesAt(layout.cuts, (zone) => maxTtlAt(kind, zone)).map(keyed);
+  const minTtls = (kind: CacheKind): (string | number)[] =>
+    changesAt(layout.cuts, (zone) => minTtlAt(kind, zone), 0).map(keyed);
+  // In the cluster, a minimum for negative answers counts only if it names the cluster domain.
+  const inCluster = minTtlAt("denial", clusterDomain);
+  const minNegativeTtl = new Set([...minTtls("denial"), ...(inCluster > 0 ? [keyed([clusterDomain, inCluster])] : [])]);
   const caches = layout.blocks.flatMap(({ cache }) => cache ?? []);
   const capacity = caches.reduce((sum, cache) => sum + cache.capacity, 0);
   const stale = layout.blocks.find(({ cache }) => cache?.staleSeconds);
@@ -172,41 +152,57 @@ function caching(layout: Layout, reading: Reading): Options {
   }
   return {
     cacheEntries: capacity > USUAL_CAPACITY ? capacity : undefined,
-    maxTtl: ttls("success"),
-    maxNegativeTtl: ttls("denial"),
+    minTtl: minTtls("success"),
+    minNegativeTtl: [...minNegativeTtl],
+    maxTtl: maxTtls("success"),
+    maxNegativeTtl: maxTtls("denial"),
     serveStale: Math.min(Math.max(0, ...caches.map(({ staleSeconds }) => staleSeconds)), MAX_SECONDS),
     prefetch: caches.some(({ prefetch }) => prefetch),
   };
 }
 
-export function translate(directives: Directive[], context: Context): Translation {
+/** The admin port takes the place of the first `prometheus` address. */
+function metrics(blocks: Block[], reading: Reading): Options {
+  const all = blocks.flatMap(({ prometheus }) => prometheus ?? []);
+  if (all.length === 0) return { admin: "off" };
+  const admin = endpointText(all[0].endpoint);
+  for (const { at, endpoint } of all) {
+    if (endpointText(endpoint) !== admin) reading.note(at, `prometheus: every zone's metrics are served at ${admin}.`);
+  }
+  return { admin, corednsMetrics: blocks.flatMap((block) => block.zones) };
+}
+
+function maxUdpSize(blocks: Block[], reading: Reading): number | undefined {
+  const [least] = blocks.filter(({ bufsize }) => bufsize).toSorted((a, b) => a.bufsize! - b.bufsize!);
+  if (least && blocks.some(({ bufsize }) => bufsize !== least.bufsize))
+    reading.note(least.at, `this block's bufsize ${least.bufsize} holds for every zone.`);
+  return least?.bufsize;
+}
+
+export function translate(text: string, file: string, context: Context): Translation {
   const notes = new Map<string, string>();
   const reading: Reading = {
+    ...context,
     any: context.ipv6 ? "::" : "0.0.0.0",
-    defaultPort: context.defaultPort,
     // The same line in each of four blocks gets one note.
     note(at, message) {
       if (!notes.has(message)) notes.set(message, `${placeText(at)}: ${message}`);
     },
   };
-  const blocks = directives.map((directive) => readBlock(directive, reading));
+  const blocks = [...parseCorefile(text, file, reading), ...context.stubs].map((directive) =>
+    readBlock(directive, reading),
+  );
   const layout = new Layout(blocks);
-  const clusterDomain = context.clusterDomain ?? findClusterDomain(layout, context.clusterDns);
-  const local = new LocalAnswers(layout, { ...context, ...reading, clusterDomain });
+  const clusterDomain = context.clusterDomain ?? findClusterDomain(layout, context.clusterDns, reading);
   const { listen, port } = listening(blocks, reading);
-  const metrics = blocks.flatMap(({ prometheus }) => prometheus ?? []);
   const isOn = (name: string): boolean => blocks.some(({ switches }) => switches.has(name));
   const options: Options = {
     listen,
-    ...routes(layout, clusterDomain, local.closed, reading),
-    ...local.options(),
-    ...caching(layout, reading),
-    admin:
-      agreed(
-        metrics.map(({ at, endpoint }) => [at, endpointText(endpoint)]),
-        "one metrics address",
-      ) ?? "off",
-    corednsMetrics: metrics.length > 0 ? blocks.flatMap((block) => block.zones) : [],
+    ...routes(layout, clusterDomain, reading),
+    ...localAnswers(layout, clusterDomain, reading),
+    ...caching(layout, clusterDomain, reading),
+    ...metrics(blocks, reading),
+    maxUdpSize: maxUdpSize(blocks, reading),
     rotate: isOn("loadbalance") || undefined,
     logLevel: isOn("debug") ? "debug" : undefined,
     logQueries: isOn("log") || undefined,

@@ -1,41 +1,41 @@
-// The Corefile's timings and sizes for which dnsweir has no setting. A line passes if it states CoreDNS's default, and
-// so says no more than its absence, or asks for what dnsweir does anyway.
-import { EDNS_UDP } from "../../wire/constants.js";
-import { type Directive, unsupported } from "./corefile.js";
-import { count, duration } from "./values.js";
+// The Corefile's lines that change no record in any answer, and for which dnsweir has no setting. Each gets a warning
+// that says what dnsweir does. None stops the start, as a node without DNS is the worse result.
+import type { Directive, Reading } from "./corefile.js";
 
-interface Tuning {
-  passes(at: Directive, value: string | undefined): boolean;
-  /** What dnsweir does. */
-  own: string;
-}
+const HEALTH = "marks a server down when it stops answering, and checks it until it answers again";
+const CONNECTIONS = "keeps one connection to each server, and renews it after 10s or 1,000 queries";
 
-const TUNINGS = {
-  max_fails: {
-    passes: (at, value) => count(at, value) === 2,
-    own: "passes over an upstream from when it falls silent until it answers a check",
+/** What dnsweir does, by the directive that the line is in. */
+const OWN_WAY: Record<string, Record<string, string>> = {
+  block: {
+    pprof: "serves no Go profiles",
+    trace: "sends no traces",
+    timeouts: "closes a client's TCP connection after 30s without a query",
   },
-  health_check: {
-    passes: (at, value) => duration(at, value) === 0.5,
-    own: "checks an upstream that is down every 0.5s",
+  forward: {
+    max_fails: HEALTH,
+    health_check: HEALTH,
+    expire: CONNECTIONS,
+    max_age: CONNECTIONS,
+    max_idle_conns: CONNECTIONS,
+    max_connect_attempts: "tries the servers until the query's time is up",
+    failfast_all_unhealthy_upstreams: "still tries the servers when all are marked down",
+    doh_method: "sends POST",
   },
-  expire: {
-    passes: (at, value) => duration(at, value) === 10,
-    own: "closes an idle TCP or TLS connection after 10s",
+  cache: {
+    keepttl: "counts a cached record's TTL down",
+    servfail: "caches a failure for 2s to 5s",
+    serve_stale_policy: "serves the newest answer stale, whether it is positive or negative",
   },
-  servfail: {
-    passes: (at, value) => [0, 5].includes(duration(at, value)),
-    own: "never caches SERVFAIL",
-  },
-  bufsize: {
-    passes: (at, value) => value === undefined || count(at, value) >= EDNS_UDP,
-    own: `limits UDP messages to ${EDNS_UDP} bytes`,
-  },
-} satisfies Record<string, Tuning>;
+  prometheus: { runtime_metrics: "has no Go runtime to report on" },
+  ready: { monitor: "reports its readiness anew at each request" },
+  template: { authority: "writes its own SOA record", ederror: "adds no extended error to a static answer" },
+};
 
-/** Stops the start unless the line passes. Returns the note for it. */
-export function checkTuning(at: Directive, name: keyof typeof TUNINGS): string {
-  const { passes, own } = TUNINGS[name];
-  if (at.args.length > 1 || !passes(at, at.args[0])) throw unsupported(at, `It ${own}: remove the line.`);
-  return `${name}: dnsweir ${own}.`;
+/** Warns of the line if it is of this kind, and says whether it is. */
+export function noteTuning(at: Directive, within: string, reading: Reading): boolean {
+  const known = OWN_WAY[within] ?? {};
+  if (!Object.hasOwn(known, at.name)) return false;
+  reading.note(at, `${at.name}: dnsweir ${known[at.name]}. The line is not applied.`);
+  return true;
 }

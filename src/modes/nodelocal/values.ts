@@ -28,7 +28,7 @@ export function count(at: Directive, text = ""): number {
   return Number(text);
 }
 
-/** In lower case, without its closing dot. */
+/** In lower case, without its trailing dot. */
 export function domain(at: Directive, text: string): string {
   const name = /^[\w.-]+$/.test(text) ? Name.parse(text) : undefined;
   if (!name) throw errorAt(at, `"${text}" is no domain name.`);
@@ -59,9 +59,17 @@ export function isWithin(name: string, zone: string): boolean {
   return zone === ROOT || name === zone || name.endsWith(`.${zone}`);
 }
 
-export const isReverse = (name: string): boolean => REVERSE_ZONES.some((zone) => isWithin(name, zone));
+export const inAny = (name: string, parents: readonly string[]): boolean =>
+  parents.some((zone) => isWithin(name, zone));
 
-/** The form in which `ip` prints an address, so that two spellings compare equal. */
+/** The zones that a directive names. Without any, it holds for all that reach its block. */
+export function zoneArguments(at: Directive, words: readonly string[]): string[] {
+  return words.length > 0 ? words.flatMap((word) => zones(at, word)) : [ROOT];
+}
+
+export const isReverse = (name: string): boolean => inAny(name, REVERSE_ZONES);
+
+/** The form in which `ip` prints an address, so that two forms of it compare equal. */
 export function canonicalHost(host: string): string {
   return host.includes("%") ? host : addressText(addressBytes(host));
 }

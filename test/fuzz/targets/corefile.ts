@@ -1,7 +1,6 @@
 // A Corefile, from its syntax to the settings that it is turned into.
 import assert from "node:assert/strict";
 import { resolveConfig } from "../../../src/config/config.js";
-import { parseCorefile } from "../../../src/modes/nodelocal/corefile.js";
 import { translate } from "../../../src/modes/nodelocal/translate.js";
 import { parsedOrRefused, withCrlf } from "../files.js";
 
@@ -35,13 +34,13 @@ export const words = [
 
 function read(text: string) {
   const context = { env: { UP: "192.0.2.3" }, files: new Set<string>(), defaultPort: 53, ipv6: false, onNode: true };
-  const parse = () => translate(parseCorefile(text, "/none/Corefile", context), context).options;
+  const parse = () => translate(text, "/none/Corefile", { ...context, importsFrom: "/none", stubs: [] }).options;
   return parsedOrRefused(parse, /Corefile|^Cannot read /);
 }
 
 export function check(input: Buffer) {
   const text = input.toString();
-  // No input may name a file outside the folder above, which does not exist.
+  // No input may name a file outside the directory above, which does not exist.
   if (/(import|hosts|tls)[^\r\n]*\//.test(text.replaceAll("tls://", ""))) return;
   const options = read(text);
   assert.deepEqual(read(withCrlf(text)), options);

@@ -1,0 +1,68 @@
+// The kube-dns ConfigMap: stub domains and upstream servers, each as JSON under its key.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../base/errors.js";
+import { readTextFile } from "../../base/text-file.js";
+import { parseEndpoint } from "../../net/address.js";
+import { type Directive, errorAt } from "./corefile.js";
+
+export interface KubeDns {
+  /** Server blocks with no line, which listen where the Corefile's do. */
+  stubs: Directive[];
+  upstreams: string[];
+}
+
+/** A key's text, which is empty if the key is missing, and what to call it in an error. */
+export type ReadKey = (key: string) => { file: string; text: string };
+
+export const NO_KUBE_DNS: KubeDns = { stubs: [], upstreams: [] };
+export const KUBE_DNS_KEYS = ["stubDomains", "upstreamNameservers"];
+
+/** What node-cache gives each stub domain. */
+const STUB_CACHE_SECONDS = "30";
+/** node-cache ignores a ConfigMap that has more. */
+const MAX_UPSTREAMS = 3;
+
+/** The keys of the ConfigMap that is mounted at `directory`. The mount is optional. */
+export function mountedKeys(directory: string, files: Set<string>): ReadKey {
+  for (const key of KUBE_DNS_KEYS) files.add(join(directory, key));
+  return (key) => {
+    const file = join(directory, key);
+    return { file, text: existsSync(file) ? readTextFile(file, "the ConfigMap file") : "" };
+  };
+}
+
+function parseJson({ file, text }: ReturnType<ReadKey>): { file: string; value: unknown } {
+  try {
+    return { file, value: text.trim() === "" ? undefined : JSON.parse(text) };
+  } catch (error) {
+    throw errorAt({ file }, `it is not JSON (${messageOf(error)}).`);
+  }
+}
+
+function serverList(file: string, value: unknown): string[] {
+  if (!Array.isArray(value)) throw errorAt({ file }, `${JSON.stringify(value)} should be a list, as in ["10.0.0.1"].`);
+  return value.map((server: unknown) => {
+    if (typeof server === "string" && parseEndpoint(server.trim(), 1)?.port) return server.trim();
+    throw errorAt({ file }, `${JSON.stringify(server)} is no IP address or ADDRESS:PORT.`);
+  });
+}
+
+export function readKubeDns(readKey: ReadKey): KubeDns {
+  const [{ file, value }, custom] = KUBE_DNS_KEYS.map((key) => parseJson(readKey(key)));
+  const upstreams = serverList(custom.file, custom.value ?? []);
+  if (upstreams.length > MAX_UPSTREAMS) throw errorAt(custom, `it may list ${MAX_UPSTREAMS} servers at most.`);
+  const domains = value ?? {};
+  if (typeof domains !== "object" || Array.isArray(domains)) {
+    throw errorAt({ file }, 'it should map domains to servers, as in {"corp.example": ["10.0.0.1"]}.');
+  }
+  const stubs = Object.entries(domains).map(([name, servers]) => {
+    if (!/^\w[\w.-]*$/.test(name)) throw errorAt({ file }, `${JSON.stringify(name)} is no domain name.`);
+    const body = [
+      { file, name: "cache", args: [STUB_CACHE_SECONDS] },
+      { file, name: "forward", args: [".", ...serverList(file, servers)] },
+    ];
+    return { file, name, args: [], body };
+  });
+  return { stubs, upstreams };
+}
