@@ -1,0 +1,121 @@
+// One run's lookups, and how they bear on one another: what was walked just before, and what has worked.
+import { Disturbances } from "./disturbances.js";
+import type { Ground } from "./manual.js";
+import { type Expectation, type Oracle, isPrivate, same } from "./oracle.js";
+import type { Trace } from "./run.js";
+import type { Search, Stage } from "./stage.js";
+import type { Walk } from "./stubs.js";
+import { WILDCARD, isUnder } from "./truth.js";
+import { C } from "./world.js";
+
+/** For how long after its last step a walk may still count. */
+const WALK_MS = 14_000;
+/** For how long after a lookup dnsweir may still be asking for its names. */
+const TRAILING_MS = 4000;
+
+/** One lookup of one run. */
+export interface Seen {
+  index: number;
+  search: Search;
+  walk: Walk;
+  expected: Expectation;
+  met: Disturbances;
+}
+
+export class History {
+  readonly lookups: Seen[];
+
+  constructor(
+    private readonly stage: Stage,
+    private readonly oracle: Oracle,
+    readonly trace: Trace,
+  ) {
+    const { world, truth, searches } = stage;
+    this.lookups = trace.walks.map((walk, index) => {
+      const search = searches[index];
+      const expected = oracle.expect(search, truth.stateAt(walk.startedAt));
+      return { index, search, walk, expected, met: new Disturbances(world, truth, search, walk) };
+    });
+  }
+
+  /** Every ground on which the manual lets this step be denied, if nothing is remembered. */
+  grounds(seen: Seen, step: number): Ground[] {
+    const walked = (stem: string) => this.nearby(seen, stem).some(({ search }) => search.walkedFrom < Infinity);
+    return this.oracle.grounds(seen.search, step, this.stage.truth.stateAt(seen.walk.startedAt), walked);
+  }
+
+  /** Whether a listed exception lets this step be denied. */
+  isExcepted(seen: Seen, step: number) {
+    return this.grounds(seen, step).some((ground) => ground !== "by-ending" || !this.isRemembered(seen));
+  }
+
+  /** Whether an undisturbed walk for the same stem had ended at a real record outside before this lookup began. */
+  isRemembered({ search, walk }: Seen) {
+    return this.of(search.stem).some(
+      (other) =>
+        other.walk.endedAt < walk.startedAt &&
+        other.walk.steps.length > other.search.walkedFrom &&
+        endsOutside(other) &&
+        other.met.calm &&
+        !this.isEntangled(other),
+    );
+  }
+
+  /** Whether any lookup of the same stem has, in any way. */
+  mayBeRemembered({ search, walk }: Seen) {
+    return this.of(search.stem).some((other) => other.walk.startedAt <= walk.endedAt + WALK_MS && endsOutside(other));
+  }
+
+  /** Whether another lookup of the same client gives one of this lookup's outside queries a second reading. */
+  isEntangled(seen: Seen) {
+    const { search } = seen;
+    const names = outsideNames(search);
+    for (const stem of this.stage.lookupsOf.keys()) {
+      const isPart = names.some((name) => name === stem || name.startsWith(`${stem}.`) || stem.startsWith(`${name}.`));
+      for (const { search: other } of isPart ? this.nearby(seen, stem) : []) {
+        if (stem === search.stem) {
+          if (search.questions[0].name === stem && other.walkedFrom < Infinity) return true;
+        } else if (outsideNames(other).some((name) => names.includes(name))) return true;
+      }
+    }
+    return false;
+  }
+
+  /** Whether another lookup under way may have been right to have the upstream asked for this name. */
+  isWantedByOther(seen: Seen, name: string, at: number) {
+    return this.lookups.some((other) => {
+      const { search, walk, expected, met } = other;
+      if (other === seen || at < walk.startedAt || at > walk.endedAt + TRAILING_MS) return false;
+      // To judge `X.S`, dnsweir may ask for X.
+      return search.questions.some(
+        (question, step) =>
+          (question.name === name || (question.name.startsWith(`${name}.`) && !isUnder(question.name, C))) &&
+          (!isPrivate(expected.steps[step]) || met.outdated || met.failed("cluster") || this.isEntangled(other)),
+      );
+    });
+  }
+
+  private of(stem: string): Seen[] {
+    return (this.stage.lookupsOf.get(stem) ?? []).map((index) => this.lookups[index]);
+  }
+
+  /** The same client's other lookups of this stem, whose walks may still count. A relay is one client. */
+  private nearby(seen: Seen, stem: string): Seen[] {
+    const { walk, search } = seen;
+    return this.of(stem).filter(
+      (other) =>
+        other !== seen &&
+        (other.search.pod === search.pod || (other.search.pod.behindRelay && search.pod.behindRelay)) &&
+        other.walk.startedAt <= walk.endedAt &&
+        walk.startedAt <= other.walk.endedAt + WALK_MS,
+    );
+  }
+}
+
+function endsOutside({ walk: { last, steps }, expected }: Seen) {
+  return last.record > WILDCARD && !(isUnder(last.name, C) && same(last, expected.steps[steps.length - 1]));
+}
+
+function outsideNames({ questions }: Search) {
+  return questions.map(({ name }) => name).filter((name) => !isUnder(name, C));
+}
