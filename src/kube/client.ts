@@ -136,7 +136,8 @@ export class KubeClient {
         ...options.headers,
       },
       timeout: options.silenceMs ?? SILENCE_LIMIT_MS,
-      ca,
+      // As in kubectl, a CA that is an intermediate certificate needs no root above it.
+      ...(ca && { ca, allowPartialTrustChain: true }),
       cert,
       key,
       rejectUnauthorized: !insecure,

@@ -8,6 +8,8 @@ import { configError } from "../base/errors.js";
 import { type Access, type CredentialSource, bearer, readText } from "./access.js";
 import { type ExecConfig, ExecPlugin } from "./exec-plugin.js";
 
+const EXEC_EXTENSION = "client.authentication.k8s.io/exec";
+
 type Kind = "cluster" | "context" | "user";
 
 /** A mapping in a kubeconfig. It knows its file, since paths in it are relative to that. */
@@ -17,6 +19,8 @@ class Section {
   constructor(
     readonly file: string,
     fields: unknown,
+    /** The same mapping with its numbers and booleans, where `fields` has only text. */
+    private readonly typed?: unknown,
   ) {
     this.fields = typeof fields === "object" && fields !== null ? (fields as Record<string, unknown>) : {};
   }
@@ -41,7 +45,11 @@ class Section {
   }
 
   child(key: string): Section {
-    return new Section(this.file, this.fields[key]);
+    return new Section(this.file, this.fields[key], this.json(key));
+  }
+
+  json(key: string): unknown {
+    return (this.typed as Record<string, unknown> | null | undefined)?.[key];
   }
 
   list(key: string): unknown[] {
@@ -50,7 +58,9 @@ class Section {
   }
 
   children(key: string): Section[] {
-    return this.list(key).map((item) => new Section(this.file, item));
+    return this.list(key).map(
+      (item, i) => new Section(this.file, item, (this.json(key) as unknown[] | undefined)?.[i]),
+    );
   }
 
   /** PEM text from `KEY-data`, or else from the file that `KEY` names. */
@@ -92,7 +102,7 @@ export function kubeconfigAccess(paths: string): Access {
   const insecure = cluster.isOn("insecure-skip-tls-verify");
   if (ca && insecure) cluster.fail("it has both a certificate-authority and insecure-skip-tls-verify; remove one");
   const access = { server: serverOf(cluster), ca, insecure, serverName: cluster.text("tls-server-name") };
-  return { ...access, headers: impersonation(user), credentials: credentialsOf(user, access) };
+  return { ...access, headers: impersonation(user), credentials: credentialsOf(user, clusterInfo(cluster, access)) };
 }
 
 function parseFile(path: string): Section {
@@ -111,7 +121,11 @@ function parseFile(path: string): Section {
   // The parser's own message quotes the line, which may hold a secret.
   if (error) fail(`line ${error.linePos?.[0].line} is not valid YAML (${error.code})`);
   try {
-    return new Section(resolve(path), document.toJS());
+    return new Section(
+      resolve(path),
+      document.toJS(),
+      yaml.parseDocument(text, { merge: true, uniqueKeys: false }).toJS(),
+    );
   } catch {
     return fail("an alias in it cannot be resolved");
   }
@@ -132,7 +146,7 @@ function impersonation(user: Section): Access["headers"] {
   return { "impersonate-user": name, "impersonate-group": groups, ...(uid && { "impersonate-uid": uid }) };
 }
 
-function credentialsOf(user: Section, access: Omit<Access, "credentials">): CredentialSource {
+function credentialsOf(user: Section, cluster: object): CredentialSource {
   const cert = user.pem("client-certificate");
   const key = user.pem("client-key");
   if (!cert !== !key) user.fail("a client-certificate and a client-key go together");
@@ -145,7 +159,7 @@ function credentialsOf(user: Section, access: Omit<Access, "credentials">): Cred
   const login = user.has("username") && Buffer.from(`${user.text("username")}:${user.text("password") ?? ""}`);
   const fixed = token ? bearer(token) : login ? `Basic ${login.toString("base64")}` : undefined;
   if (!fixed && !tokenFile && !cert) {
-    if (user.has("exec")) return new ExecPlugin(execConfig(user.child("exec"), access));
+    if (user.has("exec")) return new ExecPlugin(execConfig(user.child("exec"), cluster));
     if (user.has("auth-provider")) user.fail("auth-provider is not supported; use the provider's exec plugin");
   }
   return {
@@ -157,16 +171,25 @@ function credentialsOf(user: Section, access: Omit<Access, "credentials">): Cred
   };
 }
 
-function execConfig(exec: Section, { server, ca, serverName, insecure }: Omit<Access, "credentials">): ExecConfig {
-  const command = exec.text("command") ?? exec.fail("exec has no command");
-  if (exec.text("interactiveMode") === "Always")
-    exec.fail(`the plugin ${command} needs a terminal, and a server has none`);
-  const cluster = {
+/** What an exec plugin is told of the cluster. Its own settings for that cluster are in one of the extensions. */
+function clusterInfo(cluster: Section, { server, ca, serverName, insecure }: Omit<Access, "credentials">): object {
+  return {
     server: server.href.replace(/\/$/, ""),
     "certificate-authority-data": ca && Buffer.from(ca).toString("base64"),
     "tls-server-name": serverName,
     "insecure-skip-tls-verify": insecure,
+    "disable-compression": cluster.isOn("disable-compression") || undefined,
+    config: cluster
+      .children("extensions")
+      .find((entry) => entry.text("name") === EXEC_EXTENSION)
+      ?.json("extension"),
   };
+}
+
+function execConfig(exec: Section, cluster: object): ExecConfig {
+  const command = exec.text("command") ?? exec.fail("exec has no command");
+  if (exec.text("interactiveMode") === "Always")
+    exec.fail(`the plugin ${command} needs a terminal, and a server has none`);
   return {
     apiVersion: exec.text("apiVersion") ?? "client.authentication.k8s.io/v1",
     command: command.includes("/") ? resolve(dirname(exec.file), command) : command,

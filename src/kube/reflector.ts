@@ -1,4 +1,5 @@
-// Keeps a store equal to one of the API's resources: list it, watch from there, and list again if the thread is lost.
+// Keeps a store equal to one of the API's resources, as client-go's reflector does: list it from the server's cache,
+// watch from there, resume the watch after any failure, and list again only if the server has lost that version.
 import type { IncomingMessage } from "node:http";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { ApiError, type KubeClient } from "./client.js";
@@ -6,6 +7,9 @@ import { JsonSplitter, LIST_ITEMS, TOP_LEVEL } from "./json-splitter.js";
 
 const PAGE_SIZE = 500;
 const GONE = 410;
+const TOO_MANY_REQUESTS = 429;
+/** As a list's resourceVersion: whatever the server's cache has. */
+const ANY_VERSION = "0";
 /** Asks for objects without spec and status, and takes whole ones from a server that cannot do that. */
 const metadataOnly = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
 
@@ -21,6 +25,11 @@ export interface Timing {
   shortestWatchMs: number;
   firstRetryMs: number;
   longestRetryMs: number;
+  /**
+   * A server that was unreachable may be back with another history, as after a restore, and a watch would not tell. So
+   * one list follows, between this long and twice this long afterwards.
+   */
+  recheckMs: number;
 }
 
 export const TIMING: Timing = {
@@ -29,6 +38,7 @@ export const TIMING: Timing = {
   shortestWatchMs: 1000,
   firstRetryMs: 250,
   longestRetryMs: 15_000,
+  recheckMs: 300_000,
 };
 
 export interface KubeObject {
@@ -72,8 +82,10 @@ export interface Observer {
 export class Reflector<T extends KubeObject> {
   /** Whether the store is known to match the API. */
   current = false;
-  /** Where the next watch starts. Undefined when a list is needed. */
-  private version: string | undefined;
+  /** The latest resourceVersion seen. Empty when the server lacks it, which makes the next list a consistent one. */
+  private version = ANY_VERSION;
+  /** When the next list is due, by `performance.now`. */
+  private listAt = 0;
   private failures = 0;
   private expiry: NodeJS.Timeout | undefined;
 
@@ -88,14 +100,15 @@ export class Reflector<T extends KubeObject> {
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       try {
-        if (this.version === undefined) await this.list();
+        if (performance.now() >= this.listAt) await this.list();
         await this.watch();
       } catch (error) {
         this.setCurrent(false);
         if (signal.aborted) break;
-        // A 410 is routine: the version is older than the server's history.
-        const gone = error instanceof ApiError && error.status === GONE;
-        if (!gone) this.observer.onFailure(error);
+        if (isVersionLost(error)) this.listAt = 0;
+        else this.observer.onFailure(error);
+        if (!(error instanceof ApiError && error.status === TOO_MANY_REQUESTS))
+          this.listAt = Math.min(this.listAt, performance.now() + this.timing.recheckMs * (1 + Math.random()));
         await sleep(this.retryDelay(error), undefined, { signal }).catch(() => {});
       }
     }
@@ -107,27 +120,33 @@ export class Reflector<T extends KubeObject> {
     store.mark();
     let page: ListEnvelope = {};
     do {
-      const query = { limit: String(PAGE_SIZE), continue: page.metadata?.continue };
+      const token = page.metadata?.continue;
+      const resourceVersion = token ? "" : this.version;
+      // With a limit, a list from a given version would go to etcd. For any version, a server with a cache ignores it.
+      const limit = resourceVersion === "" || resourceVersion === ANY_VERSION ? String(PAGE_SIZE) : "";
       const splitter = new JsonSplitter(LIST_ITEMS, (item) => store.put(item as T));
-      await pump(await this.open(query, "PartialObjectMetadataList"), splitter);
+      const opening = this.open({ resourceVersion, limit, continue: token }, "PartialObjectMetadataList");
+      const response = await opening.catch((error: unknown) => {
+        if (isVersionLost(error)) this.version = "";
+        throw error;
+      });
+      await pump(response, splitter);
       page = splitter.envelope() as ListEnvelope;
       // Taking some other JSON for an empty list would say that nothing exists.
       if (page.items === undefined) throw new Error("the answer is no list");
     } while (page.metadata?.continue);
     store.sweep();
     this.version = page.metadata?.resourceVersion ?? "";
+    this.listAt = Infinity;
     this.setCurrent(true, this.timing.graceMs);
   }
 
   private async watch(): Promise<void> {
     const { watchMs, graceMs, shortestWatchMs } = this.timing;
     const from = this.version;
-    // If no watch can be opened, the server may come back with another history, as after a restore. A list is safe.
-    this.version = undefined;
     const timeoutSeconds = String(Math.ceil(watchMs / 1000));
     const query = { watch: "true", resourceVersion: from, allowWatchBookmarks: "true", timeoutSeconds };
     const response = await this.open(query, "PartialObjectMetadata", watchMs + 2 * graceMs);
-    this.version = from;
     this.observer.onWatching();
 
     const started = performance.now();
@@ -155,13 +174,13 @@ export class Reflector<T extends KubeObject> {
   }
 
   private apply({ type, object }: WatchEvent<T>): void {
+    if (type === "ERROR") throw new ApiError(object.code ?? 0, object.message ?? "the watch failed");
     try {
-      if (type === "ERROR") throw new ApiError(object.code ?? 0, object.message ?? "the watch failed");
       if (type === "DELETED") this.resource.store.remove(object);
       else if (type !== "BOOKMARK") this.resource.store.put(object);
       this.version = object.metadata.resourceVersion ?? this.version;
     } catch (error) {
-      this.version = undefined;
+      this.listAt = 0;
       throw error;
     }
   }
@@ -190,6 +209,12 @@ export class Reflector<T extends KubeObject> {
     const asked = error instanceof ApiError ? Math.min(error.retryAfterMs, 4 * longestRetryMs) : 0;
     return Math.max(asked, (ceiling * (1 + Math.random())) / 2);
   }
+}
+
+/** Routine: the version is older than the server's history, or newer, or not one that it can read. */
+function isVersionLost(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return false;
+  return error.status === GONE || /(too large|invalid) resource version/i.test(error.message);
 }
 
 async function pump(response: IncomingMessage, splitter: JsonSplitter): Promise<void> {

@@ -162,7 +162,7 @@ test("watches are renewed without a gap, and a path that goes silent is noticed"
   expect(changes).toEqual(["unheard"]);
 });
 
-test("a version that is gone leads to a list, in pages", async () => {
+test("a version that is gone leads to a list from the cache, and a consistent list comes in pages", async () => {
   // A young cluster still has every version of its own resources. A custom one's history starts when it is defined.
   const definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
   const versions = [{ name: "v1", served: true, storage: true, schema: { openAPIV3Schema: { type: "object" } } }];
@@ -175,17 +175,19 @@ test("a version that is gone leads to a list, in pages", async () => {
     admin.request("POST", path, { apiVersion: "dnsweir.test/v1", kind: "Thing", metadata: { generateName: "t-" } });
   for (let i = 0; i < 17; i++) await Promise.all(Array.from({ length: 30 }, add));
 
-  const store = new Table({ summarize: () => "", onChange() {} });
   const open = vi.spyOn(admin, "open");
   const observer = { onCurrent() {}, onWatching() {}, onFailure: vi.fn() };
-  const reflector = new Reflector(admin, { path, metadataOnly: true, store }, observer, TIMING);
-  const stop = new AbortController();
-  onTestFinished(() => stop.abort());
-  void Object.assign(reflector, { version: "1" } as object).run(stop.signal);
-  await until(() => store.listed);
-  expect(store.size).toBe(510);
-  const kinds = open.mock.calls.map(([, url]) => /watch|continue/.exec(url as string)?.[0] ?? "list");
-  expect(kinds.slice(0, 3)).toEqual(["watch", "list", "continue"]);
+  const requestsFrom = async (state: object) => {
+    const store = new Table({ summarize: () => "", onChange() {} });
+    const reflector = new Reflector(admin, { path, metadataOnly: true, store }, observer, TIMING);
+    const stop = new AbortController();
+    open.mockClear();
+    void Object.assign(reflector, state).run(stop.signal);
+    await until(() => store.size === 510).finally(() => stop.abort());
+    return open.mock.calls.map(([, url]) => /watch|continue/.exec(url as string)?.[0] ?? "list").slice(0, 2);
+  };
+  expect(await requestsFrom({ version: "1", listAt: Infinity })).toEqual(["watch", "list"]);
+  expect(await requestsFrom({ version: "" })).toEqual(["list", "continue"]);
   expect(observer.onFailure).not.toHaveBeenCalled();
 });
 

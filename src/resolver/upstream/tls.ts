@@ -41,8 +41,12 @@ export function secureConnector(server: SecureServer, ALPNProtocols?: string[]):
     ALPNProtocols,
     lookup: hostLookup(host, log),
     autoSelectFamily: true,
-    // As a list, an empty text trusts nobody. Alone, it would trust every public authority.
-    secureContext: createSecureContext({ ca: ca === undefined ? undefined : [ca], minVersion: "TLSv1.2" }),
+    // As a list, an empty text trusts nobody. Alone, it would trust every public authority. An intermediate
+    // certificate in it needs no root above it.
+    secureContext: createSecureContext({
+      ...(ca !== undefined && { ca: [ca], allowPartialTrustChain: true }),
+      minVersion: "TLSv1.2",
+    }),
     // Stated, or else NODE_TLS_REJECT_UNAUTHORIZED=0 would switch it off.
     rejectUnauthorized: true,
     servername: isIP(identity) ? undefined : identity,

@@ -55,6 +55,14 @@ describe("the server's certificate", () => {
     expect(api.requests).toEqual([]);
   });
 
+  test("passes under a CA that is an intermediate certificate, which vouches for no other", async () => {
+    const trust = { "certificate-authority": tlsPath("intermediate.crt") };
+    await expect(seen(connect(undefined, trust))).rejects.toThrow(/cert/);
+    await api.dispose();
+    api = await new FakeApi(keyPair("chained")).start();
+    expect(await tokenOf(connect(undefined, trust))).toBe("Bearer secret");
+  });
+
   test.each([{ ...TRUST, "tls-server-name": "dns.test" }, { "insecure-skip-tls-verify": true }])(
     "passes with %j",
     async (cluster) => {
@@ -116,13 +124,16 @@ describe("credentials", () => {
 
 describe("an exec plugin", () => {
   /** Its token counts its runs. */
-  function plugin(status: object, more = {}) {
+  function plugin(status: object, more = {}, cluster = {}) {
     const script = `const fs = require("fs");
       fs.appendFileSync(process.env.RUNS, process.env.KUBERNETES_EXEC_INFO + "\\n");
       const token = "run-" + fs.readFileSync(process.env.RUNS, "utf8").trim().split("\\n").length;
       console.log(JSON.stringify({ kind: "ExecCredential", status: { token, ...${JSON.stringify(status)} } }));`;
     const env = [{ name: "RUNS", value: join(api.folder, "runs") }];
-    return connect({ exec: { command: process.execPath, args: [api.write("plugin.cjs", script)], env, ...more } });
+    return connect(
+      { exec: { command: process.execPath, args: [api.write("plugin.cjs", script)], env, ...more } },
+      { ...TRUST, ...cluster },
+    );
   }
 
   test("runs once for many requests, and again after a 401", async () => {
@@ -133,6 +144,16 @@ describe("an exec plugin", () => {
     api.intercept = (request, response) =>
       request.headers.authorization === "Bearer run-1" && response.writeHead(401).end();
     expect(await tokenOf(client)).toBe("Bearer run-2");
+  });
+
+  test("gets the cluster's settings for it, with their types", async () => {
+    const config = { audience: "0123", retries: 3, regions: [{ on: true }] };
+    const extensions = [
+      { name: "other", extension: {} },
+      { name: "client.authentication.k8s.io/exec", extension: config },
+    ];
+    await seen(plugin({}, { provideClusterInfo: true }, { extensions }));
+    expect(JSON.parse(readFileSync(join(api.folder, "runs"), "utf8")).spec.cluster.config).toEqual(config);
   });
 
   test("runs again when its token has expired", async () => {

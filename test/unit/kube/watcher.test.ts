@@ -56,6 +56,7 @@ test("lists every page before it is current, and reports no change for that", as
   expect([0, 1].map((at) => watcher.hasNamespace(Name.of("cart.shop"), at))).toEqual([false, true]);
   expect(watcher.hasMember(Name.of("db-9.peers.shop"), 0, 3)).toBe(true);
   expect(api.asked("services", "list").map((query) => query.continue)).toEqual([undefined, "3", "6"]);
+  expect(api.asked("services", "list").map((query) => query.resourceVersion)).toEqual(["0", undefined, undefined]);
   expect(api.asked("pods", "list")).toEqual([]);
   expect(changes).toEqual([]);
 });
@@ -107,7 +108,8 @@ test.each(["an event", "a status"])(
     }
     await until(() => changes.length === 3 && watcher.current);
     expect(changes.toSorted()).toEqual(["cart.shop", "edited.shop", "new.shop"]);
-    expect(api.asked("services", "list")).toHaveLength(2);
+    const [, again, ...more] = api.asked("services", "list");
+    expect([again, more]).toEqual([{ resourceVersion: api.asked("services", "watch")[0].resourceVersion }, []]);
     expect(hasService("cart.shop")).toBe(false);
     expect(log.warn).not.toHaveBeenCalled();
   },
@@ -133,6 +135,39 @@ test("is not current while the API is away, warns once, and catches up", async (
   await until(() => watcher.current);
   expect(changes).toEqual(["meanwhile.shop"]);
   expect(log.warn).toHaveBeenCalledOnce();
+  expect(api.asked("services", "list")).toHaveLength(1);
+});
+
+test.each([
+  ["429", (response) => response.writeHead(429).end()],
+  ["429 as an event", (response) => response.end('{"type":"ERROR","object":{"code":429}}')],
+  ["503", (response) => response.writeHead(503).end()],
+])("resumes its watch after %s, with no list", async (_, refuse) => {
+  await follow();
+  let refusals = 3;
+  api.intercept = (_request, response, url) => url.pathname.endsWith("services") && refusals-- > 0 && refuse(response);
+  api.endWatches();
+  api.put("services", "meanwhile.shop");
+  await until(() => hasService("meanwhile.shop") && watcher.current);
+  expect(api.asked("services", "list")).toHaveLength(1);
+});
+
+test("finds out, some time after an outage, that the server has an older history", async () => {
+  await follow({ timing: { recheckMs: 50, watchMs: 50, graceMs: 200 } });
+  const [{ resourceVersion }] = api.asked("services", "watch");
+  await api.stop();
+  await until(() => !watcher.current);
+  api.intercept = (_, response, url) => {
+    if (!url.pathname.endsWith("services")) return false;
+    if (url.searchParams.has("watch")) return (response.flushHeaders(), true);
+    return url.searchParams.has("resourceVersion")
+      ? response.writeHead(504).end('{"message":"Timeout: Too large resource version: 4, current: 1"}')
+      : response.end('{"metadata":{"resourceVersion":"1"},"items":[]}');
+  };
+  await api.start();
+  await until(() => !hasService("cart.shop"));
+  const versions = api.asked("services", "list").map((query) => query.resourceVersion);
+  expect(versions.slice(0, 3)).toEqual(["0", resourceVersion, undefined]);
 });
 
 test("notices an API that has frozen with its connections open", async () => {

@@ -125,6 +125,11 @@ describe.each(["tls", "h2", "http/1.1"])("over %s", (kind) => {
     expect(settled).not.toHaveBeenCalled();
   });
 
+  test("trusts a CA that is an intermediate certificate", async () => {
+    const { ask } = await setUp(kind, { ca: tlsText("intermediate.crt") }, "chained");
+    expect((await ask(1)).id).toBe(1);
+  });
+
   test.each([
     ["an unknown authority", { ca: undefined }, "server"],
     ["another authority", { ca: tlsText("other-ca.crt") }, "server"],
