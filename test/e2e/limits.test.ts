@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished, test } from "vitest";
@@ -40,24 +41,36 @@ test("a closed standard output does not end serving", async () => {
   expect(await program.exited).toBe(0);
 });
 
-test("900 idle connections shut nobody out, even where the process may open only 512 files", async () => {
-  const upstream = await startUpstream(RECORDS);
-  const flags = ["--listen=127.0.0.1:0", "--admin=off", "--resolv-conf=/dev/null", `--upstream=${upstream.address}`];
-  const child = spawn("sh", ["-c", 'ulimit -n 512; exec "$@"', "sh", process.execPath, MAIN, "serve", ...flags]);
-  const idle: TcpClient[] = [];
-  onTestFinished(() => {
-    child.kill("SIGKILL");
-    for (const { socket } of idle) socket.destroy();
-  });
-  let port = 0;
-  createInterface(child.stdout).on(
-    "line",
-    (line) => (port ||= Number(JSON.parse(line).listen?.[0].split(":")[1] ?? 0)),
-  );
-  await until(() => port);
-  const address = { host: "127.0.0.1", port };
-  while (idle.length < 900)
-    idle.push(...(await Promise.all(Array.from({ length: 100 }, () => TcpClient.connect(address)))));
-  for (const tcp of [true, false])
-    expect((await ask(address, `${tcp}.test`, "A", { tcp })).data).toEqual(["192.0.2.1"]);
-});
+test.each([
+  [512, 1, 900],
+  [1024, 2, 1500],
+])(
+  "with %i files and %i workers, %i idle connections and four silent zones shut nobody out",
+  async (files, workers, count) => {
+    const [upstream, silent] = await Promise.all([startUpstream(RECORDS), startUpstream(() => undefined)]);
+    const flags = ["--listen=127.0.0.1:0", "--admin=off", "--resolv-conf=/dev/null", `--upstream=${upstream.address}`];
+    flags.push(`--workers=${workers}`, ...[0, 1, 2, 3].map((n) => `--zone=dead${n}.test=${silent.address}`));
+    const child = spawn("sh", ["-c", `ulimit -n ${files}; exec "$@"`, "sh", process.execPath, MAIN, "serve", ...flags]);
+    const idle: TcpClient[] = [];
+    const flooder = createSocket("udp4");
+    onTestFinished(() => {
+      child.kill("SIGKILL");
+      flooder.close();
+      for (const { socket } of idle) socket.destroy();
+    });
+    const logs: any[] = [];
+    createInterface(child.stdout).on("line", (line) => logs.push(JSON.parse(line)));
+    await until(() => logs.some(({ listen }) => listen));
+    const address = { host: "127.0.0.1", port: Number(logs.find(({ listen }) => listen).listen[0].split(":")[1]) };
+    while (idle.length < count)
+      idle.push(...(await Promise.all(Array.from({ length: 100 }, () => TcpClient.connect(address)))));
+    for (let sent = 0; sent < 1200;) {
+      for (let i = 0; i < 100; i++, sent++)
+        flooder.send(encodeQuery(`h${sent}.dead${i % 4}.test`), address.port, address.host);
+      await until(() => new Set(silent.names).size === sent);
+    }
+    for (const [i, tcp] of [true, false, true, false].entries())
+      expect((await ask(address, `h${i}.test`, "A", { tcp })).data).toEqual(["192.0.2.1"]);
+    expect(logs.filter(({ reason }) => reason === "EMFILE")).toEqual([]);
+  },
+);

@@ -124,3 +124,31 @@ test("an entry moves to another cache, with another hash key and route id, and k
   expect([to.age(entry), entry.ttl, entry.negative]).toEqual([20, 60, true]);
   expect(out.bytes.subarray(0, out.length)).toEqual(bytes);
 });
+
+test.each([
+  ["large answers", 300, 65_000],
+  ["many names", 5000, 40],
+])("one client's flood of %s, each used twice, leaves other clients' entries", (_, count, size) => {
+  const cache = cacheOf(1000, 1 << 20);
+  const names = Array.from({ length: 300 }, (_, i) => `quiet${i}`);
+  for (const [i, name] of names.entries()) cache.store(keyOf(name), replyOf(40, 1), 2 + (i % 3));
+  // The flooder was the first to ask for this one.
+  cache.store(keyOf("popular"), replyOf(40, 1), 1);
+  cache.share(cache.find(keyOf("popular"), out), 2);
+  const reply = replyOf(size, 2);
+  for (let i = 0; i < count; i++) {
+    cache.store(keyOf(`n${i}`), reply, 1);
+    cache.share(cache.find(keyOf(`n${i}`), out), 1);
+    if (i % 100 === 0) cache.store(keyOf(names[names.push(`late${i}`) - 1]), replyOf(40, 1), 5);
+  }
+  expect([...names, "popular"].filter((name) => !cache.find(keyOf(name), out))).toEqual([]);
+});
+
+test("a lone busy client gets the room of entries that expired long ago", () => {
+  const loop = new Loop(new ManualClock(), () => {});
+  const cache = new Cache({ entries: 100, bytes: 1 << 20 }, loop);
+  for (let i = 0; i < 80; i++) cache.store(keyOf(`old${i}`), replyOf(40, 1), 2 + i);
+  loop.time[0] = 3_600_000;
+  for (let i = 0; i < 100; i++) cache.store(keyOf(`n${i}`), replyOf(40, 1), 1);
+  expect(cache.find(keyOf("n0"), out)).toBeDefined();
+});

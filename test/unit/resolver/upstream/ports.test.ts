@@ -25,3 +25,14 @@ test("the open ports are bounded, and each closes with its last query", () => {
   for (const port of ports) port.release();
   expect([server.ports, server.port]).toEqual([0, undefined]);
 });
+
+test("servers that never answer keep within the descriptors, and each can still send", () => {
+  const descriptors = { free: 100 };
+  const held = Array.from({ length: 4 }, () => {
+    const { take, server } = setUp();
+    server.descriptors = descriptors;
+    take(1000);
+    return server.ports;
+  });
+  expect(held).toEqual([50, 25, 13, 6]);
+});
