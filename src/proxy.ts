@@ -230,6 +230,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
   private async shutDown(graceMs: number): Promise<void> {
     if (this.state === "closed") return;
     this.state = "closed";
+    await this.nodeState?.awaitNewcomers(graceMs);
     await Promise.all([this.admin?.close(), this.pool?.close(graceMs), this.engine?.close(graceMs)]);
     this.queryLog?.flush();
     await this.nodeState?.leave();

@@ -4,7 +4,7 @@
 // one's snapshot and cache before it listens. Whichever of the two stops first sends what it has counted since.
 import { closeSync } from "node:fs";
 import type { Socket } from "node:net";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import type { Addon } from "../../net/addon.js";
@@ -17,6 +17,9 @@ import type { Threads } from "./threads.js";
 const ANSWER_MS = 3000;
 /** A newcomer listens after this long, with as much of the cache as has come. */
 const COPY_MS = 10_000;
+/** An instance that is told to stop serves on for a newcomer: while the cache is copied, and then while it binds. */
+const LAST_COPY_MS = 2000;
+const LAST_BIND_MS = 1000;
 const FAREWELL_MS = 1000;
 const MAX_PEERS = 16;
 
@@ -34,7 +37,10 @@ export class Handover {
   private readonly peers = new Set<Peer>();
   /** The peers with which a snapshot has passed, one way or the other. */
   private readonly partners = new Set<Peer>();
+  /** The peers that have found this instance, and do not listen yet. */
+  private readonly newcomers = new Set<Peer>();
   private source: Peer | undefined;
+  private copyUntil = Infinity;
 
   constructor(private readonly parts: HandoverParts) {}
 
@@ -100,6 +106,7 @@ export class Handover {
     try {
       if (this.peers.size >= MAX_PEERS) throw new Error(`${MAX_PEERS} instances share this address already`);
       trustedFd(socket, this.parts.addon);
+      this.newcomers.add(peer);
       this.add(peer);
       await greet(peer, identity, this.parts.addon);
       await this.follow(peer);
@@ -108,6 +115,18 @@ export class Handover {
       this.parts.log.debug({ reason: messageOf(error) }, "a request for this instance's state was refused");
       this.remove(peer);
     }
+  }
+
+  /** Tells the older instances that this one serves. */
+  listening(): void {
+    for (const peer of this.peers) if (!this.newcomers.has(peer)) peer.send({ kind: "listening" }).catch(() => {});
+  }
+
+  /** Resolves once no newcomer is about to listen. To stop before that would leave the address without a server. */
+  async awaitNewcomers(graceMs: number): Promise<void> {
+    this.copyUntil = performance.now() + LAST_COPY_MS;
+    const deadline = performance.now() + Math.min(graceMs, LAST_COPY_MS + LAST_BIND_MS);
+    while (this.newcomers.size > 0 && performance.now() < deadline) await sleep(10);
   }
 
   /** Call it once the last query is answered. */
@@ -131,11 +150,13 @@ export class Handover {
       this.parts.log.debug({ reason: messageOf(error) }, "the connection to another instance has failed");
     }
     this.remove(peer);
-    if (this.partners.delete(peer)) await (await this.parts.threads).endOverlap(peer.id);
+    if (this.partners.delete(peer))
+      await this.parts.threads.then((threads) => threads.endOverlap(peer.id)).catch(() => {});
   }
 
   private async handle(peer: Peer, message: Message, threads: Threads): Promise<void> {
     if (message.kind === "request") return this.give(peer, threads);
+    if (message.kind === "listening") this.newcomers.delete(peer);
     if (message.kind !== "farewell") return;
     // The peer's counts go on to this instance's other partners, and not back to the peer.
     if (this.partners.delete(peer)) await threads.endOverlap(peer.id);
@@ -149,6 +170,7 @@ export class Handover {
     await peer.send({ kind: "snapshot", snapshot });
     for (let batches; (batches = await threads.saveCaches(peer.id)).length > 0; await nextTurn()) {
       for (const batch of batches) await peer.send({ kind: "cache", batch });
+      if (performance.now() > this.copyUntil) break;
     }
     await peer.send({ kind: "done" });
     this.parts.log.info({}, "handed this instance's state to another on the same address");
@@ -160,6 +182,7 @@ export class Handover {
 
   private remove(peer: Peer): void {
     peer.socket.destroy();
+    this.newcomers.delete(peer);
     if (this.peers.delete(peer)) this.parts.onPeers(this.peers.size);
   }
 }

@@ -33,7 +33,7 @@ export class NodeState {
   /** By name, the sockets at which other instances find this one. */
   private readonly announced = new Map<string, Server>();
   private readonly steering: Steering;
-  private handover: Promise<Handover> | undefined;
+  private handover: Handover | undefined;
   private file: StateFile | undefined;
   private ready!: (threads: Threads) => void;
   private readonly threads = new Promise<Threads>((resolve) => (this.ready = resolve));
@@ -76,7 +76,7 @@ export class NodeState {
   /** The second step, once the threads are configured: gives them the other instance's state, or else the file's. */
   async inherit(threads: Threads): Promise<void> {
     const { stateFile } = this.config;
-    const taken = (await (await this.handover)?.take(threads)) ?? false;
+    const taken = (await this.handover?.take(threads)) ?? false;
     if (stateFile !== undefined) {
       const { StateFile } = await import("./state-file.js");
       this.file = new StateFile(stateFile, threads, this.clock, this.log);
@@ -90,6 +90,7 @@ export class NodeState {
     const { listen } = this.config;
     if (this.sharesEvidence) await engine.bind(listen);
     else await this.steering.bind(engine, listen);
+    this.handover?.listening();
     this.file?.start();
     await this.announce(engine.addresses);
   }
@@ -119,24 +120,28 @@ export class NodeState {
     }
   }
 
+  /** Before a stop: waits for any instance that has begun to take over, for `graceMs` at most. */
+  async awaitNewcomers(graceMs: number): Promise<void> {
+    await this.handover?.awaitNewcomers(graceMs);
+  }
+
   /** The last step, once the last query is answered. */
   async leave(): Promise<void> {
     this.steering.stop();
     // The file comes first: the instance that stays writes it again after the farewell, with the counts of both.
     await this.file?.close();
     await this.announce([]);
-    await (await this.handover)?.leave();
+    await this.handover?.leave();
     if (this.identity.evidenceFd !== undefined) closeSync(this.identity.evidenceFd);
     this.identity = { ...this.identity, evidenceFd: undefined };
   }
 
-  private loadHandover(addon: Addon): Promise<Handover> {
+  private async loadHandover(addon: Addon): Promise<Handover> {
     const { log, threads } = this;
     const onPeers = (count: number): void => this.onPeers(count);
     const onFarewell = (): void => void this.file?.write();
-    return (this.handover ??= import("./handover.js").then(
-      ({ Handover }) => new Handover({ addon, log, threads, onPeers, onFarewell }),
-    ));
+    const { Handover } = await import("./handover.js");
+    return (this.handover ??= new Handover({ addon, log, threads, onPeers, onFarewell }));
   }
 }
 

@@ -32,6 +32,8 @@ export type Message =
   | { kind: "snapshot"; snapshot: Snapshot }
   | { kind: "cache"; batch: CacheBatch }
   | { kind: "done" }
+  /** The newcomer serves, so the older instance may stop. */
+  | { kind: "listening" }
   /** The last message of an instance that stops: what it has counted since the snapshot. */
   | { kind: "farewell"; snapshot: Snapshot };
 

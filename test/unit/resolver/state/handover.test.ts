@@ -44,6 +44,21 @@ test("a walk that began at the first instance ends rightly at the third", async 
   expect(await lookUpAll(numbered(10), ["home.net", ""])).toEqual([PUBLIC]);
 });
 
+test("an instance that is told to stop while another takes over serves until that one listens", async () => {
+  const { start, lookUp, upstream } = await startWorld();
+  const old = await start();
+  await old.ask("a.example.com");
+  const greeted = vi.spyOn(addon, "sendDescriptor");
+  onTestFinished(() => greeted.mockRestore());
+  // Its workers take a while to start.
+  const starting = start({ workers: 2 });
+  await until(() => greeted.mock.calls.length > 0);
+  const state = { stopped: false };
+  void Promise.all([old.proxy.close(), starting]).then(() => (state.stopped = true));
+  while (!state.stopped) expect(await lookUp("a.example.com", [""])).toBe(PUBLIC);
+  expect([warnings(await starting), upstream.names]).toEqual([[], ["a.example.com"]]);
+});
+
 test("one address in common is enough, also where a reload has added it; another address shares nothing", async () => {
   const { start, options, upstream } = await startWorld();
   const [other, apart] = [`127.0.0.1:${await freePort()}`, options.listen.replace("127.0.0.1", "127.0.0.2")];
