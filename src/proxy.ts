@@ -4,9 +4,10 @@ import type { Admin } from "./inspect/admin/admin.js";
 import type { AdminSubject, Deployment } from "./inspect/admin/subject.js";
 import type { Identity } from "./resolver/identity.js";
 import type { QueryLog } from "./resolver/metrics/query-log.js";
-import { type Config, resolveConfig } from "./config/config.js";
+import { type Config, parseSetting, resolveConfig } from "./config/config.js";
 import type { Options } from "./config/options.js";
-import { keyOf } from "./config/schema.js";
+import { SCHEMA, keyOf } from "./config/schema.js";
+import type { Flushed } from "./resolver/cache/flush.js";
 import { Engine } from "./resolver/engine.js";
 import { DnsweirError } from "./base/errors.js";
 import { NodeState } from "./resolver/state/node-state.js";
@@ -24,6 +25,7 @@ import type { WorkerPool } from "./resolver/workers/pool.js";
 
 export type { FirewallMode, Options } from "./config/options.js";
 export { DnsweirError, type ErrorCode } from "./base/errors.js";
+export type { Flushed } from "./resolver/cache/flush.js";
 export type { Rule } from "./firewall/verdict.js";
 export type { Clock } from "./base/loop.js";
 export type { Endpoint } from "./net/address.js";
@@ -140,6 +142,19 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     return this.inTurn(() => this.shutDown(graceMs));
   }
 
+  /** Drops the cached answers for the names that match the pattern, which is as for `deny`, or else all of them. */
+  async flush(pattern?: string): Promise<Flushed> {
+    const { engine, pool } = this;
+    if (this.state !== "serving" || !engine)
+      throw new DnsweirError("DNSWEIR_STATE", "Only a proxy that is serving can be flushed.");
+    const [checked] = (parseSetting(SCHEMA.allow, pattern, "the pattern") as string[] | undefined) ?? [];
+    const threads = 1 + (pool?.size ?? 0);
+    const counts = [engine.flush(checked), ...((await pool?.each("flush", checked)) ?? [])];
+    const dropped = counts.reduce((sum, count) => sum + count);
+    this.log.info({ pattern: checked, dropped }, "cache flushed");
+    return { dropped, lateWorkers: Math.max(threads - counts.length, 0) };
+  }
+
   /** Adds metrics of your own to those of `metrics` and `/metrics`. */
   addMetrics(collect: () => MetricFamily[]): void {
     this.collectors.push(collect);
@@ -246,6 +261,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       deployment: this.deployment,
       config: () => this.asServed(this.config),
       metrics: () => this.metrics(),
+      flush: (pattern) => this.flush(pattern),
       model: () => ({ engine, identity, own: this.addresses }),
       findings: async () => {
         const [own, others = []] = await Promise.all([engine.observers.findings(), this.pool?.each("findings")]);

@@ -22,6 +22,7 @@ const COMMANDS = new Map<string, [load: () => Promise<Command>, summary: string]
   ["explain", [() => import("./commands/explain.js"), "Show each step of a lookup and the rule that decides it"]],
   ["doctor", [() => import("./commands/doctor.js"), "Look for DNS faults from this pod or node"]],
   ["report", [() => import("./commands/report.js"), "Print the leaks that running proxies have seen"]],
+  ["flush", [() => import("./commands/flush.js"), "Drop a running proxy's cached answers"]],
 ]);
 
 const USAGE = `dnsweir ${VERSION}: a DNS proxy and leak firewall for Kubernetes

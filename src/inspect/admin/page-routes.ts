@@ -42,6 +42,17 @@ export function pageRoutes(proxy: AdminSubject, isTrusted: boolean): HttpHandler
     }
   }
 
+  async function answerFlush(
+    { headers }: IncomingMessage,
+    response: ServerResponse,
+    given: URLSearchParams,
+  ): Promise<void> {
+    // A browser names the origin of every POST, and the page itself never flushes.
+    if (headers.origin !== undefined || /^(cross|same)-site$/.test(String(headers["sec-fetch-site"])))
+      return sendJson(response, 403, { error: "A web page may not flush the cache. Use dnsweir flush." });
+    sendJson(response, 200, await proxy.flush(given.get("pattern") ?? undefined));
+  }
+
   async function answerReport(response: ServerResponse, given: URLSearchParams): Promise<void> {
     const namespace = given.get("namespace");
     const [findings, gaps] = await (gathering ??= gather(proxy).finally(() => (gathering = undefined)));
@@ -62,6 +73,7 @@ export function pageRoutes(proxy: AdminSubject, isTrusted: boolean): HttpHandler
     if (pathname === "/") return sendText(response, 200, html, "text/html; charset=utf-8");
     try {
       if (pathname === "/api/explain") await answerExplain(request, response, searchParams);
+      else if (pathname === "/api/flush") await answerFlush(request, response, searchParams);
       else await answerReport(response, searchParams);
     } catch (error) {
       if (!(error instanceof DnsweirError)) throw error;

@@ -1,4 +1,5 @@
 import type { Config } from "../../config/config.js";
+import type { Flushed } from "../../resolver/cache/flush.js";
 import type { Findings, Node } from "../../resolver/metrics/findings.js";
 import type { Model } from "../explain/sandbox.js";
 
@@ -11,6 +12,7 @@ export interface AdminSubject {
   config(): Config;
   readonly deployment: Deployment;
   metrics(): Promise<string>;
+  flush(pattern: string | undefined): Promise<Flushed>;
   /** Of each thread that answers. `restarts` counts the workers whose tallies were lost. */
   findings(): Promise<{ threads: Findings[]; restarts: number }>;
   /** What an explanation has to imitate. */

@@ -9,6 +9,13 @@ import type { Cache } from "./cache.js";
 import type { Facts } from "./facts.js";
 import { Key } from "./key.js";
 
+export interface Flushed {
+  /** Replies dropped, over all workers. */
+  dropped: number;
+  /** Workers that did not answer in time. Each flushes when it next runs, or is replaced. */
+  lateWorkers: number;
+}
+
 interface Memories {
   facts: Facts;
   forwarder: Forwarder;

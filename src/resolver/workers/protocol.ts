@@ -15,6 +15,7 @@ export interface Calls extends StateCalls {
   configure(options: Options, listen: Endpoint[], bind: boolean): Promise<void>;
   bind(listen: Endpoint[]): Promise<void>;
   emitVerdicts(wanted: boolean): void;
+  flush(pattern: string | undefined): number;
   metrics(): MetricFamily[];
   findings(): Promise<Findings | undefined>;
   close(graceMs: number): Promise<void>;
@@ -26,6 +27,7 @@ export function callsOf(engine: Engine, onVerdict: (event: VerdictEvent) => void
     configure: (options, listen, bind) => engine.configure(resolveConfig(options), listen, bind),
     bind: (listen) => engine.bind(listen),
     emitVerdicts: (wanted) => engine.onVerdict(wanted ? onVerdict : undefined),
+    flush: (pattern) => engine.flush(pattern),
     metrics: () => engine.metrics(),
     findings: () => engine.observers.findings(),
     close: (graceMs) => engine.close(graceMs),

@@ -1,0 +1,45 @@
+import { configError } from "../../base/errors.js";
+import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { jsonText, plural, print } from "../../base/terminal.js";
+import { TARGET_FLAGS, askProxy, failure, findProxy } from "../../inspect/admin/client.js";
+import type { Flushed } from "../../resolver/cache/flush.js";
+
+const INTRO = `
+Usage: dnsweir flush [FLAGS] [PATTERN]
+
+Makes a running proxy drop its cached answers, in every worker: those for the names that match PATTERN and those that
+lead through such a name by a CNAME, or else all. PATTERN is as for --deny, so example.com is that one name and
+'*.example.com' the names under it. What is dropped cannot be served stale either.
+
+Exits 0 when done, 1 if the proxy could not be asked or a worker did not answer, and 2 if an argument is wrong.`;
+
+const FLAGS: FlagTable = { ...TARGET_FLAGS, json: { help: "Print the result as JSON" } };
+
+export async function run(argv: string[]): Promise<number> {
+  const args = parseArguments(argv, FLAGS);
+  if (args.isOn("help")) {
+    print(helpText(INTRO, FLAGS));
+    return 0;
+  }
+  if (args.positionals.length > 1) throw configError("Give one PATTERN at most, in quotes if it has a *.");
+  const target = await findProxy(args, process.env);
+  const query = args.positionals.map((pattern) => `?pattern=${encodeURIComponent(pattern)}`).join("");
+  const flushed = await askProxy(target, `/api/flush${query}`, { method: "POST" }).then(read, (error: Error) => {
+    if ("code" in error && error.code === "DNSWEIR_CONFIG") throw error;
+    throw failure(`Could not flush ${target.label}: ${error.message}`);
+  });
+  if (flushed === undefined) throw failure(`Could not flush ${target.label}: it is no dnsweir.`);
+  const summary = `Dropped ${plural(flushed.dropped, "cached answer")} from ${target.label}.`;
+  print(args.isOn("json") ? jsonText(flushed) : summary);
+  if (flushed.lateWorkers === 0) return 0;
+  throw failure(`${plural(flushed.lateWorkers, "worker")} did not answer in time. Flush again to be sure.`);
+}
+
+function read(text: string): Flushed | undefined {
+  try {
+    const { dropped, lateWorkers } = JSON.parse(text) as Flushed;
+    return Number.isInteger(dropped) && Number.isInteger(lateWorkers) ? { dropped, lateWorkers } : undefined;
+  } catch {
+    return undefined;
+  }
+}
