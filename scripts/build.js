@@ -1,6 +1,7 @@
-// Builds the library into dist/src, the command into dist/dnsweir.cjs, and the socket addon into native/.
+// Builds the library into dist/src, the command into dist/dnsweir.cjs, the page's script into dist/page.js, and the
+// socket addon into native/.
 import { spawnSync } from "node:child_process";
-import { chmodSync, rmSync } from "node:fs";
+import { chmodSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { build } from "rolldown";
@@ -37,4 +38,15 @@ await build({
   },
 });
 chmodSync(command, 0o755);
+
+await build({
+  input: join(root, "src/inspect/page/browser/main.tsx"),
+  tsconfig: join(root, "src/inspect/page/browser/tsconfig.json"),
+  platform: "browser",
+  output: {
+    file: join(root, "dist/page.js"),
+    minify: true,
+    postBanner: `/* Includes Preact.\n${readFileSync(join(root, "node_modules/preact/LICENSE"), "utf8")}*/`,
+  },
+});
 run(join(root, "native/build.js"));

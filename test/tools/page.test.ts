@@ -1,8 +1,12 @@
 // The page in a real browser. Needs chromium on PATH.
 import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { startPage, walk } from "../unit/inspect/page/world.js";
+import { ask as askAt } from "../support/dns.js";
+import { scratchFolder, startProgram } from "../support/proxy.js";
+import { startPage, startWorld, walk } from "../unit/inspect/page/world.js";
 
 let browser;
 beforeAll(async () => {
@@ -22,9 +26,18 @@ async function open(admin, options = {}) {
   page.on("console", (message) => complaints.push(message.text()));
   page.on("pageerror", (error) => complaints.push(error.message));
   page.on("request", (request) => request.url().includes(admin) || complaints.push(request.url()));
+  await page.clock.install();
   await page.goto(`http://${admin}/`);
   await page.waitForSelector(".tile");
-  return { page, complaints };
+  const text = (selector) => expect.poll(() => page.innerText(selector), { timeout: 10_000 });
+  /** As `text`, with the page's clock going on to its next update each time. */
+  const later = (selector) =>
+    expect.poll(() => page.clock.runFor(5000).then(() => page.innerText(selector)), { timeout: 10_000, interval: 200 });
+  const explain = async (name) => {
+    await page.fill("#name", name);
+    await page.click("button.primary");
+  };
+  return { page, complaints, text, later, explain };
 }
 
 test("shows the leaks, filters the verdicts and explains a name", async () => {
@@ -44,7 +57,8 @@ test("shows the leaks, filters the verdicts and explains a name", async () => {
   await page.waitForSelector(".steps");
   expect(await page.inputValue("#name")).toBe("example.com");
   expect(await page.innerText(".results")).toContain("A 192.0.2.1");
-  expect(await page.innerText("#explanation pre")).toBe("--allow 'example.com.home.net'");
+  // The lookup is healthy, so there is nothing to lift.
+  expect(await page.locator("#explanation pre").count()).toBe(0);
   expect(complaints).toEqual([]);
 
   await page.fill("#name", "a..b");
@@ -72,11 +86,134 @@ test("leads with the audit, shows markup in a name as text, and fits a phone in 
   expect(complaints).toEqual([]);
 });
 
-test("takes the token as a password, and says so when the proxy has gone", async () => {
-  const { admin, proxy } = await startPage({ adminToken: "open-sesame" });
-  const { page } = await open(admin, { httpCredentials: { username: "any", password: "open-sesame" } });
-  expect(await page.innerText("#leaks")).toBe("No leak has been seen.");
+test("goes on updating while it is in use, and leaves the focus, the selection and the scroll position", async () => {
+  const { admin, address, ask } = await startPage();
+  for (const from of ["127.0.0.2", "127.0.0.3", "127.0.0.4"]) await walk(address, "etcd-7", { from });
+  const { page, later, complaints } = await open(admin, { viewport: { width: 1200, height: 500 } });
+  let queries = 15;
+  const overtake = async (prefix) => {
+    for (let n = 0; n < 20; n++) for (let i = 0; i < 4; i++) await ask(`${prefix}${n}x.home.net.home.net`);
+    await later(".tile strong").toBe(String((queries += 80)));
+  };
+
+  await page.click("#leaks summary >> text=2 more");
+  await page.keyboard.press("Shift+Tab");
+  const place = () =>
+    page.evaluate("[document.activeElement.title, Math.round(document.activeElement.getBoundingClientRect().top)]");
+  const before = await place();
+  await ask("example.com");
+  await later(".tile strong").toBe(String(++queries));
+  expect(await place()).toEqual(before);
+  // Its row now falls behind "Show more".
+  await overtake("a");
+  expect((await place())[0]).toBe("Explain etcd-7");
+  expect(await page.innerText("#leaks details[open]")).toContain("127.0.0.4");
+
+  await page.evaluate("getSelection().selectAllChildren([...document.querySelectorAll('#recent .name')].at(-1))");
+  const selected = await page.evaluate("String(getSelection())");
+  await ask(String(selected));
+  queries++;
+  await overtake("b");
+  expect([selected, await page.evaluate("String(getSelection())")]).toEqual([expect.stringContaining("."), selected]);
+  expect(complaints).toEqual([]);
+});
+
+test("always shows how old its data is, and no server as up once the proxy has gone", async () => {
+  const { admin, proxy, ask } = await startPage();
+  await ask("example.com");
+  const { page, text, later } = await open(admin, { viewport: { width: 360, height: 500 } });
+  expect(await page.locator("#upstreams .tag").allInnerTexts()).toEqual(["up", "not asked yet"]);
+  await page.click("#pause");
+  await page.clock.runFor(1000);
+  await page.clock.fastForward(180_000);
+  await text("#age").toBe("Updated 3 minutes ago");
+  await page.click("#pause");
+  await text("#age").toMatch(/^Updated \d seconds? ago$/);
+
+  await page.locator("#reach").scrollIntoViewIfNeeded();
   await proxy.close(0);
-  await page.waitForSelector("#problem");
+  await later("#upstreams .tag").toBe("unknown");
   expect(await page.innerText("#problem")).toContain("does not answer");
+  for (const selector of ["#age", "#problem"])
+    expect((await page.locator(selector).boundingBox()).y).toBeGreaterThan(0);
+});
+
+test("tells a wrong token from a proxy that does not answer", async () => {
+  const { admin, proxy, settings } = await startPage({ adminToken: "open-sesame" });
+  const { page, later } = await open(admin, { httpCredentials: { username: "any", password: "open-sesame" } });
+  expect(await page.innerText("#leaks")).toBe("No leak has been seen.");
+  await proxy.reload({ ...settings, adminToken: "another" });
+  await later("header").toContain("The admin token is wrong");
+});
+
+test("an audit's row explains the answer that would be lost, and enforcing does not count what was let through", async () => {
+  const { admin, address, proxy, settings } = await startPage(
+    { firewall: "audit" },
+    { "etcd-9.home.net": ["A 192.168.1.9"] },
+  );
+  for (const name of ["etcd-9", "etcd-7"]) await walk(address, name);
+  const { page, text, later } = await open(admin);
+  await later("#tiles").toMatch(/Leaks let through\s+3\s/);
+  await page.click("#audit .name");
+  await text(".results").toMatch(/enforcing\s+NXDOMAIN[^]*Without\s+A 192\.168\.1\.9/);
+  expect(await page.innerText("#explanation pre")).toBe("--allow 'etcd-9.home.net'");
+  await page.fill("#name", "other");
+  expect(await page.isChecked("#ask-upstream")).toBe(false);
+
+  await proxy.reload({ ...settings, firewall: "enforce" });
+  await walk(address, "etcd-7");
+  await later("#tiles").toMatch(/Leaks stopped\s+2\s+an audit let 3 through\s+Lookups saved\s+2\s/);
+});
+
+test("offers the merged allow list, shows a refused reload, and takes its own list", async () => {
+  const { flags } = await startWorld({ "etcd-9.home.net": ["A 192.168.1.9"] });
+  const file = join(scratchFolder(), "config.yaml");
+  const config = "firewall: audit\nallow: [old.example]\n";
+  writeFileSync(file, config);
+  const { admin, address } = await startProgram([...flags, "--config", file]);
+  await walk(address, "etcd-9");
+  const { page, later } = await open(admin);
+  await later("#audit").toContain(`Put this in ${file}, in place of any allow`);
+  const offered = await page.innerText("#audit pre");
+  expect(offered).toBe("allow:\n  - 'old.example'\n  - 'etcd-9.home.net'\n");
+  writeFileSync(file, config + offered);
+  await later("main").toMatch(/^The new config was refused at .*config\.yaml/);
+  writeFileSync(file, `firewall: audit\n${offered}`);
+  await later("main").toMatch(/^Can I enforce\?[^]*So far, yes/);
+});
+
+test("says what is wrong with what is no name, and takes an address as a reverse lookup", async () => {
+  const { admin } = await startPage(
+    { clusterCidr: "10.0.0.0/8" },
+    { "20.1.168.192.in-addr.arpa": ["PTR nas.home.net"] },
+  );
+  const { text, explain } = await open(admin);
+  await explain("github.com:443");
+  await text("#explanation").toContain("It has a port. Give the host alone: github.com.");
+  await explain("hello world");
+  await text("#explanation").toContain("It has a space");
+  await explain("192.168.1.20");
+  await text(".results").toContain("PTR nas.home.net for 20.1.168.192.in-addr.arpa");
+});
+
+test("the filter takes whole addresses, trailing dots and groups, and SERVFAIL is not green", async () => {
+  const { admin, address, ask, upstream } = await startPage();
+  await askAt(address, "db-3.db.shop.svc", "A", { from: "127.0.0.2" });
+  await askAt(address, "example.com", "A", { from: "127.0.0.20" });
+  upstream.script = () => ({ rcode: "SERVFAIL" });
+  await ask("broken.example.org");
+  const { page } = await open(admin);
+  const found = async (filter) => {
+    await page.fill("#filter", filter);
+    return page.locator("#recent .name").allInnerTexts();
+  };
+  expect(await found("127.0.0.2")).toEqual(["db-3.db.shop.svc"]);
+  expect(await found("db-*.db.shop.svc")).toEqual(["db-3.db.shop.svc"]);
+  expect(await found("Example.com.")).toEqual(["example.com"]);
+  expect(await found("servfail")).toEqual(["broken.example.org"]);
+  expect([await page.locator("#recent .good").count(), await page.innerText("#recent .tag.bad")]).toEqual([
+    0,
+    "forwarded",
+  ]);
+  expect(await page.innerText("#reach")).toMatch(/reach back, .*for answers \d+ seconds?\./);
 });

@@ -1,6 +1,6 @@
 export const STYLE = `
 :root {
-  color-scheme: light dark;
+  color-scheme: light dark; scroll-padding-top: 110px;
   --page: #f4f6f8; --card: #fff; --well: #f0f3f6; --line: #dfe4ea; --text: #18222d; --quiet: #5b6877;
   --accent: #0b7480; --good: #17703c; --warn: #965000; --bad: #bb2435;
   --cached: #a9c7e8; --forwarded: #3b74c4; --local: #9a86d6; --saved: #22a699;
@@ -23,14 +23,14 @@ body {
 }
 h1, h2, h3, p, ul, ol, dl, dd, pre { margin: 0; }
 h1 { display: flex; align-items: center; gap: 10px; font-size: 20px; letter-spacing: -0.02em; }
-h1 svg { width: 28px; height: 28px; }
+h1 img { width: 28px; height: 28px; }
 h2 { font-size: 15px; font-weight: 600; }
 h3 { margin: 14px 0 6px; font-size: 13px; font-weight: 600; }
 code, pre, .name { font: 13px/1.5 var(--mono); }
 a { color: var(--accent); text-decoration: none; }
 a:hover, .name:hover { color: var(--accent); text-decoration: underline; }
 :focus-visible { outline: 2px solid var(--accent); outline-offset: 1px; }
-button, input {
+button, input, select {
   padding: 6px 12px; border: 1px solid var(--line); border-radius: 7px; background: var(--card); color: inherit; font: inherit;
 }
 button { cursor: pointer; white-space: nowrap; }
@@ -42,11 +42,14 @@ input { min-width: 0; background: var(--page); }
 #pause[aria-pressed="true"] { border-color: var(--warn); color: var(--warn); }
 
 header, #node, nav, .head, .title, form, #legend { display: flex; flex-wrap: wrap; align-items: center; gap: 8px 14px; }
-header { padding: 18px 0; column-gap: 22px; }
+header { position: sticky; top: 0; z-index: 1; margin: 6px 0; padding: 12px 0; column-gap: 22px; background: var(--page); }
+header .alert { flex-basis: 100%; }
+#age { font-size: 13px; }
+.stale > * { opacity: 0.55; }
 #node { gap: 4px 10px; }
 nav { margin-left: auto; }
 main { display: grid; grid-template-columns: minmax(0, 1fr); gap: 14px; }
-section { padding: 16px 18px; border: 1px solid var(--line); border-radius: 12px; background: var(--card); scroll-margin: 14px; }
+section { padding: 16px 18px; border: 1px solid var(--line); border-radius: 12px; background: var(--card);  }
 .head { justify-content: space-between; margin-bottom: 10px; }
 .choice { display: flex; padding: 2px; border-radius: 8px; background: var(--well); }
 .choice button { padding: 3px 10px; border: 0; background: none; color: var(--quiet); font-size: 13px; }
@@ -64,8 +67,11 @@ p.quiet { font-size: 13px; }
 .good { color: var(--good); } .warn { color: var(--warn); } .bad { color: var(--bad); }
 
 #audit { --tone: var(--good); border-left: 4px solid var(--tone); }
-#audit.so-far { --tone: var(--warn); } #audit.no { --tone: var(--bad); }
-#audit table { margin-top: 12px; }
+#audit.so-far, #audit.unknown { --tone: var(--warn); } #audit.no { --tone: var(--bad); }
+#audit .head { margin-bottom: 0; }
+#audit select { padding: 3px 8px; }
+#audit > table, #conflicts table { margin-top: 12px; }
+#conflicts { border-left: 4px solid var(--warn); }
 .headline { margin-top: 2px; color: var(--tone); font-size: 20px; font-weight: 600; letter-spacing: -0.01em; }
 .snippet { display: flex; align-items: start; gap: 10px; padding: 10px 12px; border-radius: 8px; background: var(--well); }
 .snippet pre { flex: 1; max-height: 180px; overflow: auto; white-space: pre-wrap; }
@@ -124,7 +130,9 @@ label input { width: 100%; color: var(--text); font-size: 14px; }
 @media (max-width: 760px) {
   body { padding: 0 10px 20px; }
   section { padding: 14px; }
-  #node { order: 1; flex-basis: 100%; }
+  header { gap: 4px 10px; margin: 0; padding: 8px 0; }
+  #node { order: 1; flex-basis: 100%; max-height: 52px; overflow: auto; }
+  nav a { display: none; }
   #tiles { grid-template-columns: repeat(2, minmax(0, 1fr)); gap: 10px; }
   .tile strong { font-size: 22px; }
   #filter { flex-grow: 1; }

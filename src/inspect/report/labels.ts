@@ -1,5 +1,5 @@
 // A report's parts in words, for the terminal and the page alike. It also runs in the browser.
-import type { Client, Findings, Node, Upstream } from "../../resolver/metrics/findings.js";
+import type { Client, Findings, Node, Report, Upstream } from "../../resolver/metrics/findings.js";
 import type { Kind } from "../../resolver/metrics/tally-timeline.js";
 
 type Event = Findings["recent"][number];
@@ -35,6 +35,13 @@ export function otherModes({ scopes = [], ruleModes = {} }: Node): { label: stri
     ...Object.entries(ruleModes).map(([rule, mode]) => ({ label: `rule ${rule}: ${mode}`, mode })),
     ...scopes.map(({ scope, mode }) => ({ label: `scope ${scope}: ${mode}`, mode })),
   ];
+}
+
+/** What was spared. If nothing is enforced, what would be, and otherwise nothing that an audit has let through. */
+export function savings({ nodes, saved, outcomes }: Report): Report["saved"] & { isAudit: boolean } {
+  const isAudit = nodes.some(({ mode }) => mode === "audit") && nodes.every(({ mode }) => /^(audit|off)$/.test(mode));
+  const real = { total: outcomes.saved + outcomes.denied, walkSteps: outcomes.saved, leaks: outcomes.denied };
+  return { isAudit, ...(isAudit ? saved : real) };
 }
 
 export function upstreamState({ down, queries, replies }: Upstream): string {

@@ -9,6 +9,7 @@ import {
   filterRecent,
   otherModes,
   reachText,
+  savings,
   upstreamState,
   who,
 } from "./labels.js";
@@ -34,8 +35,8 @@ export function renderReport(report: Report, { top, filter, asked, gaps }: View,
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? ["", style.bold(title), ...lines] : [];
   const heading = (...cells: string[]): string[] => cells.map(style.dim);
-  const { audit, saved, clients, outcomes, conflicts = [] } = report;
-  const isAudit = report.nodes.every(({ mode }) => mode === "audit" || mode === "off");
+  const { audit, clients, outcomes, conflicts = [] } = report;
+  const { isAudit, ...saved } = savings(report);
   const upstreams = report.nodes.length > top ? acrossNodes(report.upstreams) : report.upstreams;
   const recent = filterRecent(report, filter).map(({ time, name, type, rule, action, rcode, times, ...from }) =>
     [time.slice(11, 19), who(from), name, type, rule, action, rcode, times > 1 ? `×${times}` : ""].map((cell) =>
@@ -65,7 +66,7 @@ export function renderReport(report: Report, { top, filter, asked, gaps }: View,
     ...section(`${plural(report.queries, "query", "queries")}, and the last hour by the minute`, outcomeLines(report)),
     ...section(isAudit ? "Lookups that enforcing would save" : "Lookups saved", [
       `  ${count(saved.total)}: ${plural(saved.walkSteps, "walk step")} ended early, and ${plural(saved.leaks, "leak")}` +
-        (outcomes.wouldDeny > 0 ? `, of which an audit let ${count(outcomes.wouldDeny)} through` : ""),
+        (outcomes.wouldDeny > 0 && !isAudit ? `. An audit let ${count(outcomes.wouldDeny)} more through` : ""),
     ]),
     ...section("Top leaking names", report.leaks.length > 0 ? nameLines(report.leaks, top, style) : ["  None."]),
     ...section(
