@@ -6,7 +6,7 @@ import { HEADER, MAX_MESSAGE, OPT, TTL, TYPE } from "../../wire/constants.js";
 import { Packet } from "../../wire/packet.js";
 import { REPLY_CAPACITY, Reply, firstRecord, recordCount, skipRecord } from "../../wire/reply.js";
 import { type Connection, type Target, connectionOver } from "./https-connection.js";
-import type { Link } from "./link.js";
+import type { Link } from "./links.js";
 import { type SecureServer, identityOf, secureConnector } from "./tls.js";
 
 const MEDIA_TYPE = "application/dns-message";

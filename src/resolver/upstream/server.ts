@@ -1,7 +1,7 @@
 import { type ServerSpec, serverLabel } from "../../config/values.js";
 import { Histogram } from "../metrics/families.js";
 import type { HealthState } from "./health.js";
-import type { Link } from "./link.js";
+import type { Link } from "./links.js";
 import type { Descriptors, Port } from "./ports.js";
 
 /** Why an attempt came to nothing. Each cause has its own counter. */

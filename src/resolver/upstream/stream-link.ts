@@ -3,7 +3,7 @@ import { type Clock, SYSTEM_CLOCK } from "../../base/loop.js";
 import type { Endpoint } from "../../net/address.js";
 import { withZoneName } from "../../net/own-addresses.js";
 import { Framer, frame } from "../../wire/framer.js";
-import type { Link } from "./link.js";
+import type { Link } from "./links.js";
 
 /** An unused connection is closed after this long, before most servers and NATs would drop it. */
 const IDLE_MS = 10_000;

@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import { type ConnectionOptions, type TLSSocket, checkServerIdentity, connect, createSecureContext } from "node:tls";
 import { type Logger, SILENT } from "../../base/logger.js";
 import { hostLookup } from "./host-lookup.js";
-import type { Link } from "./link.js";
+import type { Link } from "./links.js";
 import { StreamLink } from "./stream-link.js";
 
 /** Room for a few lost packets. The queries that wait have gone to another upstream by then. */
