@@ -1,9 +1,10 @@
 import { suggestion } from "../base/flags.js";
 import { configError } from "../base/errors.js";
 import { safeText } from "../base/terminal.js";
+import { listOf } from "./lists.js";
 import type { Options } from "./options.js";
 import { SCHEMA, SETTINGS, type Setting, type SettingName, keyOf } from "./schema.js";
-import { type ServerSpec, serverLabel } from "./values.js";
+import { type Kind, type ServerSpec, serverLabel } from "./values.js";
 
 /** How much of a wrong value an error repeats. */
 const MAX_SHOWN = 300;
@@ -33,11 +34,15 @@ export function resolveConfig(options: Options): Config {
 }
 
 /** `origin` says where the value was written, for the error. */
-export function parseSetting({ kind, repeatable }: Setting, given: unknown, origin: string): unknown {
+export function parseSetting(
+  { kind, repeatable }: Pick<Setting, "kind" | "repeatable">,
+  given: unknown,
+  origin: string,
+): unknown {
   if (given === undefined) return undefined;
   const parse = (value: unknown): unknown => {
     const scalar = typeof value === "string" || typeof value === "number" || typeof value === "boolean";
-    const parsed = scalar ? kind.parse(String(value).trim()) : undefined;
+    const parsed = kind.fields ? parseMap(kind, value, origin) : scalar ? kind.parse(String(value).trim()) : undefined;
     if (parsed !== undefined) return parsed;
     const cure = (scalar && kind.problem?.(String(value).trim())) || `Give ${kind.accepts}`;
     throw configError(
@@ -59,6 +64,33 @@ function lengthProblem({ length }: readonly unknown[]): string | undefined {
   return length > MAX_LIST
     ? `${length} values are more than the ${MAX_LIST} that it may have. Shorten it, or for hosts use a hosts file`
     : undefined;
+}
+
+/** A map of settings, which a flag or a variable gives as JSON. One that is left out is undefined, or an empty list. */
+function parseMap(kind: Kind<unknown>, value: unknown, origin: string): unknown {
+  const { fields = {} } = kind;
+  const map = typeof value === "string" ? parseJson(value) : value;
+  if (typeof map !== "object" || map === null || Array.isArray(map)) return undefined;
+  const given: Record<string, unknown> = {};
+  for (const [key, item] of Object.entries(map)) {
+    const name = Object.keys(fields).find((known) => keyOf(known) === keyOf(key).replaceAll("_", "-"));
+    const keys = Object.keys(fields).map(keyOf).join(", ");
+    if (!name) throw configError(`${origin}: ${safeText(key, MAX_SHOWN)} cannot be set here. The keys are ${keys}.`);
+    given[name] = fields[name].repeatable ? listOf(fields[name].kind, item ?? [], origin) : (item ?? undefined);
+  }
+  const parsed = Object.entries(fields).map(([name, field]) => [
+    name,
+    parseSetting(field, given[name] ?? (field.repeatable ? [] : undefined), `${origin}: ${keyOf(name)}`),
+  ]);
+  return kind.fromFields?.(Object.fromEntries(parsed) as Record<string, unknown>, given);
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }
 
 function checkTogether(config: Config): void {

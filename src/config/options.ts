@@ -43,7 +43,12 @@ export interface Options {
   noAaaa?: List;
 
   firewall?: FirewallMode;
+  /** `RULE=enforce|audit|off`. */
+  rule?: List;
+  catchAll?: "walk" | "always";
   shortcut?: "nxdomain" | "answer";
+  /** The first that fits a client counts. */
+  scopes?: List<ScopeOptions>;
   allow?: List;
   deny?: List;
   relay?: List;
@@ -101,4 +106,12 @@ export interface Options {
   freebind?: boolean;
   /** Keeps remembered names and the audit's evidence across restarts. */
   stateFile?: string;
+}
+
+/** Settings for the clients in these namespaces or ranges. Its lists add to the outer ones. */
+export interface ScopeOptions extends Pick<Options, "firewall" | "rule" | "catchAll" | "shortcut" | "allow" | "deny"> {
+  /** Names, in which `*` stands for anything. */
+  namespaces?: List;
+  /** CIDRs. */
+  clients?: List;
 }

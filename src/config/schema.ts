@@ -1,5 +1,6 @@
 // Every setting, once. The flags, the variables, the file's keys, the help and the checks all come from this table.
 import type { Options } from "./options.js";
+import { NAMESPACE, SWITCHABLE_RULES, scope } from "./scopes.js";
 import { PATTERN, PATTERN_OR_EXEMPTION } from "./pattern.js";
 import {
   ADDRESS,
@@ -57,6 +58,24 @@ function optionalMany<T>(kind: Kind<T>, help: string): Setting<T[] | undefined> 
   return { kind, help, initial: undefined, repeatable: true };
 }
 
+/** The settings that a scope may have too. */
+const FIREWALL = {
+  firewall: one(
+    choice("enforce", "audit", "strict", "off"),
+    "enforce",
+    "audit only reports; strict also denies unknown TLDs",
+  ),
+  rule: many(
+    pair({ ...choice(...SWITCHABLE_RULES), value: "RULE" }, choice("enforce", "audit", "off")),
+    [],
+    "The mode of one rule",
+  ),
+  catchAll: one(choice("walk", "always"), "walk", "always: a public name beats a wildcard with no walk too; for shims"),
+  shortcut: one(choice("nxdomain", "answer"), "nxdomain", "answer ends a walk at its first step, with a CNAME"),
+  allow: many(PATTERN, [], "Forward these names as asked: a glob, whose * also spans dots, or /REGEX/"),
+  deny: many(PATTERN_OR_EXEMPTION, [], "Answer NXDOMAIN for these names; !PATTERN exempts names from this list"),
+};
+
 export const SCHEMA = {
   listen: many(ENDPOINT, ["127.0.0.1:5300"], "Where to serve, over UDP and TCP; port 53 if none is given"),
   upstream: many(
@@ -99,14 +118,12 @@ export const SCHEMA = {
     "Give AAAA queries under this zone an empty answer; . for all, !ZONE to exempt one",
   ),
 
-  firewall: one(
-    choice("enforce", "audit", "strict", "off"),
-    "enforce",
-    "audit only reports; strict also denies unknown TLDs",
+  ...FIREWALL,
+  scopes: many(
+    scope({ namespaces: many(NAMESPACE, [], ""), clients: many(CIDR, [], ""), ...FIREWALL }),
+    [],
+    "Other firewall settings for some namespaces or clients; best written in the config file",
   ),
-  shortcut: one(choice("nxdomain", "answer"), "nxdomain", "answer ends a walk at its first step, with a CNAME"),
-  allow: many(PATTERN, [], "Forward these names as asked: a glob, whose * also spans dots, or /REGEX/"),
-  deny: many(PATTERN_OR_EXEMPTION, [], "Answer NXDOMAIN for these names; !PATTERN exempts names from this list"),
   relay: many(CIDR, [], "Clients that are resolvers themselves, such as CoreDNS seen from a shim"),
   clients: optionalMany(
     CIDR,

@@ -3,12 +3,13 @@ import { dirname, resolve } from "node:path";
 import { type Arguments, type FlagTable, suggestion } from "../base/flags.js";
 import { configError } from "../base/errors.js";
 import { parseSetting } from "./config.js";
+import { listOf } from "./lists.js";
 import type { Options } from "./options.js";
 import { SETTINGS, type Setting, keyOf, variableOf } from "./schema.js";
-import { count, safeText } from "../base/terminal.js";
+import { safeText } from "../base/terminal.js";
 import { readTextFile } from "../base/text-file.js";
 import { FILE } from "./values.js";
-import { MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, parseYamlKeys } from "./yaml.js";
+import { MAX_CONFIG_BYTES, parseYamlKeys } from "./yaml.js";
 
 /** How much of an unknown key an error repeats. */
 const MAX_SHOWN = 100;
@@ -92,37 +93,7 @@ export function parseConfigFile(text: string, path: string): Options {
 
 /** Checks a value, and returns it in the form that `Options` has. */
 function accept(setting: Setting, given: unknown, origin: string): unknown {
-  const value = setting.repeatable ? listOf(setting, given, origin) : given;
+  const value = setting.repeatable ? listOf(setting.kind, given, origin) : given;
   const parsed = parseSetting(setting, value, origin);
   return typeof parsed === "object" || setting.kind.value === "SIZE" ? value : parsed;
-}
-
-/** The list is frozen, so that `parseSetting` parses it only once. */
-function listOf(setting: Setting, given: unknown, origin: string): readonly unknown[] {
-  const list: unknown[] = [];
-  for (const item of Array.isArray(given) ? given : [given]) {
-    for (const value of itemsOf(setting, item)) {
-      if (list.push(value) > MAX_CONFIG_VALUES)
-        throw configError(`${origin} has more than ${count(MAX_CONFIG_VALUES)} values. Shorten it.`);
-    }
-  }
-  return Object.freeze(list);
-}
-
-/** Spreads `a,b`, `a b`, `zone=a,b` and `{zone: [a, b]}` into one item each. */
-function* itemsOf({ kind }: Setting, item: unknown): Generator {
-  if (kind.keyed && typeof item === "object" && item !== null && !Array.isArray(item)) {
-    for (const [key, values] of Object.entries(item)) {
-      for (const value of [values as unknown].flat())
-        yield `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`;
-    }
-  } else if (typeof item !== "string" || /^[^\s,]+$/.test(item)) yield item;
-  else {
-    const keyRequired = kind.keyed && !kind.value?.startsWith("[");
-    let key = "";
-    for (const [word] of item.matchAll(kind.word ?? /[^\s,]+/g)) {
-      if (keyRequired && word.includes("=")) key = word.slice(0, word.indexOf("=") + 1);
-      yield word.includes("=") ? word : key + word;
-    }
-  }
 }

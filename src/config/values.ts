@@ -20,6 +20,9 @@ export interface Kind<T> {
   listProblem?(values: readonly unknown[]): string | undefined;
   /** Finds each value in a text of several, where a comma does not always end one. */
   word?: RegExp;
+  /** For a kind whose values are maps: the settings that such a map may have, and what makes a value of them. */
+  fields?: Record<string, { kind: Kind<unknown>; repeatable: boolean }>;
+  fromFields?(parsed: Record<string, unknown>, given: Record<string, unknown>): T | undefined;
 }
 
 export function text(value: string): Kind<string> {

@@ -1,14 +1,18 @@
-// What exists in the cluster: from the API where it is watched, or else from probes of cluster DNS. Allocates nothing.
+// What exists in the cluster: from probes of cluster DNS, and from the API where it is watched. Allocates nothing.
+// The API does not know CoreDNS's other server blocks, hosts and rewrites, so cluster DNS has the last word on its names.
 import { Name } from "../wire/name.js";
-import type { Evidence, Existence } from "./evidence.js";
-import { SVC, type Topology } from "./topology.js";
-
-const POD = Name.of("pod");
+import { type Evidence, type Existence, LONG_PROBE_MS } from "./evidence.js";
+import { API_SERVICE, DEFAULT_NAMESPACE, POD, SVC } from "./kubernetes-names.js";
+import type { Topology } from "./topology.js";
 
 /** Two names that show whether cluster DNS tells the truth about one kind: the first exists, the second cannot. */
-type ControlProbes = readonly [real: Name, nonceLabel: Name];
+type ControlProbes = readonly [real: Name, nonce: Name];
+/** `unreliable`: there is no cluster DNS, or it fails the control probes. */
+type Word = Existence | "unreliable";
 
 export class ClusterFacts {
+  /** Set when a fact was wanted and could not be had. The user clears it. */
+  lacking = false;
   private readonly namespaces: ControlProbes;
   private readonly services: ControlProbes;
   private readonly probe = new Name();
@@ -18,14 +22,10 @@ export class ClusterFacts {
     private readonly topology: Topology,
     private readonly evidence: Evidence,
   ) {
-    const under = (text: string): Name => {
-      const name = new Name().assign(Name.of(text));
-      name.append(topology.services);
-      return name;
-    };
-    const nonceLabel = topology.nonceLabel.toString();
-    this.namespaces = [under("default"), under(nonceLabel)];
-    this.services = [under("kubernetes.default"), under(`${nonceLabel}.default`)];
+    const under = (text: string): Name => Name.of(`${text}.${topology.services.toString()}`);
+    const nonce = topology.nonceLabel.toString();
+    this.namespaces = [under(DEFAULT_NAMESPACE), under(nonce)];
+    this.services = [under(API_SERVICE), under(`${nonce}.${DEFAULT_NAMESPACE}`)];
   }
 
   /** The one service that every cluster has. */
@@ -37,55 +37,68 @@ export class ClusterFacts {
   namespace(name: Name, at: number): Existence {
     const { inventory } = this.evidence;
     if (inventory) return inventory.hasNamespace(name, at) ? "present" : "absent";
-    return this.ask(this.namespaces, name, at, at + 1, this.topology.services);
+    return this.conclude(this.ask(this.namespaces, name, at, at + 1, this.topology.services, LONG_PROBE_MS));
   }
 
   /** Whether labels `at` and `at + 1` are a service and its namespace. */
   service(name: Name, at: number): Existence {
     const { inventory } = this.evidence;
     if (inventory) return inventory.hasService(name, at) ? "present" : "absent";
-    return this.ask(this.services, name, at, at + 2, this.topology.services);
+    return this.conclude(this.ask(this.services, name, at, at + 2, this.topology.services, LONG_PROBE_MS));
   }
 
-  /** Whether `short.svc.C` exists, where `short` has a service and a namespace, and perhaps more before them. */
-  exists(short: Name): boolean {
-    const { evidence, full } = this;
-    if (short.labels === 2 || evidence.inventory) {
-      // A public name's last label is no namespace, and that one fact does for every name that ends in it.
-      if (this.topology.endsStems(short, short.labels - 1) && this.namespace(short, short.labels - 1) === "absent")
-        return false;
-      if (this.service(short, short.labels - 2) !== "present") return false;
-      if (short.labels === 2) return true;
-    }
-    if (!full.assign(short).append(this.topology.services) || this.isDead(full)) return false;
-    return this.ask(this.services, short, 0, short.labels, this.topology.services) === "present";
+  /** Whether `short.svc.C` resolves, where `short` has a service and a namespace, and perhaps more before them. */
+  resolves(short: Name): boolean {
+    const { evidence, full, topology } = this;
+    if (!full.assign(short).append(topology.services) || this.isDead(full, LONG_PROBE_MS)) return false;
+    // One fact may yet settle it for every name that ends the same way.
+    if (evidence.waiting && !evidence.slow) return false;
+    const word = this.ask(this.services, short, 0, short.labels, topology.services, LONG_PROBE_MS);
+    if (word === "present" || word === "absent") return word === "present";
+    const { inventory } = evidence;
+    if (inventory && !inventory.hasService(short, short.labels - 2)) return false;
+    if (inventory && short.labels === 2) return true;
+    return this.conclude(word) === "present";
   }
 
   /** Whether a name under C has an ancestor `L.C`, `L.svc.C` or `L.NS.svc.C` that does not exist. */
-  isDead(name: Name): boolean {
+  isDead(name: Name, patienceMs: number): boolean {
     const { topology } = this;
+    const { inventory } = this.evidence;
     const last = name.labels - topology.domain.labels - 1;
     if (last < 1) return false;
     if (!name.labelIs(last, SVC)) {
       if (!topology.endsStems(name, last) || name.labelIs(last, POD)) return false;
       // Only a server that answers for a namespace, which has no records of its own, can speak for a whole branch.
-      return (
-        this.evidence.inventory !== undefined ||
-        this.ask(this.namespaces, name, last, last + 1, topology.domain) === "absent"
-      );
+      return this.isMissing(this.ask(this.namespaces, name, last, last + 1, topology.domain, patienceMs));
     }
-    if (last >= 2 && topology.endsStems(name, last - 1) && this.namespace(name, last - 1) === "absent") return true;
-    return last >= 3 && topology.endsStems(name, last - 2) && this.service(name, last - 2) === "absent";
+    if (last >= 2 && topology.endsStems(name, last - 1) && !inventory?.hasNamespace(name, last - 1)) {
+      if (this.isMissing(this.ask(this.namespaces, name, last - 1, last, topology.services, patienceMs))) return true;
+    }
+    if (last < 3 || !topology.endsStems(name, last - 2) || inventory?.hasService(name, last - 2)) return false;
+    return this.isMissing(this.ask(this.services, name, last - 2, last, topology.services, patienceMs));
   }
 
-  /** Probes labels `from` up to `to` under `suffix`. While the witnesses are still being heard, it asks alongside. */
-  private ask(witnesses: ControlProbes, name: Name, from: number, to: number, suffix: Name): Existence {
+  /** For a name that the API, if it is watched, does not have. The API's word counts only while cluster DNS gives none. */
+  private isMissing(word: Word): boolean {
+    const { evidence } = this;
+    return word === "absent" || (word === "unknown" && !evidence.waiting && evidence.inventory !== undefined);
+  }
+
+  private conclude(word: Word): Existence {
+    if (word === "unknown") this.lacking = true;
+    return word === "unreliable" ? "unknown" : word;
+  }
+
+  /** Probes labels `from` up to `to` under `suffix`. While the control probes are under way, it asks alongside. */
+  private ask(controls: ControlProbes, name: Name, from: number, to: number, suffix: Name, patienceMs: number): Word {
     const { evidence, probe } = this;
-    const real = evidence.inCluster(witnesses[0]);
-    const nonceLabel = evidence.inCluster(witnesses[1]);
-    if (real === "absent" || nonceLabel === "present") return "unknown";
+    if (!this.topology.hasClusterDns) return "unreliable";
+    const real = evidence.inCluster(controls[0], patienceMs);
+    const nonce = evidence.inCluster(controls[1], patienceMs);
+    if (real === "absent" || nonce === "present") return "unreliable";
     if (!probe.assign(name, from, to).append(suffix)) return "absent";
-    const finding = evidence.inCluster(probe);
-    return real === "present" && nonceLabel === "absent" ? finding : "unknown";
+    const existence = evidence.inCluster(probe, patienceMs);
+    return real === "present" && nonce === "absent" ? existence : "unknown";
   }
 }

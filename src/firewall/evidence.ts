@@ -1,47 +1,54 @@
 import type { Name } from "../wire/name.js";
 import type { Inventory } from "./inventory.js";
 
-/** A rule that needs a fact does not fire on `unknown`. */
+/** `unknown` means that nothing was ever learnt. A probe that is late or fails leaves the last known fact in force. */
 export type Existence = "present" | "absent" | "unknown";
 
-// How long after its arrival a query may wait for a probe outside the cluster, in milliseconds.
-/** For the bare name, before trying to do without it. */
-export const BRIEFLY = 900;
-/** For all that leaves a right answer possible. It ends before a stale answer is due, and before a 2 s stub gives up. */
-export const A_WHILE = 1600;
-/** For when the only other outcome is SERVFAIL. It ends before a stub's usual 5 s. */
-export const TO_THE_END = 3500;
+/**
+ * Whether a name gets the replies of its suffix's wildcard. `possibly`: the suffix has a wildcard, or the name has no
+ * reply to compare, and a probe is missing. `unknown`: the name has a reply, and nothing is known of the suffix.
+ */
+export type WildcardMatch = "yes" | "no" | "possibly" | "unknown";
 
-/** The `recency` of a stem that the client has not walked. Every other is smaller. */
-export const NOT_WALKED = 0x4000_0000;
+// How long after its arrival a query may wait for a probe, in milliseconds.
+/** Where the query's own answer would do as well. */
+export const SHORT_PROBE_MS = 500;
+/** As long as it would wait for its answer, less the time to fetch that from a server nearby. */
+export const LONG_PROBE_MS = 2800;
+/** Where the only other outcome is SERVFAIL. It ends before a stub's usual 5 s. */
+export const LAST_PROBE_MS = 3400;
+
+/** What `answerBytes` says of a name that does not exist, and of one that has no reply. */
+export const NO_SUCH_NAME = -1;
+export const NO_REPLY = -2;
 
 /**
- * What is known about the query being judged, beyond its name.
+ * What is known about the query being judged, beyond its name and its reading.
  *
  * No method waits. One that lacks its answer starts a probe, says `unknown` and sets `waiting`. That verdict is thrown
- * away, and the query is judged again when the probe is back. Once `waiting` is set, no probe leaves the cluster, since
- * the missing fact may be the one that forbids it.
+ * away, and the query is judged again when the probe is back.
  */
 export interface Evidence {
   /** Whether the client is a resolver, whose walks cannot be seen. */
   readonly relay: boolean;
   readonly waiting: boolean;
+  /** Whether the query has waited long enough that probes which might not be needed should leave too. */
+  readonly slow: boolean;
   /** Exact facts, while the API gives them. */
   readonly inventory: Inventory | undefined;
 
-  /** How many walks ago the client walked the first `labels` labels of `name`, or NOT_WALKED. */
-  recency(name: Name, labels: number): number;
-  /** The client's namespace as that walk showed it: one label, valid until the next call. */
-  namespace(name: Name, labels: number): Name | undefined;
-  /** Whether the client has just taken the first step of such a walk. */
-  begun(name: Name, labels: number): boolean;
-
   /** Whether cluster DNS knows the name. */
-  inCluster(name: Name): Existence;
+  inCluster(name: Name, patienceMs: number): Existence;
   /** Whether the name exists where a query for it would go. */
-  outside(name: Name, type: number, patience: number): Existence;
-  /** Whether two names exist and get the same replies, for A and AAAA together. All four are asked at once. */
-  sameReplies(a: Name, b: Name, patience: number): boolean;
-  /** Whether a static host or a rewrite has the name. */
-  isLocal(name: Name): boolean;
+  outside(name: Name, type: number, patienceMs: number): Existence;
+  /** Whether the name existed when it was last asked for. Starts no probe. */
+  existed(name: Name): boolean;
+  /** The size of the answer records that the client's own query would get; 0 for NODATA. */
+  answerBytes(name: Name, type: number, patienceMs: number): number;
+  /** The suffix is what follows the name's first `stem` labels. */
+  matchesWildcard(name: Name, stem: number, type: number): WildcardMatch;
+  /** Whether labels `from` up to `to` have led to a real record outside the cluster. */
+  remembers(name: Name, from: number, to: number): boolean;
+  /** Whether a static answer or a rewrite has the name. */
+  isStatic(name: Name): boolean;
 }

@@ -51,16 +51,21 @@ export class Patterns {
   private readonly listed: AnyOf | undefined;
   private readonly exempt: AnyOf | undefined;
 
-  /** Takes patterns as `resolveConfig` gives them. A name counts as a glob. */
-  constructor(patterns: List) {
+  /** Takes patterns as `resolveConfig` gives them. A name counts as a glob. They add to those of `outer`. */
+  constructor(
+    patterns: List,
+    private readonly outer?: Patterns,
+  ) {
     [this.listed, this.exempt] = prepared.get(patterns) ?? atOnce(compile(patterns));
   }
 
   /** Whether a pattern matches and no exemption does, in whatever order they were given. */
   matches(name: Name): boolean {
-    if (this.listed === undefined) return false;
+    const { listed, exempt, outer } = this;
+    if (listed === undefined && outer?.listed === undefined) return false;
     const length = spell(name);
-    return this.listed.matches(length) && (this.exempt === undefined || !this.exempt.matches(length));
+    if (!listed?.matches(length) && !outer?.listed?.matches(length)) return false;
+    return !exempt?.matches(length) && !outer?.exempt?.matches(length);
   }
 }
 

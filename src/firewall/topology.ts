@@ -2,13 +2,13 @@
 import { ADDRESS_BYTES, type Cidr, addressBytes, inRanges } from "../net/address.js";
 import { NameTable } from "../wire/name-table.js";
 import { Name } from "../wire/name.js";
+import { CLUSTERSET, CLUSTERSET_SERVICES, SVC } from "./kubernetes-names.js";
 import { isTopLevelDomain, isTwoLabelSuffix } from "./public-suffixes.js";
 
-export const SVC: Name = Name.of("svc");
 const IN_ADDR = Name.of("in-addr.arpa");
 const IP6 = Name.of("ip6.arpa");
 const NET = Name.of("net");
-const UNDERSCORE = 0x5f;
+const ROOT = Name.of(".");
 const NO_ADDRESS = addressBytes("0.0.0.0");
 
 /** Nobody names a LAN's subdomain after these. `net` is left out, because people do use that. */
@@ -32,8 +32,13 @@ export class Topology {
   readonly services: Name;
   /** Each S, the longest first. */
   readonly suffixes: Name[];
-  /** Search suffixes under C, which kubespray gives its nodes. They are no S, yet walks pass through them. */
-  readonly innerSuffixes: Name[];
+  /**
+   * What a pod's stub puts after X once `NS.svc.C` has failed, in order, and last the root. That includes search
+   * suffixes under C, which kubespray gives its nodes: they are no S, yet walks pass through them.
+   */
+  readonly laterSteps: Name[];
+  /** If the search list is a pod's own, as a sidecar's is: that pod's namespace. */
+  readonly podNamespace: Name | undefined;
   readonly hasClusterDns: boolean;
   readonly nonceLabel: Name;
   private readonly ranges: readonly Cidr[];
@@ -49,13 +54,23 @@ export class Topology {
     this.services.append(clusterDomain);
     const outer = search.filter((suffix) => suffix.labels > 0 && !suffix.endsWith(clusterDomain));
     this.suffixes = outer.toSorted((a, b) => b.labels - a.labels);
-    this.innerSuffixes = search.filter((suffix) => suffix.endsWith(clusterDomain));
+    const [first, second, third] = search as (Name | undefined)[];
+    const isPods =
+      first?.labels === this.services.labels + 1 &&
+      first.endsWith(this.services) &&
+      second?.equals(this.services) &&
+      third?.equals(clusterDomain);
+    this.podNamespace = isPods ? new Name().assign(first, 0, 1) : undefined;
+    const steps = [this.services, clusterDomain, ...search.filter((suffix) => suffix.labels > 0), ROOT];
+    this.laterSteps = steps.filter((step, i) => steps.findIndex((other) => other.equals(step)) === i);
     this.hasClusterDns = hasClusterDns;
     this.nonceLabel = nonceLabel;
     this.ranges = clusterCidr;
     this.zones = tableOf(zones);
     this.configured = tableOf([...zones, ...outer]);
-    this.lastLabels = tableOf([clusterDomain, ...outer].map((name) => new Name().assign(name, name.labels - 1)));
+    this.lastLabels = tableOf(
+      [clusterDomain, CLUSTERSET, ...outer].map((name) => new Name().assign(name, name.labels - 1)),
+    );
   }
 
   /** Under C, and not under a stub zone that lies within C. */
@@ -65,7 +80,28 @@ export class Topology {
 
   /** Whether only cluster DNS may be asked for it. */
   belongsToCluster(name: Name): boolean {
-    return this.isUnderCluster(name) || this.isClusterReverse(name);
+    return this.isUnderCluster(name) || this.isClustersOther(name);
+  }
+
+  /** The cluster's names outside C: reverse names in its ranges, and multi-cluster names that no stub zone claims. */
+  isClustersOther(name: Name): boolean {
+    if (name.endsWith(CLUSTERSET)) return (this.zones.closest(name)?.labels ?? 0) < CLUSTERSET.labels;
+    return this.isClusterReverse(name);
+  }
+
+  /** How many labels X has, if the name reads as `X.NS.svc.C`; otherwise 0. */
+  firstStepStem(name: Name): number {
+    const stem = name.labels - this.services.labels - 1;
+    return stem > 0 && name.endsWith(this.services) ? stem : 0;
+  }
+
+  /** The longest S that the name lies under. */
+  suffixOf(name: Name): Name | undefined {
+    const { suffixes } = this;
+    for (let i = 0; i < suffixes.length; i++) {
+      if (name.labels > suffixes[i].labels && name.endsWith(suffixes[i])) return suffixes[i];
+    }
+    return undefined;
   }
 
   isReverse(name: Name): boolean {
@@ -107,13 +143,17 @@ export class Topology {
     return this.endsConfigured(name, end) || this.privateEndings.closest(name, end) !== undefined;
   }
 
-  /** `.svc.C.` in the middle, or `X.C.S`. */
+  /** `.svc.C.` or `.svc.clusterset.local.` in the middle, or `X.C.S`. */
   isBuried(name: Name): boolean {
-    for (let end = this.services.labels + 1; end < name.labels; end++)
-      if (name.hasBefore(end, this.services)) return true;
+    for (let end = 3; end < name.labels; end++) {
+      if (end > this.services.labels && name.hasBefore(end, this.services)) return true;
+      if (end > CLUSTERSET_SERVICES.labels && name.hasBefore(end, CLUSTERSET_SERVICES)) return true;
+    }
     for (let i = 0; i < this.suffixes.length; i++) {
       const end = name.labels - this.suffixes[i].labels;
-      if (end > this.domain.labels && name.endsWith(this.suffixes[i]) && name.hasBefore(end, this.domain)) return true;
+      if (end < 2 || !name.endsWith(this.suffixes[i])) continue;
+      if (end > this.domain.labels && name.hasBefore(end, this.domain)) return true;
+      if (end > CLUSTERSET.labels && name.hasBefore(end, CLUSTERSET)) return true;
     }
     return false;
   }
@@ -134,13 +174,6 @@ export function looksPublic(name: Name, from: number, to: number, onWalk: boolea
   if (to - from < 2) return false;
   if (COMMON_TLDS.get(name, to - 1, to)) return true;
   return onWalk && (name.labelIs(to - 1, NET) || (to - from > 2 && isTwoLabelSuffix(name, to - 2)));
-}
-
-/** The index of the first label, of those before `to`, that does not start with an underscore. */
-export function skipUnderscores(name: Name, to: number): number {
-  let from = 0;
-  while (from < to && name.bytes[name.starts[from] + 1] === UNDERSCORE) from++;
-  return from;
 }
 
 function tableOf(names: readonly Name[]): NameTable<Name> {

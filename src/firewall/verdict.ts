@@ -13,6 +13,7 @@ export type Rule =
   | "public-name"
   | "catch-all"
   | "unknown-tld"
+  | "remembered"
   | "shortcut"
   | "loop";
 
@@ -25,7 +26,7 @@ export type Action =
   | "deny"
   /** SERVFAIL. */
   | "fail"
-  /** For `X.NS.svc.C`: a CNAME to X, and X's records. */
+  /** For `X.NS.svc.C`: a CNAME to the step at which the walk would end, and that name's records. */
   | "alias"
   /** Answered from the static hosts. */
   | "answer";
@@ -35,13 +36,21 @@ export interface Verdict {
   readonly action: Action;
   /** Its place in `VERDICTS`, for counting. */
   readonly index: number;
+  /** Stands for its rule in a set of rules. 0 for a verdict that stops no query. */
+  readonly bit: number;
 }
 
 /** Every verdict that there is. They are constants, so that giving one allocates nothing. */
 export const VERDICTS: Verdict[] = [];
 
 function verdict(rule: Rule, action: Action): Verdict {
-  return VERDICTS[VERDICTS.push({ rule, action, index: VERDICTS.length }) - 1];
+  const index = VERDICTS.length;
+  const bit = action === "deny" || action === "fail" ? ruleBit(rule) || 1 << index : 0;
+  return (VERDICTS[index] = { rule, action, index, bit });
+}
+
+export function ruleBit(rule: Rule): number {
+  return VERDICTS.find((known) => known.rule === rule && known.bit !== 0)?.bit ?? 0;
 }
 
 export const NO_RULE = verdict("none", "forward");
@@ -63,3 +72,6 @@ export const CATCH_ALL = verdict("catch-all", "deny");
 export const UNKNOWN_TLD = verdict("unknown-tld", "deny");
 export const SHORTCUT = verdict("shortcut", "alias");
 export const LOOP = verdict("loop", "fail");
+export const CLUSTER_NAME_FAILED = verdict("cluster-name", "fail");
+export const CATCH_ALL_FAILED = verdict("catch-all", "fail");
+export const REMEMBERED = verdict("remembered", "forward");

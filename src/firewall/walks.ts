@@ -1,222 +1,237 @@
-// Which stems each client has just asked for under the cluster's suffixes. The table has a fixed size, allocates
-// nothing, and lies in memory that worker threads can share.
-import { type Hasher, stir } from "../wire/hash.js";
+// Follows each client's walks, and reads its queries by them. Allocates nothing.
+import { NXDOMAIN } from "../wire/constants.js";
+import type { Hasher } from "../wire/hash.js";
 import type { Name } from "../wire/name.js";
-import { NOT_WALKED } from "./evidence.js";
-import { LABELS_BYTES, Labels, NO_LABEL } from "./labels.js";
-import { SVC } from "./topology.js";
+import type { ClientTable } from "./client-table.js";
+import { SVC, setLength, skipUnderscores } from "./kubernetes-names.js";
+import { NO_NAMESPACE, type Namespaces } from "./namespaces.js";
+import type { Client, Reading } from "./reading.js";
+import type { Topology } from "./topology.js";
+import { LINGER_MS, NO_SLOT, WALK_MS, type WalkTable } from "./walk-table.js";
 
-/** A stub takes milliseconds from one step to the next, unless an upstream is slow. */
-export const WALK_MS = 2000;
-
-// A stub asks for A and AAAA together, and fails if one is given the shortcut and the other told to walk on. So a
-// choice binds the same client's queries for that step for a moment. A refusal lasts on while they keep coming, so that
-// it cannot end between the two of a pair.
-const CHOICE_MS = 250;
-const PAIR_MS = 20;
-
-const SETS = 4096;
-const WAYS = 4;
-
-// A slot, in 32-bit words. First a 64-bit fingerprint of the client and the stem, the client, and the walk's number.
-const HASH = 0;
-const CHECK = 1;
-const CLIENT = 2;
-const SERIAL = 3;
-// Until when `X.NS.svc.C` and `X.C` count as just asked, in milliseconds that wrap around.
-const BEGUN_UNTIL = 4;
-const WALKED_UNTIL = 5;
+// A walk's slot, in 32-bit words. Its number, which orders walks that start in the same millisecond.
+const SERIAL = 1;
+// Until when `X.NS.svc.C` and `X.C` count as asked, and until when the walk counts once it has ended.
+const BEGUN_UNTIL = 2;
+const WALKED_UNTIL = 3;
+const ENDED_UNTIL = 4;
 // The NS of the latest `X.NS.svc.C`, and the one that `X.svc.C` has confirmed.
-const CANDIDATE = 6;
-const CONFIRMED = 7;
-const SLOT_WORDS = 8;
-// A choice has a slot of its own, keyed by the whole name, with these in the place of the two times.
-const TAKEN_UNTIL = BEGUN_UNTIL;
-const DECLINED_UNTIL = WALKED_UNTIL;
-const CHOICE = 1;
-const STEM = 0;
+const CANDIDATE = 5;
+const CONFIRMED = 6;
+/** In the low bits, the queries for `X.C` whose walk has not ended: A and AAAA count one each. */
+const STATE = 7;
+const UNDER_WAY = 0xff;
+/** The stub asked for X bare before it walked, as it does from `ndots` dots on. So no step shows where the walk ends. */
+const BARE_FIRST = 0x100;
 
-// After the slots: a lock for each set; by client, until when any walk of its counts; and the latest walk's number.
-const LOCKS = SETS * WAYS * SLOT_WORDS;
-const WALKERS = LOCKS + SETS;
+/** A walk that has only begun is worth keeping for one resend. */
+const BEGUN_MS = 6000;
+/** Within this time, a name that reads like a first step from another namespace does not replace the usual one. */
+const FIRST_STEP_MS = 1000;
+/** A suffix that was never seen before is taken for the pod's own only this soon after `X.C`. */
+const GUESS_MS = 4000;
+
+// Beside the table: by client, until when any walk of its counts; and the latest walk's number.
 const WALKER_SLOTS = 4096;
-const LATEST = WALKERS + WALKER_SLOTS;
-const WORDS = LATEST + 1;
-export const WALK_TABLE_BYTES: number = 4 * WORDS + LABELS_BYTES;
+const LATEST = WALKER_SLOTS;
+export const WALKERS_BYTES: number = 4 * (WALKER_SLOTS + 16);
 
-/** A lock is held for nanoseconds. One that outlasts this many tries belongs to a dead thread, and is taken over. */
-const MOST_SPINS = 1_000_000;
-const NONE = -1;
+// How well a walk explains a query: not at all, as one that has just ended, or as an open one. A newer walk scores higher.
+const NOT_WALKED = 0;
+const AGES = 1 << 24;
+const OPEN = AGES + 1;
 
 export class Walks {
-  private readonly words: Int32Array;
-  private readonly labels: Labels;
-  private readonly shared: boolean;
-  /** The lock that `open` has taken, and the time at which it did. */
-  private lock = 0;
-  private now = 0;
-
-  /** `time[0]` is the present. Clients are known by a keyed hash of their address. */
+  /** `time[0]` is the present. */
   constructor(
     private readonly hasher: Hasher,
     private readonly time: Float64Array,
-    memory: ArrayBufferLike = new ArrayBuffer(WALK_TABLE_BYTES),
-  ) {
-    this.words = new Int32Array(memory, 0, WORDS);
-    this.labels = new Labels(hasher, new Uint8Array(memory, 4 * WORDS));
-    this.shared = true;
-  }
+    private readonly table: WalkTable,
+    private readonly walkers: Int32Array,
+    private readonly clients: ClientTable,
+    private readonly namespaces: Namespaces,
+  ) {}
 
-  /** Notes a query for a name whose first `inner` labels stand before C. It may be any of a walk's three steps. */
-  note(client: number, name: Name, inner: number): void {
+  /** Notes a query for a name under C, which may be any of a walk's first three steps. */
+  note({ clientHash: client }: Client, name: Name, topology: Topology, reading: Reading): void {
+    const inner = name.labels - topology.domain.labels;
+    this.table.now = this.time[0] | 0;
     if (inner === 0) return;
     if (inner >= 2 && name.labelIs(inner - 1, SVC)) {
-      if (inner >= 3) this.noteFirst(client, name, inner - 2);
-      this.noteSecond(client, name, inner - 1);
+      const isSecond = this.noteSecond(client, name, inner - 1);
+      if (inner >= 3) this.noteFirst(client, name, inner - 2, isSecond);
+      // As a third step it would be one for an X that ends in `.svc`.
+      if (!this.hasBegun(client, name, inner)) {
+        if (this.clients.namespace(client) === NO_NAMESPACE) this.noteThird(client, name, inner, 0);
+        return;
+      }
     }
-    this.noteThird(client, name, inner);
+    this.noteThird(client, name, inner, WALK_MS);
+    reading.thirdStem = inner;
   }
 
-  /** How many walks ago the client walked the first `stem` labels of the name, or NOT_WALKED. */
-  recency(client: number, name: Name, stem: number): number {
-    const { words } = this;
+  /** Notes that the client has asked for `X.S.S`, the name. That shows a walk for `X.S`, even through a relay. */
+  noteDoubled({ clientHash }: Client, name: Name, suffix: Name): void {
+    this.noteThird(clientHash, name, name.labels - suffix.labels, WALK_MS);
+  }
+
+  /** Whether the client has lately asked for the name's first `stem` labels under `NS.svc.C`. */
+  hasBegun(client: number, name: Name, stem: number): boolean {
+    return this.table.left(this.table.find(client, name, stem), BEGUN_UNTIL) > 0;
+  }
+
+  /** The client's namespace, as far as it is known. Until it is, a name that reads like a first step gives a guess. */
+  namespaceOf(client: Client, name: Name, topology: Topology): Name | undefined {
+    const { namespaces } = this;
+    const known = client.pod?.namespace ?? namespaces.recall(this.clients.namespace(client.clientHash));
+    const stem = topology.firstStepStem(name);
+    return known ?? (stem >= 2 ? namespaces.recall(namespaces.keep(name, stem)) : undefined);
+  }
+
+  /** Reads a name outside C: whole, or as `X.S`. An open walk counts before an ended one, and a newer before an older. */
+  read(client: Client, name: Name, topology: Topology, reading: Reading): void {
+    const { table } = this;
+    const { clientHash } = client;
+    const { suffixes } = topology;
+    table.now = this.time[0] | 0;
+    const suffix = (reading.suffix = topology.suffixOf(name));
+    reading.stem = suffix ? name.labels - suffix.labels : name.labels;
     // A client that is not walking at all is spared the look into a table that is too large for the processor's cache.
-    this.now = this.time[0] | 0;
-    if (this.left(WALKERS, client & (WALKER_SLOTS - 1)) === 0) return NOT_WALKED;
-    const slot = this.open(client, name, stem, STEM, false);
-    const ago =
-      this.left(slot, WALKED_UNTIL) > 0 ? (words[LATEST] - words[slot + SERIAL]) & (NOT_WALKED - 1) : NOT_WALKED;
-    this.close();
-    return ago;
-  }
+    const until = this.walkers[clientHash & (WALKER_SLOTS - 1)];
+    if (until === 0 || ((until - table.now) | 0) <= 0) return;
 
-  /** Keeps a walk alive for `ms` more, 4 s at most, while one of its steps waits for a probe. */
-  prolong(client: number, name: Name, stem: number, ms: number): void {
-    const slot = this.open(client, name, stem, STEM, false);
-    if (this.left(slot, WALKED_UNTIL) > 0) {
-      this.holdAtLeast(slot, WALKED_UNTIL, ms);
-      this.holdAtLeast(WALKERS, client & (WALKER_SLOTS - 1), ms);
+    let slot = table.find(clientHash, name, name.labels);
+    let best = this.score(slot);
+    // The bare name is the last step, which is sent again if its reply is lost. So it counts for the walk's whole time.
+    reading.walked = best !== NOT_WALKED || (!suffix && table.left(slot, WALKED_UNTIL) > 0);
+    if (reading.walked) reading.stem = name.labels;
+    if (best >= OPEN) {
+      // Where both readings are open, this one can at worst forward a query that might have been denied.
+      if ((table.words[slot + STATE] & BARE_FIRST) === 0) this.clients.noteWholeWalk(clientHash);
+    } else {
+      for (let i = 0; suffix && i < suffixes.length; i++) {
+        const stem = name.labels - suffixes[i].labels;
+        const other = stem > 0 && name.endsWith(suffixes[i]) ? table.find(clientHash, name, stem) : NO_SLOT;
+        const score = this.score(other);
+        if (score <= best) continue;
+        best = score;
+        slot = other;
+        reading.suffix = suffixes[i];
+        reading.stem = stem;
+        reading.walked = true;
+      }
     }
-    this.close();
+    if (reading.walked) reading.namespace = this.namespaceAt(slot, client);
+    if (best < OPEN && !client.relay) this.readOwnSuffix(client, name, reading);
   }
 
-  begun(client: number, name: Name, stem: number): boolean {
-    const begun = this.left(this.open(client, name, stem, STEM, false), BEGUN_UNTIL) > 0;
-    this.close();
-    return begun;
+  /** Notes the reply to a query. Records end a walk at any step, and the bare name ends it with any reply. */
+  noteReply({ clientHash: client }: Client, name: Name, reading: Reading, rcode: number, answers: number): void {
+    const { table } = this;
+    const isWhole = reading.stem === name.labels;
+    const found = answers > 0 && rcode !== NXDOMAIN;
+    table.now = this.time[0] | 0;
+    if (found) {
+      // The twin query may get no records, and the stub stops all the same.
+      const stem = reading.thirdStem || reading.ownStem || (reading.walked ? reading.stem : 0);
+      if (stem > 0) this.end(client, name, stem, 2);
+    } else if (isWhole && reading.walked) {
+      this.end(client, name, name.labels, 1);
+    } else if (isWhole && reading.ownStem === 0 && name.labels > 1 && rcode === NXDOMAIN) {
+      table.words[table.lock(client, name, name.labels) + STATE] |= BARE_FIRST;
+      table.unlock(client, 0);
+    }
   }
 
-  /** Writes the namespace that the walk showed to `out`. False if it showed none. */
-  namespace(client: number, name: Name, stem: number, out: Name): boolean {
-    const slot = this.open(client, name, stem, STEM, false);
-    const label = this.left(slot, WALKED_UNTIL) > 0 ? this.words[slot + CONFIRMED] : NO_LABEL;
-    this.close();
-    return this.labels.recall(label, out);
+  /** Looks for an open walk whose X the name starts with. What follows X is then a suffix of the pod's own. */
+  private readOwnSuffix(client: Client, name: Name, reading: Reading): void {
+    const { table, hasher } = this;
+    const { clientHash, pod } = client;
+    for (let stem = name.labels - 1; stem > 0; stem--) {
+      const slot = table.find(clientHash, name, stem);
+      if (this.score(slot) < OPEN) continue;
+      const isSoon = table.left(slot, WALKED_UNTIL) > WALK_MS - GUESS_MS;
+      const isBareFirst = (table.words[slot + STATE] & BARE_FIRST) !== 0;
+      const suffix = hasher.hash(name.bytes, name.starts[stem], name.length);
+      const isKnown =
+        (pod !== undefined && isOneOf(name, stem, pod.ownSuffixes)) ||
+        this.clients.noteSuffix(clientHash, suffix, hasher.ofName(name, stem));
+      // A plain label, such as `api`, also starts many names that are typed in full.
+      const from = skipUnderscores(name, stem);
+      if (!isKnown && !(isSoon && !isBareFirst && (stem - from > 1 || setLength(name, from) > 0))) return;
+      reading.ownStem = stem;
+      reading.ownIsKnown = isKnown;
+      reading.namespace = this.namespaceAt(slot, client);
+      return;
+    }
   }
 
-  /** Whether this step has just been given the shortcut; undefined if no choice binds it. */
-  chosen(client: number, name: Name): boolean | undefined {
-    const slot = this.open(client, name, name.labels, CHOICE, false);
-    const choice = this.left(slot, TAKEN_UNTIL) > 0 ? true : this.left(slot, DECLINED_UNTIL) > 0 ? false : undefined;
-    this.close();
-    return choice;
+  private namespaceAt(slot: number, { pod }: Client): Name | undefined {
+    return this.namespaces.recall(this.table.words[slot + CONFIRMED]) ?? pod?.namespace;
   }
 
-  /** Notes whether this step is given the shortcut. Returns that, or else what an earlier choice binds it to. */
-  choose(client: number, name: Name, shortcut: boolean): boolean {
-    const slot = this.open(client, name, name.labels, CHOICE, true);
-    if (this.left(slot, DECLINED_UNTIL) > 0) this.holdAtLeast(slot, DECLINED_UNTIL, PAIR_MS);
-    else if (this.left(slot, TAKEN_UNTIL) === 0) this.hold(slot, shortcut ? TAKEN_UNTIL : DECLINED_UNTIL, CHOICE_MS);
-    const taken = this.left(slot, TAKEN_UNTIL) > 0;
-    this.close();
-    return taken;
+  private score(slot: number): number {
+    const { table } = this;
+    if (table.left(slot, WALKED_UNTIL) === 0) return NOT_WALKED;
+    const freshness = AGES - ((this.walkers[LATEST] - table.words[slot + SERIAL]) & (AGES - 1));
+    if ((table.words[slot + STATE] & UNDER_WAY) > 0) return AGES + freshness;
+    return table.left(slot, ENDED_UNTIL) > 0 ? freshness : NOT_WALKED;
   }
 
-  /** `X.NS.svc.C` */
-  private noteFirst(client: number, name: Name, stem: number): void {
-    const label = this.labels.keep(name, stem);
-    const slot = this.open(client, name, stem, STEM, true);
-    this.words[slot + CANDIDATE] = label;
-    this.hold(slot, BEGUN_UNTIL, WALK_MS);
-    this.close();
+  /** `X.NS.svc.C`. The second step for `X.NS` has the same name. */
+  private noteFirst(client: number, name: Name, stem: number, isSecond: boolean): void {
+    const { table } = this;
+    const { words } = table;
+    const namespace = this.namespaces.keep(name, stem);
+    const usual = this.clients.namespace(client);
+    if (isSecond && namespace !== usual) return;
+    const slot = table.lock(client, name, stem);
+    const left = table.left(slot, BEGUN_UNTIL);
+    if (left === 0) words[slot + CONFIRMED] = NO_NAMESPACE;
+    if (namespace === usual || words[slot + CANDIDATE] !== usual || left < WALK_MS - FIRST_STEP_MS) {
+      words[slot + CANDIDATE] = namespace;
+      words[slot + BEGUN_UNTIL] = table.now + WALK_MS;
+    }
+    table.unlock(client, Math.max(BEGUN_MS, this.score(slot) >= OPEN ? table.left(slot, WALKED_UNTIL) : 0));
   }
 
-  /** `X.svc.C` */
-  private noteSecond(client: number, name: Name, stem: number): void {
-    const slot = this.open(client, name, stem, STEM, false);
-    if (this.left(slot, BEGUN_UNTIL) > 0) this.words[slot + CONFIRMED] = this.words[slot + CANDIDATE];
-    this.close();
+  /** `X.svc.C`. Returns whether it follows a first step. */
+  private noteSecond(client: number, name: Name, stem: number): boolean {
+    const { table } = this;
+    const slot = table.find(client, name, stem);
+    if (table.left(slot, BEGUN_UNTIL) === 0) return false;
+    this.clients.noteNamespace(client, (table.words[slot + CONFIRMED] = table.words[slot + CANDIDATE]));
+    return true;
   }
 
   /** `X.C` */
-  private noteThird(client: number, name: Name, stem: number): void {
-    const { words } = this;
-    const slot = this.open(client, name, stem, STEM, true);
-    if (this.left(slot, BEGUN_UNTIL) === 0) words[slot + CONFIRMED] = NO_LABEL;
-    words[slot + SERIAL] = this.shared ? Atomics.add(words, LATEST, 1) + 1 : ++words[LATEST];
-    this.hold(slot, WALKED_UNTIL, WALK_MS);
-    this.holdAtLeast(WALKERS, client & (WALKER_SLOTS - 1), WALK_MS);
-    this.close();
+  private noteThird(client: number, name: Name, stem: number, worthMs: number): void {
+    const { table, walkers } = this;
+    const { words } = table;
+    const slot = table.lock(client, name, stem);
+    if (table.left(slot, BEGUN_UNTIL) === 0) words[slot + CONFIRMED] = NO_NAMESPACE;
+    if (table.left(slot, WALKED_UNTIL) === 0) words[slot + STATE] &= ~UNDER_WAY;
+    if ((words[slot + STATE] & UNDER_WAY) < UNDER_WAY) words[slot + STATE]++;
+    words[slot + SERIAL] = ++walkers[LATEST];
+    walkers[client & (WALKER_SLOTS - 1)] = words[slot + WALKED_UNTIL] = table.now + WALK_MS;
+    table.unlock(client, worthMs);
   }
 
-  /** The milliseconds that are left of one of a slot's times. Threads read the clock at different moments. */
-  private left(slot: number, until: number): number {
-    const left = slot === NONE ? 0 : (this.words[slot + until] - this.now) | 0;
-    return left > 0 && left <= 2 * WALK_MS ? left : 0;
+  private end(client: number, name: Name, stem: number, queries: number): void {
+    const { table } = this;
+    const { words } = table;
+    const slot = table.lock(client, name, stem);
+    const before = words[slot + STATE] & UNDER_WAY;
+    words[slot + STATE] -= Math.min(before, queries);
+    if (before > 0) words[slot + ENDED_UNTIL] = table.now + LINGER_MS;
+    table.unlock(client, before > queries ? table.left(slot, WALKED_UNTIL) : 0);
   }
+}
 
-  private hold(slot: number, until: number, ms: number): void {
-    this.words[slot + until] = this.now + ms;
+/** Whether the name's labels from `from` on are one of these. */
+function isOneOf(name: Name, from: number, suffixes: readonly Name[]): boolean {
+  for (let i = 0; i < suffixes.length; i++) {
+    if (suffixes[i].labels === name.labels - from && name.endsWith(suffixes[i])) return true;
   }
-
-  private holdAtLeast(slot: number, until: number, ms: number): void {
-    this.hold(slot, until, Math.max(this.left(slot, until), ms));
-  }
-
-  /** Locks the stem's set and returns its slot's first word. If it has none: NONE, or with `create` a new one. */
-  private open(client: number, name: Name, stem: number, kind: number, create: boolean): number {
-    const { words } = this;
-    const hash = stir(this.hasher.ofName(name, stem), client + kind);
-    const check = this.hasher.extra;
-    const set = hash & (SETS - 1);
-    this.now = this.time[0] | 0;
-    if (this.shared) this.take(LOCKS + set);
-    const first = set * WAYS * SLOT_WORDS;
-    for (let slot = first; slot < first + WAYS * SLOT_WORDS; slot += SLOT_WORDS) {
-      if (words[slot + HASH] === hash && words[slot + CHECK] === check && words[slot + CLIENT] === client) return slot;
-    }
-    if (!create) return NONE;
-    const slot = this.victim(first, client);
-    words[slot + HASH] = hash;
-    words[slot + CHECK] = check;
-    words[slot + CLIENT] = client;
-    words[slot + BEGUN_UNTIL] = words[slot + WALKED_UNTIL] = this.now - WALK_MS;
-    words[slot + CONFIRMED] = NO_LABEL;
-    return slot;
-  }
-
-  /** An expired slot, or else the client's own oldest, or else the oldest: a flood pushes out little but itself. */
-  private victim(first: number, client: number): number {
-    let victim = first;
-    let lowest = 4 * WALK_MS;
-    for (let slot = first; slot < first + WAYS * SLOT_WORDS; slot += SLOT_WORDS) {
-      const left = Math.max(this.left(slot, BEGUN_UNTIL), this.left(slot, WALKED_UNTIL));
-      if (left === 0) return slot;
-      const rank = this.words[slot + CLIENT] === client ? left - WALK_MS : left;
-      if (rank < lowest) {
-        lowest = rank;
-        victim = slot;
-      }
-    }
-    return victim;
-  }
-
-  private take(lock: number): void {
-    this.lock = lock;
-    for (let spins = 0; spins < MOST_SPINS; spins++) if (Atomics.exchange(this.words, lock, 1) === 0) return;
-  }
-
-  private close(): void {
-    if (this.shared) Atomics.store(this.words, this.lock, 0);
-  }
+  return false;
 }

@@ -1,7 +1,7 @@
 // Puts together the parts that one thread serves with. None of them depends on the config.
 import { Facts } from "./cache/facts.js";
 import { ServiceChanges } from "./cache/service-changes.js";
-import { Walks } from "../firewall/walks.js";
+import { openEvidence } from "../firewall/evidence-memory.js";
 import { heldEntry } from "./fetcher.js";
 import type { Identity } from "./identity.js";
 import type { Loop } from "../base/loop.js";
@@ -10,6 +10,8 @@ import type { Datagrams, Receiver } from "../net/datagrams.js";
 import { DgramDatagrams } from "../net/dgram-datagrams.js";
 import { NativeDatagrams } from "../net/native-datagrams.js";
 import { Pipeline, type PipelineParts } from "./pipeline.js";
+import { Judge } from "./judge.js";
+import { Prober } from "./prober.js";
 import { Probes } from "./probes.js";
 import { Listeners } from "./server/listeners.js";
 import type { Query } from "./server/query.js";
@@ -24,6 +26,7 @@ import { Name } from "../wire/name.js";
 
 export interface Assembly extends PipelineParts {
   pipeline: Pipeline;
+  probes: Probes;
   datagrams: Datagrams;
   tcp: TcpServer;
   listeners: Listeners;
@@ -62,15 +65,19 @@ export function assemble(
   };
   const cached: ForwarderParts["cached"] = (key) => heldEntry(key, pipeline.plan);
   const forwarder = new Forwarder({ loop, log, cached, datagrams, router, hasher, writer, nonceLabel, outcomes });
-  const walks = new Walks(hasher, loop.time, identity.evidence);
-  const evidence = { loop, hasher, walks, facts: new Facts(hasher, loop.time), router, forwarder, nonceLabel };
-  const parts = {
-    ...evidence,
-    writer,
-    probes: new Probes(evidence),
-    counters: new Counters(),
+  const evidence = {
+    ...openEvidence(identity.evidence, hasher, loop.time),
+    facts: new Facts(hasher, loop.time),
     changes: new ServiceChanges(hasher, loop),
+    loop,
+    hasher,
+    router,
+    forwarder,
+    nonceLabel,
   };
+  const prober = new Prober(evidence);
+  const probes = new Probes(evidence, prober);
+  const parts = { ...evidence, writer, probes, judge: new Judge(evidence, prober), counters: new Counters() };
   const pipeline: Pipeline = new Pipeline(parts);
   return { ...parts, pipeline, datagrams, tcp, listeners: new Listeners(datagrams, addon, receiver, tcp) };
 }

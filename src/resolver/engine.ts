@@ -7,7 +7,9 @@ import { flushNames, flushRoutes } from "./cache/flush.js";
 import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
 import { SystemResolvers } from "../config/system-resolvers.js";
 import { watchFiles } from "../base/watch.js";
-import { Firewall, type Policy } from "../firewall/firewall.js";
+import { Firewall } from "../firewall/firewall.js";
+import { Policies } from "../firewall/policy.js";
+import { Shortcut } from "../firewall/shortcut.js";
 import { Patterns, preparePatterns } from "../firewall/patterns.js";
 import { publicSuffixes } from "../firewall/public-suffixes.js";
 import { Topology } from "../firewall/topology.js";
@@ -18,6 +20,7 @@ import type { Addon } from "../net/addon.js";
 import { DNS_PORT, type Endpoint } from "../net/address.js";
 import { reaches } from "../net/own-addresses.js";
 import { Acl } from "./server/acl.js";
+import { podFinderOf } from "./server/pod-finder.js";
 import { Clients } from "./server/clients.js";
 import { RateLimiter } from "./server/rate-limiter.js";
 import { StaticAnswers } from "./server/static-answers.js";
@@ -49,7 +52,7 @@ export interface EngineOptions {
 /** What a config yields before any file that may change is read. */
 interface Prepared {
   config: Config;
-  policy: Policy;
+  policies: Policies;
   rateLimiter: RateLimiter;
   cache: Cache;
   makeLink: MakeLink;
@@ -91,16 +94,13 @@ export class Engine {
    */
   async configure(config: Config, listen: readonly Endpoint[] = config.listen, bind = true): Promise<void> {
     await preparePatterns(config.allow, config.deny, config.nxdomain);
+    await preparePatterns(...config.scopes.flatMap(({ allow, deny }) => [allow, deny]));
     const before = this.prepared as Prepared | undefined;
     const limits = cacheLimits(config);
     const sameCache = before?.cache.limits.entries === limits.entries && before.cache.limits.bytes === limits.bytes;
     const prepared: Prepared = {
       config,
-      policy: {
-        allow: new Patterns(config.allow),
-        deny: new Patterns(config.deny),
-        strict: config.firewall === "strict",
-      },
+      policies: new Policies(config),
       rateLimiter: new RateLimiter(config, this.parts.loop.time),
       cache: sameCache ? before.cache : new Cache(limits, this.parts.loop),
       local: await StaticAnswers.load(config, this.log),
@@ -140,6 +140,11 @@ export class Engine {
       ...upstreamMetrics(router),
       gauge("dnsweir_cache_entries", "Replies in the cache.", cache.size),
       gauge("dnsweir_cache_bytes", "Memory that those replies take.", cache.bytes),
+      counter(
+        "dnsweir_walk_evictions_total",
+        "Walks that were forgotten while they were open, because their table was full.",
+        this.parts.walkTable.evictions,
+      ),
       gauge("dnsweir_tcp_connections", "Open client connections.", tcp.size),
       counter("dnsweir_tcp_evictions_total", "Connections closed to keep within a limit.", tcp.evicted),
       counter(
@@ -204,7 +209,7 @@ export class Engine {
 
   private replan(own: readonly Endpoint[]): void {
     const { router, probes, pipeline, nonceLabel } = this.parts;
-    const { config, policy, rateLimiter, cache, local, makeLink } = this.prepared;
+    const { config, policies, rateLimiter, cache, local, makeLink } = this.prepared;
     const isSelf = (endpoint: Endpoint): boolean => reaches(endpoint, own);
     const before = this.describeRoutes();
     this.system?.read((host) => isSelf({ host, port: DNS_PORT }), usesResolvConf(config));
@@ -219,14 +224,21 @@ export class Engine {
     const moved = router.configure(config, { topology, nameservers: this.system?.nameservers ?? [], isSelf, makeLink });
     flushRoutes(cache, this.parts, moved);
     this.parts.tcp.shareWith(config.workers);
-    probes.settings = { cache, local, serveStale: config.serveStale };
-    const firewall = new Firewall(topology, policy, probes);
-    const clients = new Clients(this.parts.hasher, new Acl(config), config.relay);
+    const firewall = new Firewall(topology, probes);
+    const clients = new Clients(
+      this.parts.hasher,
+      new Acl(config),
+      config.relay,
+      podFinderOf(topology, this.watcher?.pods),
+    );
     const observers = this.observers.select({ config, topology, local });
     pipeline.plan = {
       config,
       topology,
+      policies,
+      evidence: probes,
       firewall,
+      shortcut: new Shortcut(topology, firewall, probes),
       local,
       clients,
       rateLimiter,

@@ -12,7 +12,7 @@ import type { Facts } from "./cache/facts.js";
 import { Key } from "./cache/key.js";
 import type { ServiceChanges } from "./cache/service-changes.js";
 import { type Counters, OVER_BUDGET, PREFETCH } from "./metrics/counters.js";
-import { dnssecFlagsOf } from "./probes.js";
+import { dnssecFlagsOf } from "./prober.js";
 import type { RuntimeConfig } from "./runtime-config.js";
 import type { Query } from "./server/query.js";
 import type { Flight } from "./upstream/flights.js";

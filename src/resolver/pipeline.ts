@@ -2,12 +2,9 @@
 //
 // A cache hit and a denial run from `receive` to `finish` in one call, and allocate nothing: no string, object,
 // closure, promise or view. A query that has to wait is parked on a flight, and comes back through `wake`.
-import type { Topology } from "../firewall/topology.js";
-import { LOOP, SHORTCUT, STATIC, type Verdict } from "../firewall/verdict.js";
+import { LOOP, SHORTCUT, STATIC } from "../firewall/verdict.js";
 import { addSoa, beginReply, composeAlias, composeRenamed, finalizeReply } from "../wire/compose.js";
 import {
-  A,
-  AAAA,
   ANCOUNT,
   CLASSIC_UDP,
   FLAGS,
@@ -19,24 +16,26 @@ import {
   SERVFAIL,
 } from "../wire/constants.js";
 import { Packet } from "../wire/packet.js";
-import { REPLY_CAPACITY, type Reply, rotateAddresses } from "../wire/reply.js";
+import { REPLY_CAPACITY, type Reply, ageTtls, rotateAddresses } from "../wire/reply.js";
 import { IGNORE } from "../wire/request.js";
-import type { ServiceChanges } from "./cache/service-changes.js";
 import { type Fetched, Fetcher } from "./fetcher.js";
-import { type Counters, IGNORED, NOT_ALLOWED, OVER_RATE } from "./metrics/counters.js";
+import type { Judge } from "./judge.js";
+import { type Counters, IGNORED, NOT_ALLOWED, OVER_BUDGET, OVER_RATE } from "./metrics/counters.js";
 import { noteReply } from "./metrics/reply-notes.js";
-import type { ProbeParts, Probes } from "./probes.js";
+import type { ProbeParts } from "./probes.js";
 import type { RuntimeConfig } from "./runtime-config.js";
 import { type Channel, Query, type Transport } from "./server/query.js";
 import type { Flight } from "./upstream/flights.js";
 import type { QueryWriter } from "./upstream/queries.js";
 import type { Route } from "./upstream/route.js";
+import type { Server } from "./upstream/server.js";
+
+const LONGEST_TTL = 0x3fff_ffff;
 
 export interface PipelineParts extends ProbeParts {
-  probes: Probes;
+  judge: Judge;
   writer: QueryWriter;
   counters: Counters;
-  changes: ServiceChanges;
 }
 
 export class Pipeline {
@@ -67,6 +66,7 @@ export class Pipeline {
     this.pending++;
     query.begin(peer, channel, transport, message.length);
     query.arrivedAt = this.parts.loop.time[0];
+    query.policy = this.plan.policies.outer;
     try {
       if (this.admit(query, rcode) && !(query.tagAt !== 0 && this.cameBack(query, message))) this.start(query);
     } catch (error) {
@@ -78,7 +78,8 @@ export class Pipeline {
   /** A wait is over: with the flight's reply, or without if the flight failed or the query's own time is up. */
   wake(query: Query, reply: Reply | undefined): void {
     try {
-      if (query.stage !== "fetching") return this.judge(query);
+      if (query.stage === "judging") return this.judge(query);
+      if (query.stage === "reviewing") return this.review(query);
       this.conclude(query, this.fetcher.resume(query, reply, this.plan));
     } catch (error) {
       this.recover(query, error);
@@ -104,9 +105,9 @@ export class Pipeline {
     const { router, writer, forwarder } = this.parts;
     const { topology, firewall } = this.plan;
     const id = writer.returnedFrom(query, message);
-    const server = router.servers.find((known) => known.id === id);
+    const server = id === undefined ? undefined : serverWithId(router.servers, id);
     if (server === undefined) return false;
-    if (server.route !== router.cluster?.name || query.name.equals(firewall.apiService)) {
+    if (server.route !== router.cluster?.name || query.name.equals(firewall.facts.apiService)) {
       forwarder.reportLoop(server);
       query.verdict = LOOP;
       // REFUSED travels back along the loop, and sends the query that began it on to the next upstream.
@@ -121,53 +122,36 @@ export class Pipeline {
   }
 
   private start(query: Query): void {
-    const { config, topology, local } = this.plan;
-    const { name } = query;
-    if (config.firewall !== "off" && name.endsWith(topology.domain)) {
-      this.parts.walks.note(query.clientHash, name, name.labels - topology.domain.labels);
-    }
-    const rewritten = local.rewrite(name);
+    const { local } = this.plan;
+    const rewritten = local.rewrite(query.name);
     if (rewritten) query.redirect(rewritten);
+    this.parts.judge.noteQuery(query, this.plan);
     if (local.answer(query, this.out)) {
       query.verdict = STATIC;
       return this.send(query, this.out, this.out.get16(FLAGS) & RCODE);
     }
-    if (config.firewall === "enforce" || config.firewall === "strict") return this.judge(query);
-    // An audit judges after the reply has left, so that it delays nobody.
-    query.audited = config.firewall === "audit";
-    this.forward(query);
+    // Audited rules are applied after the reply has left, so that they delay nobody.
+    query.audited = query.policy.audited !== 0;
+    if (query.policy.enforced === 0 && (query.audited || query.policy.firewall === "off")) this.forward(query);
+    else this.judge(query);
   }
 
   private judge(query: Query): void {
-    const { probes, walks } = this.parts;
-    const { config, firewall, inventory, topology } = this.plan;
-    const { subject, clientHash } = query;
-    probes.reset(query, query.relay, inventory?.current ? inventory : undefined);
-    const eligible = config.shortcut === "answer" && mayTakeShortcut(query, topology);
-    const chosen = eligible ? walks.chosen(clientHash, subject) : false;
-    let verdict: Verdict;
-    if (query.returned) verdict = firewall.decideReturned(subject);
-    else verdict = chosen ? SHORTCUT : firewall.decide(subject, query.type, chosen === undefined);
-    if (probes.flight !== undefined) {
+    const { judge, router, counters } = this.parts;
+    const room = sizeLimit(query, this.plan.config.maxUdpSize);
+    const flight = judge.decide(query, this.plan, room, true);
+    if (flight) {
       query.stage = "judging";
-      if (this.fetcher.park(query, probes.flight)) return;
-      // A verdict on half the evidence could leak a name, or deny a real one.
-      return query.audited ? this.finish(query) : this.replyEmpty(query, SERVFAIL);
+      if (this.parts.forwarder.wait(flight, query)) return;
+      judge.decide(query, this.plan, room, false);
     }
-    // Another thread may have chosen otherwise in the meantime.
-    if (eligible && walks.choose(clientHash, subject, verdict === SHORTCUT) !== (verdict === SHORTCUT))
-      return this.judge(query);
-    query.verdict = verdict;
-    if (query.audited) this.finish(query);
-    else this.enforce(query, verdict);
-  }
-
-  private enforce(query: Query, { action }: Verdict): void {
-    if (action === "deny") return this.replyEmpty(query, NXDOMAIN);
-    if (action === "fail") return this.replyEmpty(query, SERVFAIL);
-    if (action === "release") return this.fetch(query, this.parts.router.routeOutside(query.subject));
-    if (action === "alias") query.redirect(query.name, query.name.labels - this.plan.topology.services.labels - 1);
-    this.forward(query);
+    const { action } = query.verdict;
+    if (query.overBudget) counters.events[OVER_BUDGET]++;
+    if (query.overBudget || (action !== "forward" && action !== "release")) query.audited = false;
+    if (action === "deny") this.replyEmpty(query, NXDOMAIN);
+    else if (action === "fail" || query.overBudget) this.replyEmpty(query, SERVFAIL);
+    else if (action === "release") this.fetch(query, router.routeOutside(query.subject));
+    else this.forward(query);
   }
 
   private forward(query: Query): void {
@@ -195,6 +179,9 @@ export class Pipeline {
     if (query.fellBack && out.get16(ANCOUNT) === 0) return this.replyEmpty(query, SERVFAIL);
     if (this.plan.config.rotate) rotateAddresses(out, (Math.random() * 0x10000) | 0);
     if (query.subject === query.name) return this.send(query, out, rcode);
+    // A CNAME would end the walk of a stub that asks for this type alone, and a later step may have it.
+    if (query.verdict === SHORTCUT && out.get16(ANCOUNT) === 0 && query.reading.stem !== query.subject.labels)
+      return this.replyEmpty(query, rcode);
     const whole =
       query.verdict === SHORTCUT
         ? composeAlias(composed, query, query.subject, out)
@@ -205,7 +192,7 @@ export class Pipeline {
 
   private replyEmpty(query: Query, rcode: number): void {
     beginReply(this.out, query, rcode);
-    if (rcode === NXDOMAIN) addSoa(this.out);
+    if (rcode === NXDOMAIN || rcode === NOERROR) addSoa(this.out);
     this.send(query, this.out, rcode);
   }
 
@@ -217,13 +204,28 @@ export class Pipeline {
     query.answers = reply.get16(ANCOUNT);
     query.addresses = undefined;
     if (query.audited || this.plan.config.logQueries) noteReply(query, reply, this.plan);
+    // A stub that kept the NXDOMAIN for `X.C` would leave that step out of its next walk, which could then not be seen.
+    if (query.reading.thirdStem > 0 && rcode === NXDOMAIN && query.tagAt === 0) ageTtls(reply, LONGEST_TTL, 0);
     finalizeReply(reply, query, rcode, sizeLimit(query, this.plan.config.maxUdpSize));
     query.replyBytes = reply.length;
     query.microseconds = ((this.parts.loop.time[0] - query.arrivedAt) * 1000) | 0;
     channel?.send(reply, query.peer);
-    if (!query.audited) return this.finish(query);
+    this.parts.judge.noteReply(query);
+    if (!this.parts.judge.needsReview(query, this.plan)) return this.finish(query);
     query.arrivedAt = this.parts.loop.time[0];
-    this.judge(query);
+    query.stage = "arriving";
+    this.review(query);
+  }
+
+  private review(query: Query): void {
+    const { judge, forwarder } = this.parts;
+    const flight = judge.review(query, this.plan, true);
+    if (flight) {
+      query.stage = "reviewing";
+      if (forwarder.wait(flight, query)) return;
+      judge.review(query, this.plan, false);
+    }
+    this.finish(query);
   }
 
   private finish(query: Query): void {
@@ -244,11 +246,9 @@ export class Pipeline {
   }
 }
 
-/** A made-up CNAME would fail a client that validates. */
-function mayTakeShortcut({ type, name, subject, audited, returned, dnssecOk }: Query, { services }: Topology): boolean {
-  return (
-    (type === A || type === AAAA) && !audited && !returned && !dnssecOk && subject === name && name.endsWith(services)
-  );
+/** A closure within `cameBack` would be allocated for every query that has a tag. */
+function serverWithId(servers: Server[], id: number): Server | undefined {
+  return servers.find((known) => known.id === id);
 }
 
 function sizeLimit({ transport, edns }: Query, maxUdpSize: number): number {

@@ -1,6 +1,9 @@
 import type { Config } from "../config/config.js";
+import type { Evidence } from "../firewall/evidence.js";
 import type { Firewall } from "../firewall/firewall.js";
 import type { Inventory } from "../firewall/inventory.js";
+import type { Policies } from "../firewall/policy.js";
+import type { Shortcut } from "../firewall/shortcut.js";
 import type { Topology } from "../firewall/topology.js";
 import type { Cache } from "./cache/cache.js";
 import type { Observer } from "./metrics/observers.js";
@@ -12,7 +15,10 @@ import type { StaticAnswers } from "./server/static-answers.js";
 export interface RuntimeConfig {
   config: Config;
   topology: Topology;
+  policies: Policies;
+  evidence: Evidence;
   firewall: Firewall;
+  shortcut: Shortcut;
   local: StaticAnswers;
   clients: Clients;
   rateLimiter: RateLimiter;

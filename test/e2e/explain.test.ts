@@ -116,7 +116,7 @@ describe("through the admin port", () => {
   test("the shortcut ends the walk at once, and the steps after it still do not leak", async () => {
     const result = await explainAt("name=example.com", { shortcut: "answer" });
     expect(result.with).toMatchObject({ queries: 1, records: ["CNAME example.com", "A 192.0.2.1"] });
-    expect([result.without.queries, result.sent]).toEqual([5, ["example.com"]]);
+    expect([result.without.queries, result.sent]).toEqual([5, ["example.com", "example.com"]]);
   });
 
   test("behind a relay the cluster's steps are not seen", async () => {

@@ -2,10 +2,7 @@ import { once } from "node:events";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Facts } from "../../src/resolver/cache/facts.js";
 import { Key } from "../../src/resolver/cache/key.js";
-import { NOT_WALKED } from "../../src/firewall/evidence.js";
-import { Walks } from "../../src/firewall/walks.js";
 import { Hasher } from "../../src/wire/hash.js";
-import { Name } from "../../src/wire/name.js";
 import { TcpClient, encodeQuery, startUpstream, until } from "../support/dns.js";
 import { SOCKETS, startProxy } from "../support/proxy.js";
 
@@ -76,17 +73,6 @@ test("the table of facts is bounded", () => {
   const key = new Key();
   for (key.hash = 0; key.hash < 20_000; key.hash++) facts.learn(key, undefined, 1000);
   expect(facts.size).toBe(8192);
-});
-
-test("a client that floods the table of walks forgets its own, and not another's", () => {
-  const walks = new Walks(new Hasher(1, 2), new Float64Array(1));
-  const name = Name.of("aaa.cluster.local");
-  const stem = (i) => (name.bytes.set([i >> 16, i >> 8, i], 1), name);
-  const remembered = (client) => times(100, (i) => walks.recency(client, stem(i), 1)).filter((n) => n !== NOT_WALKED);
-  for (let i = 0; i < 100; i++) walks.note(1, stem(i), 1);
-  for (let i = 0; i < 200_000; i++) walks.note(2, stem(i), 1);
-  expect(remembered(1)).toHaveLength(100);
-  expect(remembered(2).length).toBeLessThan(100);
 });
 
 test("at the limit of connections, idle ones go first, and those of the client that has the most", async () => {

@@ -88,8 +88,8 @@ describe("--shortcut answer", () => {
     outside,
     steps: [
       { lookup: "quay.io", queries: 1, want: "quay.io 198.51.100.1", rule: "shortcut", upstream: ["quay.io"] },
-      { lookup: "quay.io AAAA", queries: 1, want: "quay.io", upstream: ["quay.io"] },
-      { lookup: "quay.io", from: "billing", queries: 1, want: "quay.io 198.51.100.1" },
+      { lookup: "quay.io AAAA", queries: 1, want: "quay.io" },
+      { lookup: "quay.io", from: "vcluster", queries: 1, want: "quay.io 198.51.100.1" },
       {
         lookup: "api.github.com",
         queries: 1,
@@ -104,10 +104,14 @@ describe("--shortcut answer", () => {
     outside: { ...outside, "quay.io.home.net": ["A 192.168.1.34"], "intranet.org.home.net": ["A 192.168.1.27"] },
     steps: [
       { lookup: "disk-0.io", from: "billing", want: "10.244.2.2" },
-      { lookup: "quay.io", want: "192.168.1.34", upstream: ["quay.io.home.net"] },
+      { lookup: "quay.io", want: "quay.io.home.net 192.168.1.34", upstream: ["quay.io.home.net"] },
       { lookup: "lb.github.com", want: "192.168.1.9" },
-      { lookup: "intranet.org", want: "192.168.1.27", upstream: ["intranet.org", "intranet.org.home.net"] },
-      { lookup: "heise.de", queries: 5, upstream: ["heise.de", "heise.de.home.net"] },
+      {
+        lookup: "intranet.org",
+        want: "intranet.org.home.net 192.168.1.27",
+        upstream: ["intranet.org", "intranet.org.home.net"],
+      },
+      { lookup: "heise.de", queries: 1, upstream: ["heise.de", "heise.de.home.net"] },
       { ask: `api.github.com.default.svc.${C} TXT`, want: NX },
     ],
   });
@@ -138,10 +142,7 @@ describe("--shortcut answer", () => {
     upstream.script = (query) => (query.type === "A" ? undefined : known(query));
     expect((await pair("slow.com"))[0]).toMatchObject([{ rcode: NX }, { rcode: NX }]);
     upstream.script = (query) => (query.type === "A" ? known(query) : { rcode: "SERVFAIL" });
-    expect((await pair("broken.com"))[0]).toMatchObject([
-      { data: ["broken.com", "198.51.100.1"] },
-      { rcode: "SERVFAIL" },
-    ]);
+    expect((await pair("broken.com"))[0]).toMatchObject([{ rcode: NX }, { rcode: NX }]);
   });
 
   test("a step that was declined stays so for its twin, though the name has just turned up", async () => {
@@ -158,14 +159,19 @@ describe("--shortcut answer", () => {
     expect((await dns.ask(step)).data).toEqual(["late.com", "198.51.100.1"]);
   });
 
-  test("an answer that is too large is truncated like any other", async () => {
-    const { dns } = await startWorld({
-      config,
-      outside: { "big.com": Array.from({ length: 40 }, (_, i) => `A 192.0.2.${i}`) },
+  for (const [type, count] of [
+    ["A", 28],
+    ["AAAA", 16],
+  ] as const) {
+    test(`it declines for both types if the CNAME would push ${count} ${type} records past the client's limit`, async () => {
+      const many = Array.from({ length: count }, (_, i) => (type === "A" ? `A 192.0.2.${i}` : `AAAA 2001:db8::${i}`));
+      const { dns } = await startWorld({ config, outside: { "big.com": type === "A" ? many : [...PUBLIC, ...many] } });
+      const step = `big.com.default.svc.${C}`;
+      for (const asked of ["A", "AAAA"]) expect((await dns.ask(step, asked)).rcode).toBe(NX);
+      await dns.clock.advance(300);
+      expect((await dns.ask(step, type, { edns: 1232 })).answers).toHaveLength(count + 1);
     });
-    expect(await dns.ask(`big.com.default.svc.${C}`)).toMatchObject({ rcode: "NOERROR", flag_tc: true });
-    expect((await dns.ask(`big.com.default.svc.${C}`, "A", { tcp: true })).answers).toHaveLength(41);
-  });
+  }
 
   scenario("a failing name is walked as usual", {
     config,

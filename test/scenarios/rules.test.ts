@@ -307,7 +307,7 @@ describe("public-name", () => {
   scenario("an alias with no target does not beat a LAN name", {
     config: { shortcut: "answer" },
     outside: { "old.com": ["CNAME gone.com"], "old.com.home.net": LAN },
-    steps: [{ lookup: "old.com", want: "192.168.1.20", upstream: ["old.com", "old.com.home.net"] }],
+    steps: [{ lookup: "old.com", want: "old.com.home.net 192.168.1.20", upstream: ["old.com", "old.com.home.net"] }],
   });
 
   scenario("a walk lasts while its step waits for a silent name", {

@@ -2,7 +2,8 @@
 // walks, facts, cache and counters, so a proxy that serves beside it is not disturbed.
 import { type Config, resolveConfig } from "../../config/config.js";
 import { Engine } from "../../resolver/engine.js";
-import { Patterns } from "../../firewall/patterns.js";
+import { Policies } from "../../firewall/policy.js";
+import { Shortcut } from "../../firewall/shortcut.js";
 import { NO_RULE, type Verdict } from "../../firewall/verdict.js";
 import { type Identity, createIdentity } from "../../resolver/identity.js";
 import { SYSTEM_CLOCK } from "../../base/loop.js";
@@ -64,19 +65,12 @@ export class Sandbox {
   ) {
     const { pipeline, probes } = engine.parts;
     const { config, topology } = pipeline.plan;
-    const policy = {
-      allow: new Patterns(config.allow),
-      deny: new Patterns(config.deny),
-      strict: config.firewall === "strict",
-    };
-    this.trace = new Trace(probes, topology);
-    probes.settings = { ...probes.settings, local };
-    this.judging = { ...pipeline.plan, local, inventory, firewall: new TracedFirewall(topology, policy, this.trace) };
-    this.plain = {
-      ...pipeline.plan,
-      config: { ...config, firewall: "off" },
-      local: new StaticAnswers(resolveConfig({})),
-    };
+    const trace = (this.trace = new Trace(probes, topology));
+    const firewall = new TracedFirewall(topology, trace);
+    const shortcut = new Shortcut(topology, firewall, trace);
+    this.judging = { ...pipeline.plan, local, inventory, evidence: trace, firewall, shortcut };
+    const policies = new Policies({ ...config, firewall: "off" });
+    this.plain = { ...pipeline.plan, policies, local: new StaticAnswers(resolveConfig({})) };
   }
 
   /** An audit is shown as `enforce`, which is what it reports on. */
@@ -98,6 +92,8 @@ export class Sandbox {
       tlsCa: plan.config.tlsCa,
       firewall: plan.config.firewall === "audit" ? "enforce" : plan.config.firewall,
       shortcut: plan.config.shortcut,
+      catchAll: plan.config.catchAll,
+      rule: plan.config.rule.map(([rule, mode]) => [rule, mode === "audit" ? "enforce" : mode]),
       allow: plan.config.allow,
       deny: plan.config.deny,
       relay: relay ? [parseCidr(CLIENTS) ?? []].flat() : [],

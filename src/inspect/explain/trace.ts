@@ -1,7 +1,9 @@
 // The real firewall, with a note taken of all the evidence that it asks for.
-import { type Evidence, type Existence, NOT_WALKED } from "../../firewall/evidence.js";
-import { Firewall, type Policy } from "../../firewall/firewall.js";
+import { type Evidence, type Existence, NO_REPLY, NO_SUCH_NAME, type WildcardMatch } from "../../firewall/evidence.js";
+import { Firewall } from "../../firewall/firewall.js";
 import type { Inventory } from "../../firewall/inventory.js";
+import type { Policy } from "../../firewall/policy.js";
+import type { Reading } from "../../firewall/reading.js";
 import type { Topology } from "../../firewall/topology.js";
 import type { Verdict } from "../../firewall/verdict.js";
 import { typeName } from "../../wire/mnemonics.js";
@@ -17,16 +19,16 @@ const SAYS: Record<Existence, string> = {
 export class TracedFirewall extends Firewall {
   constructor(
     topology: Topology,
-    policy: Policy,
     private readonly trace: Trace,
   ) {
-    super(topology, policy, trace);
+    super(topology, trace);
   }
 
   /** A query is judged again after each probe, and only the last time counts. */
-  override decide(name: Name, type: number, shortcut: boolean): Verdict {
+  override decide(name: Name, type: number, reading: Reading, policy: Policy, rules: number): Verdict {
     this.trace.clear();
-    return super.decide(name, type, shortcut);
+    this.trace.noteReading(name, reading);
+    return super.decide(name, type, reading, policy, rules);
   }
 }
 
@@ -55,6 +57,10 @@ export class Trace implements Evidence {
     return this.real.waiting;
   }
 
+  get slow(): boolean {
+    return this.real.slow;
+  }
+
   get inventory(): Inventory | undefined {
     const { inventory } = this.real;
     const told = (kind: string, name: string, found: boolean): boolean => {
@@ -74,33 +80,41 @@ export class Trace implements Evidence {
     );
   }
 
-  recency(name: Name, labels: number): number {
-    const recency = this.real.recency(name, labels);
-    const stem = firstLabels(name, labels);
-    if (recency !== NOT_WALKED) this.note("walk", stem, "present", `the client has just walked ${stem}`);
-    else if (labels < name.labels && !this.real.relay)
-      this.note("walk", stem, "absent", `the client has not walked ${stem}`);
-    return recency;
+  noteReading(name: Name, { stem, walked, ownStem, namespace }: Reading): void {
+    const typed = firstLabels(name, ownStem || stem);
+    const from = namespace ? `, from the namespace ${String(namespace)}` : "";
+    if (walked || ownStem > 0) this.note("walk", typed, "present", `the client has just walked ${typed}${from}`);
+    else if (stem > 0 && stem < name.labels && !this.real.relay)
+      this.note("walk", typed, "absent", `the client has not walked ${typed}`);
   }
 
-  namespace(name: Name, labels: number): Name | undefined {
-    const namespace = this.real.namespace(name, labels);
-    const stem = firstLabels(name, labels);
-    const text = `the client has just walked ${stem}, from the namespace ${String(namespace)}`;
-    if (namespace) this.note("walk", stem, "present", text);
-    return namespace;
+  isStatic(name: Name): boolean {
+    return this.real.isStatic(name);
   }
 
-  begun(name: Name, labels: number): boolean {
-    return this.real.begun(name, labels);
+  existed(name: Name): boolean {
+    return this.real.existed(name);
   }
 
-  isLocal(name: Name): boolean {
-    return this.real.isLocal(name);
+  remembers(name: Name, from: number, to: number): boolean {
+    const known = this.real.remembers(name, from, to);
+    const typed = name.toString(from, to);
+    if (known) this.note("upstream", typed, "present", `${typed} has led to a real record outside the cluster before`);
+    return known;
   }
 
-  inCluster(name: Name): Existence {
-    const finding = this.real.inCluster(name);
+  answerBytes(name: Name, type: number, patienceMs: number): number {
+    const bytes = this.real.answerBytes(name, type, patienceMs);
+    const finding = bytes === NO_REPLY ? "unknown" : bytes === NO_SUCH_NAME ? "absent" : "present";
+    const [source, who] = this.topology.belongsToCluster(name)
+      ? (["cluster-dns", "cluster DNS"] as const)
+      : (["upstream", "the upstream"] as const);
+    this.note(source, String(name), finding, `${who} ${SAYS[finding]} ${String(name)}`);
+    return bytes;
+  }
+
+  inCluster(name: Name, patienceMs: number): Existence {
+    const finding = this.real.inCluster(name, patienceMs);
     const { topology } = this;
     const short = firstLabels(name, Math.max(name.labels - topology.services.labels, 0));
     const isNonce = name.labelIs(0, topology.nonceLabel);
@@ -120,11 +134,13 @@ export class Trace implements Evidence {
     return finding;
   }
 
-  sameReplies(a: Name, b: Name, patience: number): boolean {
-    const same = this.real.sameReplies(a, b, patience);
-    const text = `${String(b)} ${same ? "gets" : "does not get"} the same replies as ${this.spell(a)}`;
-    this.note("upstream", String(b), same ? "present" : "absent", text);
-    return same;
+  matchesWildcard(name: Name, stem: number, type: number): WildcardMatch {
+    const match = this.real.matchesWildcard(name, stem, type);
+    const finding = match === "yes" ? "present" : match === "no" ? "absent" : "unknown";
+    const verb = { present: "gets", absent: "does not get", unknown: "may get" }[finding];
+    const text = `${String(name)} ${verb} the same replies as a made-up name under ${name.toString(stem)}`;
+    this.note("upstream", String(name), finding, text);
+    return match;
   }
 
   private spell(name: Name): string {

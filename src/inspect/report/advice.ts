@@ -49,6 +49,10 @@ export const ADVICE: Readonly<Record<Rule, Advice>> = {
     why: "The last label is no public top-level domain, search suffix or stub zone.",
     cure: "Fix the name in the workload, or name its zone with zone or allow.",
   },
+  remembered: {
+    why: "It ends as a cluster name would, but has led to a real record outside before, so it is forwarded.",
+    cure: "Add it to allow: a new node does not know it, and would deny it.",
+  },
   shortcut: { why: "Every later step is known to be absent, so the first is answered for the bare name.", cure: "" },
   loop: {
     why: "The query is one that dnsweir sent itself, and it came back.",

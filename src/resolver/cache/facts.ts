@@ -1,5 +1,5 @@
-// What probes have found. Facts are kept apart from replies, so that a flood of names cannot push them out, and so
-// that a reply which may not be cached still settles a rule for a moment. Looking one up allocates nothing.
+// What probes have found. Facts are kept apart from replies, so that a reply which may not be cached still settles a
+// rule for a moment. An expired fact stays as the last known one. Looking one up allocates nothing.
 import { LRUCache } from "lru-cache";
 import type { Existence } from "../../firewall/evidence.js";
 import {
@@ -8,6 +8,7 @@ import {
   ANCOUNT,
   CNAME,
   FLAGS,
+  HEADER,
   MAX_NAME,
   NOERROR,
   RCODE,
@@ -15,35 +16,50 @@ import {
   RDLENGTH,
   TYPE,
 } from "../../wire/constants.js";
-import type { Hasher } from "../../wire/hash.js";
+import { copyRecords } from "../../wire/copy.js";
+import { type Hasher, SMALL_HASH } from "../../wire/hash.js";
 import { LOWER } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
-import { firstRecord, skipRecord } from "../../wire/reply.js";
+import { REPLY_CAPACITY, firstRecord, skipRecord } from "../../wire/reply.js";
 import type { Key } from "./key.js";
 
 const MAX_FACTS = 8192;
-const RECENT = 512;
-/** No fact outlives this, whatever its TTL. */
-export const MAX_FACT_MS = 30_000;
+const RECENT = 2048;
+/** After this long a fact is read from the cache again, whose entry may have been refreshed meanwhile. */
+const MAX_FACT_MS = 30_000;
 
 export class Fact {
   /** 62 bits of the question's hash. */
   hash = 0;
   check = 0;
-  finding: Existence = "unknown";
-  /** Whether an absent name is an alias, and it is only its target that is missing. */
+  existence: Existence = "unknown";
+  /** Whether an absent name is a CNAME, and it is only its target that is missing. */
   dangling = false;
-  /** Equal for replies that lead to the same place. */
-  signature = 0;
-  expiresAt = 0.5;
+  /** The least and the greatest hash of its addresses. For a CNAME both are its target's, as a load balancer's vary. */
+  lowest = 0;
+  highest = 0;
+  /** The size of its answer records once they are copied into another reply. */
+  answerBytes = 0;
+  /** When its reply came, until when it holds, and until when a failed probe is not repeated. */
+  storedAt = -Infinity;
+  expiresAt = -Infinity;
+  failedUntil = -Infinity;
   refreshing = false;
+  fromFallback = false;
+
+  get negative(): boolean {
+    return this.existence === "absent";
+  }
 }
 
 export class Facts {
+  /** Called when a fact turns out otherwise than it was known. */
+  onChange: (() => void) | undefined = undefined;
   private readonly facts = new LRUCache<number, Fact>({ max: MAX_FACTS });
   /** By hash, the facts last found. A walk asks for the same few at every step. */
   private readonly recent = Array.from<Fact | undefined>({ length: RECENT });
-  private readonly alias = new Packet(MAX_NAME);
+  private readonly target = new Packet(MAX_NAME);
+  private readonly copy = new Packet(REPLY_CAPACITY);
 
   /** `time[0]` is the present. */
   constructor(
@@ -55,56 +71,71 @@ export class Facts {
     return this.facts.size;
   }
 
+  /** The key's fact, which may have expired. */
+  find(key: Key): Fact | undefined {
+    const slot = key.hash & (RECENT - 1);
+    let fact = this.recent[slot];
+    if (fact === undefined || fact.hash !== key.hash) fact = this.recent[slot] = this.facts.get(key.hash);
+    return fact !== undefined && fact.check === key.check ? fact : undefined;
+  }
+
+  /** Notes a reply that holds for `ms` more. Without a reply, notes that the probe failed, and what was known stays. */
+  learn(key: Key, reply: Packet | undefined, ms: number): Fact {
+    const fact = this.find(key) ?? new Fact();
+    this.facts.set(key.hash, (this.recent[key.hash & (RECENT - 1)] = fact));
+    fact.hash = key.hash;
+    fact.check = key.check;
+    fact.refreshing = false;
+    if (reply === undefined) {
+      fact.failedUntil = this.time[0] + ms;
+      return fact;
+    }
+    const before = fact.existence;
+    fact.storedAt = this.time[0];
+    fact.expiresAt = this.time[0] + Math.min(ms, MAX_FACT_MS);
+    fact.failedUntil = -Infinity;
+    this.describe(fact, reply);
+    if (before !== "unknown" && before !== fact.existence) this.onChange?.();
+    return fact;
+  }
+
   clear(): void {
     this.facts.clear();
     this.recent.fill(undefined);
   }
 
-  find(key: Key): Fact | undefined {
-    const slot = key.hash & (RECENT - 1);
-    let fact = this.recent[slot];
-    if (fact === undefined || fact.hash !== key.hash) fact = this.recent[slot] = this.facts.get(key.hash);
-    return fact !== undefined && fact.check === key.check && fact.expiresAt > this.time[0] ? fact : undefined;
+  private describe(fact: Fact, reply: Packet): void {
+    const { copy } = this;
+    const answers = reply.get16(ANCOUNT);
+    const present = (reply.get16(FLAGS) & RCODE) === NOERROR;
+    fact.existence = present ? "present" : "absent";
+    fact.dangling = !present && answers > 0;
+    fact.lowest = fact.highest = fact.answerBytes = 0;
+    if (!present || answers === 0) return;
+    copy.copy(reply, firstRecord(reply));
+    const whole = copyRecords(reply, copy.length, answers, copy, HEADER);
+    fact.answerBytes = whole ? copy.length - firstRecord(reply) : REPLY_CAPACITY;
+    this.sign(fact, reply);
   }
 
-  /** Without a reply, notes that the probe failed. That does not replace a fact that still holds. */
-  learn(key: Key, reply: Packet | undefined, ms: number): Fact {
-    const held = reply ? undefined : this.find(key);
-    if (held) return held;
-    const fact = this.facts.get(key.hash) ?? new Fact();
-    this.recent[key.hash & (RECENT - 1)] = fact;
-    fact.hash = key.hash;
-    fact.check = key.check;
-    fact.expiresAt = this.time[0] + Math.min(ms, MAX_FACT_MS);
-    fact.refreshing = false;
-    this.facts.set(key.hash, this.describe(fact, reply));
-    return fact;
-  }
-
-  /** Sets what the reply says. */
-  describe(fact: Fact, reply: Packet | undefined): Fact {
-    const present = reply && (reply.get16(FLAGS) & RCODE) === NOERROR;
-    fact.dangling = reply !== undefined && !present && reply.get16(ANCOUNT) > 0;
-    fact.finding = reply ? (present ? "present" : "absent") : "unknown";
-    fact.signature = present ? this.signatureOf(reply) : 0;
-    return fact;
-  }
-
-  /** The addresses in any order. For an alias its target alone, since a load balancer's addresses vary. */
-  private signatureOf(reply: Packet): number {
-    const { alias, hasher } = this;
-    let sum = 0;
+  private sign(fact: Fact, reply: Packet): void {
+    const { target, hasher } = this;
+    fact.lowest = SMALL_HASH;
     for (let left = reply.get16(ANCOUNT), at = firstRecord(reply); left > 0; left--, at = skipRecord(reply, at)) {
       const fixed = reply.skipName(at);
       const type = reply.get16(fixed + TYPE);
       const end = fixed + RDATA + reply.get16(fixed + RDLENGTH);
-      if (type === A || type === AAAA) sum = (sum + hasher.hash(reply.bytes, fixed + RDATA, end)) | 0;
-      if (type !== CNAME || reply.checkName(fixed + RDATA, end) < 0) continue;
-      alias.length = 0;
-      alias.addName(reply, fixed + RDATA);
-      for (let i = 0; i < alias.length; i++) alias.bytes[i] = LOWER[alias.bytes[i]];
-      return hasher.hash(alias.bytes, 0, alias.length, CNAME);
+      if (type === A || type === AAAA) {
+        const hash = hasher.hash(reply.bytes, fixed + RDATA, end) & SMALL_HASH;
+        fact.lowest = Math.min(fact.lowest, hash);
+        fact.highest = Math.max(fact.highest, hash);
+      } else if (type === CNAME && reply.checkName(fixed + RDATA, end) >= 0) {
+        target.length = 0;
+        target.addName(reply, fixed + RDATA);
+        for (let i = 0; i < target.length; i++) target.bytes[i] = LOWER[target.bytes[i]];
+        fact.lowest = fact.highest = hasher.hash(target.bytes, 0, target.length, CNAME) & SMALL_HASH;
+        return;
+      }
     }
-    return sum;
   }
 }

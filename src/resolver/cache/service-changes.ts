@@ -29,7 +29,7 @@ export class ServiceChanges {
   }
 
   /** Whether the entry, for a name that cluster DNS answered, is from before a change. `services` is `svc.C`. */
-  outdates(entry: Entry, name: Name, services: Name): boolean {
+  outdates(entry: Pick<Entry, "storedAt">, name: Name, services: Name): boolean {
     if (!this.any) return false;
     const service = name.labels - services.labels - 2;
     return entry.storedAt < this.settledAt[service >= 0 && name.endsWith(services) ? this.slotOf(name, service) : ANY];

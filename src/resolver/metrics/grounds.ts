@@ -38,7 +38,7 @@ const RULES = [...new Set(VERDICTS.map(({ rule }) => rule))];
 
 export function groundsOf({ config, topology, local }: Settings): Grounds {
   const settings = {
-    search: [...topology.suffixes, ...topology.innerSuffixes].map(String).sort(),
+    search: topology.laterSteps.map(String).sort(),
     "cluster-dns": config.clusterDns,
     "cluster-domain": config.clusterDomain,
     "cluster-cidr": config.clusterCidr,

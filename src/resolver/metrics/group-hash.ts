@@ -1,22 +1,23 @@
 // The key under which a leak is tallied. Allocates nothing.
-import { skipUnderscores } from "../../firewall/topology.js";
+import { setLength, skipUnderscores } from "../../firewall/kubernetes-names.js";
 import type { Query } from "../server/query.js";
 
-const DASH = 0x2d;
-const ZERO = 0x30;
-const NINE = 0x39;
 const MULTIPLIER = 0x9e3779b1 | 0;
 
 /** Of the client, the verdict and the name without the `N` of `SET-N`, so that a whole StatefulSet takes one slot. */
 export function groupHash({ name, clientHash, verdict }: Query): number {
   const { bytes } = name;
-  const start = name.starts[skipUnderscores(name, name.labels - 1)];
-  const end = start + bytes[start];
+  const label = skipUnderscores(name, name.labels - 1);
+  const set = setLength(name, label);
   const seed = clientHash ^ verdict.index;
-  let dash = end;
-  while (dash > start + 1 && bytes[dash] >= ZERO && bytes[dash] <= NINE) dash--;
-  if (dash === end || dash === start + 1 || bytes[dash] !== DASH) return mix(seed, bytes, 0, name.length);
-  return mix(mix(mix(seed, bytes, 0, start), bytes, start + 1, dash + 1), bytes, end + 1, name.length);
+  if (set === 0) return mix(seed, bytes, 0, name.length);
+  const start = name.starts[label];
+  return mix(
+    mix(mix(seed, bytes, 0, start), bytes, start + 1, start + set + 2),
+    bytes,
+    name.starts[label + 1],
+    name.length,
+  );
 }
 
 /** Several times cheaper than the proxy's own hash, and weaker. A collision only joins two of one client's rows. */

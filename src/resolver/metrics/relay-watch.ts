@@ -3,7 +3,8 @@
 // A pod asks for `X.S` before X, and a relay passes on only those two steps. A host on the LAN asks for a dotted X
 // first, and a pod that talks to dnsweir itself also sends its steps under the cluster domain.
 import type { Logger } from "../../base/logger.js";
-import { type Topology, looksPublic, skipUnderscores } from "../../firewall/topology.js";
+import { type Topology, looksPublic } from "../../firewall/topology.js";
+import { skipUnderscores } from "../../firewall/kubernetes-names.js";
 import { BURIED } from "../../firewall/verdict.js";
 import { addressText } from "../../net/address.js";
 import { type Hasher, stir } from "../../wire/hash.js";

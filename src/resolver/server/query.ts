@@ -1,3 +1,5 @@
+import type { Policy, Scope } from "../../firewall/policy.js";
+import { type KnownPod, Reading } from "../../firewall/reading.js";
 import { NO_RULE, type Verdict } from "../../firewall/verdict.js";
 import { ADDRESS_BYTES } from "../../net/address.js";
 import { PEER_WORDS, copyPeer } from "../../net/datagrams.js";
@@ -26,6 +28,9 @@ export class Query extends Request implements Waiter {
   clientHash = 0;
   /** Whether the client is a resolver. */
   relay = false;
+  pod: KnownPod | undefined = undefined;
+  policy!: Policy;
+  readonly reading = new Reading();
   channel: Channel | undefined = undefined;
   transport: Transport = "udp";
   arrivedAt = 0.5;
@@ -35,8 +40,8 @@ export class Query extends Request implements Waiter {
   subject: Name = this.name;
   /** Whether it is a query of ours that cluster DNS has passed back. */
   returned = false;
-  /** What it waits for: a fact, or its answer. */
-  stage: "judging" | "fetching" = "judging";
+  /** What it waits for: nothing yet, a fact, its answer, or a fact after its reply. */
+  stage: "arriving" | "judging" | "fetching" | "reviewing" = "arriving";
   route: Route | undefined = undefined;
   /** Where to look for a positive answer if `route` fails, and whether that is being done. */
   fallback: Route | undefined = undefined;
@@ -49,6 +54,11 @@ export class Query extends Request implements Waiter {
   /** Whether it was turned away before any rule saw it. */
   rejected = false;
   verdict: Verdict = NO_RULE;
+  /** Whether another client might get another verdict, and for how many milliseconds more its facts hold. */
+  personal = false;
+  verdictMs = 0;
+  /** Whether it was failed because its client had no budget left for the evidence. */
+  overBudget = false;
   /** In audit mode the verdict is what `enforce` would have given, and the query was forwarded all the same. */
   audited = false;
   cache: CacheResult = "none";
@@ -68,6 +78,15 @@ export class Query extends Request implements Waiter {
 
   private other: Name | undefined = undefined;
 
+  get scope(): Scope | undefined {
+    return this.policy?.scope;
+  }
+
+  /** How many leading labels of `subject` are the name as the application typed it, or 0. */
+  get stemLabels(): number {
+    return this.reading.ownStem || this.reading.stem;
+  }
+
   /** In audit mode: whether `enforce` would have stopped it. */
   get wouldBeDenied(): boolean {
     return this.audited && (this.verdict.action === "deny" || this.verdict.action === "fail");
@@ -86,6 +105,11 @@ export class Query extends Request implements Waiter {
     this.subject = this.name;
     this.route = this.fallback = undefined;
     this.returned = this.fellBack = this.rejected = this.audited = false;
+    this.conflict = this.personal = this.overBudget = false;
+    this.namespace = undefined;
+    this.verdictMs = 0;
+    this.stage = "arriving";
+    this.reading.clear();
     this.verdict = NO_RULE;
     this.cache = "none";
   }

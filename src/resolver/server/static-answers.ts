@@ -131,7 +131,11 @@ export class StaticAnswers {
   }
 
   hidesAaaa(query: Query): boolean {
-    return query.type === AAAA && this.noAaaa.closest(query.subject) === true;
+    return query.type === AAAA && this.hidesAaaaOf(query.subject);
+  }
+
+  hidesAaaaOf(name: Name): boolean {
+    return this.noAaaa.closest(name) === true;
   }
 
   private answerFrom(owner: number, query: Query, out: Packet): void {

@@ -53,7 +53,7 @@ export class Route {
   }
 
   /** Whether an expired entry is served without waiting for its refresh. */
-  servesStaleAtOnce(entry: Entry): boolean {
+  servesStaleAtOnce(entry: Pick<Entry, "negative" | "fromFallback">): boolean {
     return entry.fromFallback ? this.down : this.failing;
   }
 
@@ -61,7 +61,7 @@ export class Route {
    * Whether an expired entry is served once its refresh has failed or is late. A negative one would hide a name that
    * has come to exist, and a fallback's would speak for the first server, so those need an outage.
    */
-  servesStale(entry: Entry): boolean {
+  servesStale(entry: Pick<Entry, "negative" | "fromFallback">): boolean {
     if (!entry.negative && !entry.fromFallback) return true;
     const { servers } = this;
     for (let i = 0; i < servers.length && (entry.fromFallback || !this.isFallback(servers[i])); i++) {

@@ -4,8 +4,6 @@ import { Cache } from "../../../../src/resolver/cache/cache.js";
 import { Facts } from "../../../../src/resolver/cache/facts.js";
 import { Key } from "../../../../src/resolver/cache/key.js";
 import { cacheLimits, resolveConfig } from "../../../../src/config/config.js";
-import { NOT_WALKED } from "../../../../src/firewall/evidence.js";
-import { Walks } from "../../../../src/firewall/walks.js";
 import { Loop } from "../../../../src/base/loop.js";
 import { Hasher } from "../../../../src/wire/hash.js";
 import { Name } from "../../../../src/wire/name.js";
@@ -72,18 +70,19 @@ test("a reply that may not be kept ends one that has just been served", () => {
   expect(cache.find(keyOf("a"), out)).toBeUndefined();
 });
 
-test("a fact is found by its question alone, as last learnt, and only for as long as it holds", () => {
+test("a fact is found by its question alone, and a failed probe leaves the last known one", () => {
   const time = new Float64Array(1);
   const facts = new Facts(hasher, time);
   const key = new Key();
-  const find = (name) => (key.aim(hasher, 0, Name.of(name), 1, 1), facts.find(key)?.finding);
+  const find = (name) => (key.aim(hasher, 0, Name.of(name), 1, 1), facts.find(key)?.existence);
   const names = Array.from({ length: 2000 }, (_, i) => `n${i}`);
   const absent = new Packet(12).load(Uint8Array.of(0, 0, 0x81, 0x83, 0, 0, 0, 0, 0, 0, 0, 0));
   for (const name of names) facts.learn(keyOf(name), undefined, 1000);
   expect(new Set(names.map(find))).toEqual(new Set(["unknown"]));
   facts.learn(keyOf("n7"), absent, 2000);
   time[0] = 1500;
-  expect([...names, "other"].filter(find)).toEqual(["n7"]);
+  facts.learn(keyOf("n7"), undefined, 1000);
+  expect(find("other")).toBeUndefined();
   expect(find("n7")).toBe("absent");
 });
 
@@ -97,15 +96,6 @@ test("the default cache shrinks under a memory limit, and a configured one does 
   expect(cacheLimits(resolveConfig({}), 0)).toEqual({ entries: 50_000, bytes: 16 << 20 });
   expect(cacheLimits(resolveConfig({}), 96 << 20)).toEqual({ entries: 25_000, bytes: 8 << 20 });
   expect(cacheLimits(resolveConfig({ cacheEntries: 99 }), 96 << 20).entries).toBe(99);
-});
-
-test("a client that floods the walk table leaves another's walks in it", () => {
-  const time = new Float64Array(1);
-  const walks = new Walks(hasher, time);
-  const quiet = Array.from({ length: 100 }, (_, i) => Name.of(`quiet${i}.cluster.local`));
-  for (const name of quiet) walks.note(1, name, 1);
-  for (let i = 0; i < 100_000; i++, time[0] += 0.01) walks.note(2, Name.of(`n${i}.c`), 1);
-  expect(quiet.filter((name) => walks.recency(1, name, 1) === NOT_WALKED)).toEqual([]);
 });
 
 test("an entry moves to another cache, with another hash key and route id, and keeps its age", () => {

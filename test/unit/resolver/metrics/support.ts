@@ -13,7 +13,7 @@ export const REAL = { audited: true, rcode: 0, answers: 1, cache: "hit" };
 
 export function settingsOf(options): any {
   const config = resolveConfig(options);
-  const topology = { suffixes: config.search ?? [], innerSuffixes: [] };
+  const topology = { suffixes: config.search ?? [], laterSteps: config.search ?? [] };
   return { config, topology, local: new StaticAnswers(config) };
 }
 

@@ -1,0 +1,113 @@
+// What a client's walks have shown about it: its namespace, and search suffixes of its own. The table has a fixed size,
+// allocates nothing, and is shared without a lock: a lost update is learnt again at the next walk.
+import { NO_NAMESPACE } from "./namespaces.js";
+
+const SETS = 2048;
+const WAYS = 4;
+
+// A record, in 32-bit words. Times are in seconds.
+const CLIENT = 0;
+const SEEN_AT = 1;
+const NAMESPACE = 2;
+const TRUSTED_UNTIL = 3;
+const SUFFIXES = 4;
+const MAX_SUFFIXES = 4;
+const RECORD_WORDS = 16;
+// Each suffix has its hash, the hash of the stem that it first followed (CONFIRMED once it has followed a second), and
+// the time until which it counts.
+const STEM = 1;
+const UNTIL = 2;
+const SUFFIX_WORDS = 3;
+const CONFIRMED = 0;
+export const CLIENT_TABLE_BYTES: number = 4 * SETS * WAYS * RECORD_WORDS;
+
+const SUFFIX_SECONDS = 3600;
+/** A new client is assumed to have no suffix of its own for this long. Then one whole walk has to show it. */
+const ASSUMED_SECONDS = 10;
+/** A whole walk vouches for that this long, since an address can pass to another pod. */
+const SHOWN_SECONDS = 300;
+const NONE = -1;
+
+export class ClientTable {
+  /** `time[0]` is the present, in milliseconds. */
+  constructor(
+    private readonly words: Int32Array,
+    private readonly time: Float64Array,
+  ) {}
+
+  namespace(client: number): number {
+    const at = this.find(client);
+    return at === NONE ? NO_NAMESPACE : this.words[at + NAMESPACE];
+  }
+
+  noteNamespace(client: number, namespace: number): void {
+    const { words } = this;
+    const at = this.open(client);
+    // Another namespace means another pod.
+    if (words[at + NAMESPACE] !== namespace && words[at + NAMESPACE] !== NO_NAMESPACE) words[at + TRUSTED_UNTIL] = 0;
+    words[at + NAMESPACE] = namespace;
+  }
+
+  /** The client has taken a walk up to its bare name, so any suffix of its own has been seen. */
+  noteWholeWalk(client: number): void {
+    this.words[this.open(client) + TRUSTED_UNTIL] = this.seconds() + SHOWN_SECONDS;
+  }
+
+  /** Notes that an unknown suffix has followed a stem in an open walk. True once it has followed two different ones. */
+  noteSuffix(client: number, suffix: number, stem: number): boolean {
+    const { words } = this;
+    const first = this.open(client) + SUFFIXES;
+    const now = this.seconds();
+    let victim = first;
+    for (let at = first; at < first + MAX_SUFFIXES * SUFFIX_WORDS; at += SUFFIX_WORDS) {
+      if (words[at] === suffix && words[at + UNTIL] > now) {
+        if (words[at + STEM] !== stem) words[at + STEM] = CONFIRMED;
+        words[at + UNTIL] = now + SUFFIX_SECONDS;
+        return words[at + STEM] === CONFIRMED;
+      }
+      if (words[at + UNTIL] < words[victim + UNTIL]) victim = at;
+    }
+    words[victim] = suffix;
+    words[victim + STEM] = stem;
+    words[victim + UNTIL] = now + SUFFIX_SECONDS;
+    return false;
+  }
+
+  /** Whether the client may have search suffixes of its own, so that its walk cannot be taken for it to the end. */
+  mayHaveOwnSuffix(client: number): boolean {
+    const { words } = this;
+    const at = this.open(client);
+    const now = this.seconds();
+    for (let i = 0; i < MAX_SUFFIXES; i++) if (words[at + SUFFIXES + i * SUFFIX_WORDS + UNTIL] > now) return true;
+    if (words[at + TRUSTED_UNTIL] === 0) words[at + TRUSTED_UNTIL] = now + ASSUMED_SECONDS;
+    return words[at + TRUSTED_UNTIL] < now;
+  }
+
+  private seconds(): number {
+    return (this.time[0] / 1000) | 0;
+  }
+
+  private find(client: number): number {
+    const first = (client & (SETS - 1)) * WAYS * RECORD_WORDS;
+    for (let at = first; at < first + WAYS * RECORD_WORDS; at += RECORD_WORDS) {
+      if (this.words[at + CLIENT] === client) return at;
+    }
+    return NONE;
+  }
+
+  /** The client's record. A new one replaces that of the client that has been quiet the longest. */
+  private open(client: number): number {
+    const { words } = this;
+    let found = this.find(client);
+    if (found === NONE) {
+      const first = (found = (client & (SETS - 1)) * WAYS * RECORD_WORDS);
+      for (let at = first; at < first + WAYS * RECORD_WORDS; at += RECORD_WORDS) {
+        if (words[at + SEEN_AT] < words[found + SEEN_AT]) found = at;
+      }
+      for (let i = 0; i < RECORD_WORDS; i++) words[found + i] = 0;
+      words[found + CLIENT] = client;
+    }
+    words[found + SEEN_AT] = this.seconds() + 1;
+    return found;
+  }
+}

@@ -1,0 +1,155 @@
+// Brings a query and the firewall together: follows the client's walk, reaches a verdict before the reply, and reviews
+// the query after it. Allocates nothing while the evidence is at hand.
+import { DECLINED, UNDECIDED } from "../firewall/choices.js";
+import { skipUnderscores } from "../firewall/kubernetes-names.js";
+import { ALLOW, DOUBLED, REMEMBERED, SHORTCUT, STATIC, type Verdict } from "../firewall/verdict.js";
+import { A, AAAA, NOERROR, OPT_BYTES } from "../wire/constants.js";
+import type { Prober } from "./prober.js";
+import type { ProbeParts } from "./probes.js";
+import type { RuntimeConfig } from "./runtime-config.js";
+import type { Query } from "./server/query.js";
+import type { Flight } from "./upstream/flights.js";
+
+/** Past this, the shortcut declines and the client walks by itself, so that no one step outlasts a stub's timeout. */
+const SHORTCUT_MS = 1000;
+const NO_LIMIT_MS = 3_600_000;
+
+export class Judge {
+  constructor(
+    private readonly parts: ProbeParts,
+    private readonly prober: Prober,
+  ) {}
+
+  /** Notes the query in its client's walk, and sets its `reading`, `namespace` and `policy`. */
+  noteQuery(query: Query, { policies, topology }: RuntimeConfig): void {
+    const { walks } = this.parts;
+    const { name, subject, reading } = query;
+    query.policy = policies.outer;
+    if (!policies.judges) return;
+    if (name.endsWith(topology.domain)) walks.note(query, name, topology, reading);
+    if (!subject.endsWith(topology.domain)) walks.read(query, subject, topology, reading);
+    if (policies.audits || policies.scoped.length > 0) {
+      query.namespace = reading.namespace ?? walks.namespaceOf(query, name, topology);
+      query.policy = policies.select(query.client, query.namespace);
+    }
+    const { suffix } = reading;
+    if (suffix && query.policy.catchAllAlways && !reading.walked && topology.isDoubled(subject, suffix))
+      walks.noteDoubled(query, subject, suffix);
+  }
+
+  /** Notes what the reply does to the client's walk. */
+  noteReply(query: Query): void {
+    if (query.verdict !== SHORTCUT)
+      this.parts.walks.noteReply(query, query.subject, query.reading, query.rcode, query.answers);
+  }
+
+  /**
+   * Sets the query's verdict by the rules that are enforced, or returns the flight to wait for. Without `mayWait` it
+   * makes do with what is known.
+   */
+  decide(query: Query, runtime: RuntimeConfig, room: number, mayWait: boolean): Flight | undefined {
+    const { prober } = this;
+    const { firewall, topology } = runtime;
+    const { subject, policy } = query;
+    const mayShortcut = policy.shortcut && mayTakeShortcut(query) && runtime.shortcut.stemOf(subject) > 0;
+    if (mayShortcut) {
+      prober.reset(query, runtime, mayWait ? SHORTCUT_MS : 0);
+      if (this.takeShortcut(query, runtime, query.edns === 0 ? room : room - OPT_BYTES)) this.conclude(query, SHORTCUT);
+      query.personal = true;
+      if (prober.flight || query.verdict === SHORTCUT) return prober.flight;
+    }
+
+    prober.reset(query, runtime, mayWait ? NO_LIMIT_MS : 0);
+    const verdict = query.returned
+      ? firewall.decideReturned(subject)
+      : firewall.decide(subject, query.type, query.reading, policy, policy.enforced);
+    if (prober.flight) return prober.flight;
+    this.conclude(query, verdict);
+    const isClusters = topology.belongsToCluster(subject);
+    query.personal = mayShortcut || !(isClusters || goesByName(verdict));
+    // A verdict on half the evidence could leak a name. One for cluster DNS cannot.
+    query.overBudget = !isClusters && verdict.action === "forward" && (prober.overBudget || (!mayWait && prober.late));
+    // Another query may get the shortcut that this one was refused.
+    if (mayShortcut) query.verdictMs = Math.min(query.verdictMs, SHORTCUT_MS);
+    return undefined;
+  }
+
+  /** Whether `review` has anything to do, now that the query has its reply. */
+  needsReview(query: Query, runtime: RuntimeConfig): boolean {
+    return query.audited || this.stemToRemember(query, runtime) > 0;
+  }
+
+  /** Judges by the audited rules too, and remembers a name that was real. Returns the flight to wait for, if any. */
+  review(query: Query, runtime: RuntimeConfig, mayWait: boolean): Flight | undefined {
+    const { prober } = this;
+    const { subject, type, policy } = query;
+    prober.reset(query, runtime, mayWait ? NO_LIMIT_MS : 0);
+    const rules = policy.enforced | policy.audited;
+    const verdict = query.audited
+      ? runtime.firewall.decide(subject, type, query.reading, policy, rules)
+      : query.verdict;
+    const stem = prober.flight ? 0 : this.stemToRemember(query, runtime);
+    const match = stem > 0 ? runtime.evidence.matchesWildcard(subject, stem, type) : "yes";
+    if (prober.flight) return prober.flight;
+    query.verdict = verdict;
+    if (match === "no" || match === "unknown") {
+      this.parts.remembered.add(subject, skipUnderscores(subject, stem), stem);
+      this.parts.facts.onChange?.();
+    }
+    return undefined;
+  }
+
+  private conclude(query: Query, verdict: Verdict): void {
+    query.verdict = verdict;
+    query.conflict = verdict === REMEMBERED;
+    query.verdictMs = Math.max(Math.min(this.prober.holdUntil - this.parts.loop.time[0], NO_LIMIT_MS), 0) | 0;
+  }
+
+  /** If the walk ends at a later step, makes that the query's subject. */
+  private takeShortcut(query: Query, runtime: RuntimeConfig, room: number): boolean {
+    const { prober } = this;
+    const { choices, walks, clientTable } = this.parts;
+    const { shortcut, topology } = runtime;
+    const { name, clientHash, pod } = query;
+    const stem = topology.firstStepStem(name);
+    const namespace = walks.namespaceOf(query, name, topology);
+    // The second step for `a.io.prod` reads like the first for `a.io`, and its third step for `a.io.prod.svc` too.
+    if (!namespace || !name.labelIs(stem, namespace) || pod?.isStandard === false) return false;
+    if (walks.hasBegun(clientHash, name, stem + 1) || walks.hasBegun(clientHash, name, stem + 2)) return false;
+
+    let step = choices.recall(clientHash, name);
+    if (step === UNDECIDED) {
+      const hasOwnSuffix = pod ? pod.ownSuffixes.length > 0 : clientTable.mayHaveOwnSuffix(clientHash);
+      runtime.firewall.facts.lacking = false;
+      step = shortcut.findTarget(name, namespace, query.policy, room, hasOwnSuffix);
+      if (prober.flight) return false;
+      if (prober.late || prober.overBudget || runtime.firewall.facts.lacking) step = DECLINED;
+      step = choices.settle(clientHash, name, step);
+    } else {
+      prober.holdUntil = -Infinity;
+    }
+    if (step === DECLINED) return false;
+    query.redirect(name);
+    if (shortcut.spell(name, step, namespace, query.subject, query.reading)) return true;
+    query.subject = name;
+    return false;
+  }
+
+  private stemToRemember(query: Query, { firewall, topology }: RuntimeConfig): number {
+    const { subject, verdict } = query;
+    if (query.answers === 0 || query.rcode !== NOERROR || verdict === STATIC || verdict === ALLOW) return 0;
+    const stem = firewall.stemToRemember(subject, query.reading);
+    if (stem === 0 || topology.belongsToCluster(subject)) return 0;
+    return this.parts.remembered.isRecent(subject, skipUnderscores(subject, stem), stem) ? 0 : stem;
+  }
+}
+
+/** A CNAME of our making would fail a client that validates, and would mislead another dnsweir's probe. */
+function mayTakeShortcut({ type, name, subject, returned, dnssecOk, tagAt }: Query): boolean {
+  return (type === A || type === AAAA) && !returned && !dnssecOk && tagAt === 0 && subject === name;
+}
+
+/** Whether the verdict follows from the name alone. */
+function goesByName(verdict: Verdict): boolean {
+  return verdict === DOUBLED || verdict.rule === "allow" || verdict.rule === "deny" || verdict.rule === "buried";
+}

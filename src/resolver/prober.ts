@@ -1,0 +1,193 @@
+// Finds a fact for the query being judged: among the facts, in the cache, or by a probe. What is known is found without
+// allocating. A fact counts as it stood when the query arrived, so that it cannot expire while another is awaited.
+import type { Loop } from "../base/loop.js";
+import { LONG_PROBE_MS, SHORT_PROBE_MS } from "../firewall/evidence.js";
+import { CD, IN } from "../wire/constants.js";
+import type { Hasher } from "../wire/hash.js";
+import type { Name } from "../wire/name.js";
+import { Packet } from "../wire/packet.js";
+import { REPLY_CAPACITY } from "../wire/reply.js";
+import { Fact, type Facts } from "./cache/facts.js";
+import { Key, WITH_CD, WITH_DO } from "./cache/key.js";
+import type { ServiceChanges } from "./cache/service-changes.js";
+import type { RuntimeConfig } from "./runtime-config.js";
+import { Query } from "./server/query.js";
+import type { Flight } from "./upstream/flights.js";
+import type { Forwarder } from "./upstream/forwarder.js";
+import type { Route } from "./upstream/route.js";
+import type { Router } from "./upstream/router.js";
+import { GIVE_UP_MS, STALE_MS } from "./upstream/timeouts.js";
+
+/** A probe's outcome holds at least this long, even with a TTL of 0. */
+const LEAST_FACT_MS = 1000;
+/** A fact that is used this close to its end is probed again, so that nobody has to wait for it. */
+const REFRESH_MS = 500;
+/** The wait for a cluster DNS that is out, when nothing is known: enough for one that is back. */
+const GLANCE_MS = 50;
+/** A query that waits is judged again this often, since its route may have been marked down meanwhile. */
+export const RECHECK_MS = 300;
+
+export const UNKNOWN_FACT = new Fact();
+
+export interface ProberParts {
+  loop: Loop;
+  hasher: Hasher;
+  facts: Facts;
+  router: Router;
+  forwarder: Forwarder;
+  changes: ServiceChanges;
+}
+
+export function dnssecFlagsOf({ dnssecOk, flags }: Query): number {
+  return (dnssecOk ? WITH_DO : 0) | (flags & CD ? WITH_CD : 0);
+}
+
+/** Its public fields say how the facts since the last `reset` were come by. They are the side channels of a verdict. */
+export class Prober {
+  query = new Query();
+  runtime!: RuntimeConfig;
+  /** The first flight that the verdict hangs on. The query's `wakeAt` says until when. */
+  flight: Flight | undefined = undefined;
+  /** How many facts are awaited. */
+  waits = 0;
+  /** Whether a fact was given up on while its probe was still under way. */
+  late = false;
+  /** Whether a fact is unknown because the client may not start another probe. */
+  overBudget = false;
+  /** Until when all the facts hold. */
+  holdUntil = 0.5;
+
+  private limitMs = 0;
+  private readonly key = new Key();
+  private readonly reply = new Packet(REPLY_CAPACITY);
+
+  constructor(private readonly parts: ProberParts) {}
+
+  /** Turns to another query, or to the same one afresh. No wait lasts beyond `limitMs` after its arrival. */
+  reset(query: Query, runtime: RuntimeConfig, limitMs: number): void {
+    this.query = query;
+    this.runtime = runtime;
+    this.limitMs = limitMs;
+    this.flight = undefined;
+    this.waits = 0;
+    this.late = this.overBudget = false;
+    this.holdUntil = Infinity;
+  }
+
+  /** Asks as the client would, so that its own query finds the reply in the cache. */
+  find(name: Name, route: Route, type: number, patienceMs: number): Fact {
+    const { facts, loop } = this.parts;
+    this.aim(name, route, type);
+    const fact = facts.find(this.key);
+    if (fact === undefined || fact.expiresAt - loop.time[0] < REFRESH_MS || this.isOutdated(fact, name, route))
+      return this.renew(fact, name, route, type, patienceMs);
+    if (fact.expiresAt < this.holdUntil) this.holdUntil = fact.expiresAt;
+    return fact;
+  }
+
+  /** The last known fact, however old. Starts no probe. */
+  peek(name: Name, route: Route, type: number): Fact {
+    this.setKey(name, route, type);
+    return this.withCache(this.parts.facts.find(this.key)) ?? UNKNOWN_FACT;
+  }
+
+  private renew(held: Fact | undefined, name: Name, route: Route, type: number, patienceMs: number): Fact {
+    const { query } = this;
+    const { time } = this.parts.loop;
+    const { config } = this.runtime;
+    this.setKey(name, route, type);
+    const fact = (held?.refreshing && held.expiresAt > time[0] ? held : this.withCache(held)) ?? UNKNOWN_FACT;
+    const isNew = fact.storedAt >= query.arrivedAt && query.stage !== "arriving";
+    if (isNew || (fact.expiresAt > query.arrivedAt && !this.isOutdated(fact, name, route))) {
+      const isDue = fact.expiresAt - time[0] < REFRESH_MS && fact.expiresAt - fact.storedAt > LEAST_FACT_MS;
+      if (isDue && !fact.refreshing && fact.failedUntil < time[0] && (config.prefetch || this.isClusters(route)))
+        fact.refreshing = this.probe(route) !== undefined;
+      if (fact.expiresAt < this.holdUntil) this.holdUntil = fact.expiresAt;
+      return fact;
+    }
+
+    this.holdUntil = -Infinity;
+    const last = time[0] < fact.expiresAt + 1000 * config.serveStale ? fact : UNKNOWN_FACT;
+    // Where the query can be sent to cluster DNS instead, an old NXDOMAIN must not hide a new Service.
+    const isRisky = patienceMs <= SHORT_PROBE_MS && this.isClusters(route) && !route.servesStale(last);
+    const lastResort = isRisky ? UNKNOWN_FACT : last;
+    if (fact.failedUntil > query.arrivedAt || this.parts.forwarder.failures.find(this.key, route)) return lastResort;
+    const flight = this.probe(route);
+    if (flight === undefined) {
+      this.overBudget ||= last === UNKNOWN_FACT;
+      return last;
+    }
+    // The client would be given that same stale answer.
+    if (last !== UNKNOWN_FACT && route.servesStaleAtOnce(last)) return last;
+    const waitMs = Math.min(this.patienceFor(flight, last, patienceMs), this.limitMs);
+    const until = query.arrivedAt + waitMs;
+    if (until <= time[0]) {
+      this.late = true;
+      return lastResort;
+    }
+    if (this.waits++ === 0) {
+      this.flight = flight;
+      query.wakeAt = Math.min(until, time[0] + RECHECK_MS);
+    }
+    return UNKNOWN_FACT;
+  }
+
+  /** In milliseconds after the query's arrival. */
+  private patienceFor(flight: Flight, last: Fact, patienceMs: number): number {
+    if (patienceMs === 0) return 0;
+    // A name may have come to exist since it was last asked for, so a negative fact is the last resort.
+    if (last.existence === "absent") return Math.max(patienceMs, STALE_MS);
+    if (last.existence === "present") return Math.min(patienceMs, STALE_MS);
+    if (this.isClusters(flight.route) && this.isOut(flight.route))
+      return Math.min(GLANCE_MS, (flight.startedAt + GLANCE_MS - this.query.arrivedAt) | 0);
+    return patienceMs > SHORT_PROBE_MS ? patienceMs + Math.max(flight.limitMs - GIVE_UP_MS, 0) : patienceMs;
+  }
+
+  /** A server that is merely slow looks silent too, until its first reply. */
+  private isOut(route: Route): boolean {
+    if (route.servers.every(({ state }) => state === "unreachable")) return true;
+    return route.down && route.wasDownAt(this.parts.loop.time[0] - LONG_PROBE_MS);
+  }
+
+  /** The fact for `key`, or that of the cached reply where it says more. */
+  private withCache(fact: Fact | undefined): Fact | undefined {
+    const { facts, loop } = this.parts;
+    const entry = this.runtime.cache.find(this.key, this.reply);
+    if (entry === undefined) return fact;
+    const expiresAt = entry.storedAt + 1000 * entry.ttl;
+    if (fact && entry.storedAt === fact.storedAt) fact.fromFallback = entry.fromFallback;
+    if (fact && entry.storedAt <= fact.storedAt && expiresAt < fact.expiresAt + 1) return fact;
+    const learnt = facts.learn(this.key, this.reply, (expiresAt - loop.time[0]) | 0);
+    learnt.storedAt = entry.storedAt;
+    learnt.fromFallback = entry.fromFallback;
+    return learnt;
+  }
+
+  private probe(route: Route): Flight | undefined {
+    const flight = this.parts.forwarder.join(this.key, route, this.query.clientHash);
+    if (flight) flight.factMs = LEAST_FACT_MS;
+    return flight;
+  }
+
+  private isClusters(route: Route): boolean {
+    return route === this.parts.router.cluster;
+  }
+
+  private isOutdated(fact: Fact, name: Name, route: Route): boolean {
+    return this.isClusters(route) && this.parts.changes.outdates(fact, name, this.runtime.topology.services);
+  }
+
+  /** Sets as much of `key` as finds a fact. */
+  private aim(name: Name, route: Route, type: number): void {
+    const isPlain = this.isClusters(route) || (!route.perClient && dnssecFlagsOf(this.query) === 0);
+    if (isPlain) this.key.aim(this.parts.hasher, route.id, name, type, IN);
+    else this.setKey(name, route, type);
+  }
+
+  /** Cluster facts are the same for every client. */
+  private setKey(name: Name, route: Route, type: number): void {
+    const { query } = this;
+    const flags = this.isClusters(route) ? 0 : dnssecFlagsOf(query);
+    this.key.set(this.parts.hasher, route.id, name, type, IN, flags, route.clientOf(query));
+  }
+}
