@@ -2,7 +2,7 @@
 
 export const RESOLV_CONF = "/etc/resolv.conf";
 /** Where the sidecar has the volume that it shares with the app. */
-export const SHARED_FOLDER = "/run/dnsweir";
+export const SHARED_DIRECTORY = "/run/dnsweir";
 export const SHARED_FILE = "resolv.conf";
 
 /** Every pod has this address, one with IPv6 alone too. resolv.conf cannot name a port. */

@@ -115,6 +115,8 @@ injector:
   port: 10250
   # Never injected, whatever their labels. kube-system is always among them.
   excludeNamespaces: []
+  # List LimitRanges and ResourceQuotas, so that the sidecar never makes a pod Forbidden.
+  readLimits: true
   # The life of the certificates that the webhook makes for itself. Each is renewed halfway.
   certificateLifetimeSeconds: 2592000
   certManager:

@@ -1,7 +1,6 @@
 // The injected container.
-import { ADMIN_PORT, PROBE_FLAG, PROBE_WAIT_SECONDS, SHARED_FOLDER } from "../contract.js";
-import { type Container, type PodSpec, allContainers } from "./pod.js";
-import { sidecarResources } from "./resources.js";
+import { ADMIN_PORT, PROBE_FLAG, PROBE_WAIT_SECONDS, SHARED_DIRECTORY } from "../contract.js";
+import { type Container, type PodSpec, type Resources, allContainers } from "./pod.js";
 import type { Template } from "./template.js";
 import type { Tuning } from "./tuning.js";
 
@@ -13,7 +12,7 @@ const UNPRIVILEGED_USER = 65532;
 /** With the probe's own wait, a sidecar has a minute or more to start on a crowded node. */
 const PROBE_FAILURES = 30;
 
-export function sidecarContainer(spec: PodSpec, template: Template, own: Tuning): Container {
+export function sidecarContainer(spec: PodSpec, template: Template, own: Tuning, resources: Resources): Container {
   const adminPort = freePort(spec);
   const values = (name: keyof Tuning): string[] => [...(template.tuning[name] ?? []), ...(own[name] ?? [])];
   const container = {
@@ -39,7 +38,7 @@ export function sidecarContainer(spec: PodSpec, template: Template, own: Tuning)
       timeoutSeconds: 2 * PROBE_WAIT_SECONDS,
       failureThreshold: PROBE_FAILURES,
     },
-    resources: sidecarResources(spec, template.tuning, own),
+    resources,
     securityContext: {
       // Otherwise the user is the pod's or the image's, which suits clusters that assign one to each namespace.
       ...(spec.securityContext?.runAsUser === 0 && { runAsUser: UNPRIVILEGED_USER }),
@@ -50,7 +49,7 @@ export function sidecarContainer(spec: PodSpec, template: Template, own: Tuning)
       seccompProfile: { type: "RuntimeDefault" },
     },
     terminationMessagePolicy: "FallbackToLogsOnError",
-    volumeMounts: [{ name: VOLUME_NAME, mountPath: SHARED_FOLDER }],
+    volumeMounts: [{ name: VOLUME_NAME, mountPath: SHARED_DIRECTORY }],
   };
   return container as Container;
 }

@@ -70,7 +70,7 @@ export function isInjected(spec: PodSpec): boolean {
   return sidecar?.volumeMounts?.some(({ name }) => name === VOLUME_NAME) ?? false;
 }
 
-/** Whether something is mounted at the file, or over its folder. */
+/** Whether something is mounted at the file, or over its directory. */
 export function hasResolvConf({ volumeMounts }: Container): boolean {
   const paths = [RESOLV_CONF, posix.dirname(RESOLV_CONF)];
   return (volumeMounts ?? []).some(({ mountPath }) => paths.includes(posix.resolve("/", String(mountPath))));

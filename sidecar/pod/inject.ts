@@ -1,8 +1,10 @@
 // The change to one pod, as a pure function. The webhook turns it into a JSON Patch, and `dnsweir inject` into edits.
 import { DNS_PORT, RESOLV_CONF, SHARED_FILE } from "../contract.js";
+import { NO_LIMITS, type NamespaceLimits } from "./bounds.js";
 import { SIDECAR_NAME, VOLUME_NAME, sidecarContainer } from "./container.js";
 import { CONFLICTS, type Exemption, UNTOUCHABLE, hasResolvConf, isInjected } from "./exemptions.js";
 import type { Container, Pod, PodSpec, Sysctl } from "./pod.js";
+import { sidecarResources } from "./resources.js";
 import type { Template } from "./template.js";
 import { INJECT_LABEL, quoted, readAnnotations, textOf } from "./tuning.js";
 
@@ -11,6 +13,7 @@ export interface Placement {
   namespace: string | undefined;
   /** Whether a pod without the label is injected. */
   optedIn: boolean;
+  limits?: NamespaceLimits;
 }
 
 export interface Injection {
@@ -28,6 +31,7 @@ export const OUTCOMES: readonly string[] = [
   "already-injected",
   "host-network",
   "not-selected",
+  "no-room",
   ...[...UNTOUCHABLE, ...CONFLICTS].map(({ name }) => name),
 ];
 
@@ -41,13 +45,17 @@ const VOLUME = { name: VOLUME_NAME, emptyDir: { medium: "Memory", sizeLimit: "1M
 const MOUNT = { name: VOLUME_NAME, mountPath: RESOLV_CONF, subPath: SHARED_FILE, readOnly: true };
 const MESH_INIT_CONTAINER = /^(istio-(init|validation|proxy)|linkerd-(init|network-validator|proxy))$/;
 
-export function injectPod(pod: Pod, template: Template, { namespace, optedIn }: Placement): Injection {
+export function injectPod(
+  pod: Pod,
+  template: Template,
+  { namespace, optedIn, limits = NO_LIMITS }: Placement,
+): Injection {
   const { spec } = pod;
   const warnings: string[] = [];
   const label = labelOf(pod, warnings);
   if (!(label ?? optedIn)) return { outcome: "not-selected", spec, warnings };
 
-  const leave = ({ name, reason, surprising }: Exemption): Injection => {
+  const leave = ({ name, reason, surprising }: Omit<Exemption, "fits">): Injection => {
     if (label || surprising) warnings.push(`no dnsweir sidecar, since ${reason}`);
     return { outcome: name, spec, warnings, reason };
   };
@@ -58,13 +66,15 @@ export function injectPod(pod: Pod, template: Template, { namespace, optedIn }: 
   const conflict = CONFLICTS.find((exemption) => exemption.fits(pod, namespace));
   if (conflict) return leave(conflict);
 
-  const annotated = readAnnotations(pod.metadata?.annotations ?? {});
+  const annotated = readAnnotations(pod.metadata?.annotations ?? {}, template.tuning);
   warnings.push(...annotated.warnings);
+  const resources = sidecarResources(spec, template.tuning, annotated.tuning, limits);
+  if ("noRoom" in resources) return leave({ name: "no-room", reason: resources.noRoom, surprising: true });
   const secrets = template.imagePullSecrets.filter((name) => !spec.imagePullSecrets?.some((own) => own.name === name));
   const injected = wired({
     ...spec,
     securityContext: { ...spec.securityContext, sysctls: withLowPorts(spec.securityContext?.sysctls ?? [], warnings) },
-    initContainers: [sidecarContainer(spec, template, annotated.tuning), ...(spec.initContainers ?? [])],
+    initContainers: [sidecarContainer(spec, template, annotated.tuning, resources), ...(spec.initContainers ?? [])],
     volumes: [...(spec.volumes ?? []), VOLUME],
     ...(secrets.length > 0 && {
       imagePullSecrets: [...(spec.imagePullSecrets ?? []), ...secrets.map((name) => ({ name }))],
@@ -104,7 +114,7 @@ function withLowPorts(sysctls: Sysctl[], warnings: string[]): Sysctl[] {
 
 /**
  * Puts the sidecar first and gives the others its resolv.conf, as is needed again after another webhook has added
- * containers. If one with the mount started before the sidecar, kubelet would make a folder in the file's place.
+ * containers. If one with the mount started before the sidecar, kubelet would make a directory in the file's place.
  */
 function wired(spec: PodSpec): PodSpec {
   const init = spec.initContainers ?? [];

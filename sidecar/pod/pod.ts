@@ -21,6 +21,7 @@ export interface Container
       env: (Named & { value?: string })[];
       ports: { containerPort: number }[];
       resources: Resources;
+      restartPolicy: string;
       securityContext: { windowsOptions?: object };
       volumeMounts: (Named & { mountPath: string })[];
     }> {}
@@ -34,6 +35,7 @@ export interface NodeSelectorTerm {
 }
 
 export type PodSpec = { containers: Container[] } & Optional<{
+  activeDeadlineSeconds: number;
   affinity: {
     nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms?: NodeSelectorTerm[] } };
   };
@@ -44,6 +46,8 @@ export type PodSpec = { containers: Container[] } & Optional<{
   initContainers: Container[];
   nodeSelector: Record<string, string>;
   os: { name?: string };
+  overhead: Record<string, string>;
+  priorityClassName: string;
   resources: Resources;
   securityContext: Optional<{ runAsUser: number; sysctls: Sysctl[]; windowsOptions: object }>;
   volumes: Named[];

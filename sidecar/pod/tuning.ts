@@ -1,8 +1,9 @@
 // What can be tuned about a sidecar. One table reads the injector's flags and a pod's annotations, which have the same
 // names. Whatever passes here must start: a value that the sidecar or the API server refused would stop the pod.
+import { MAX_REGEX_LENGTH } from "../../src/base/automaton.js";
 import { suggestion } from "../../src/base/flags.js";
-import { PATTERN } from "../../src/config/pattern.js";
-import { MAX_NAME } from "../../src/wire/constants.js";
+import { MAX_REGEXES, PATTERN, PATTERN_OR_EXEMPTION, PATTERN_WORD } from "../../src/config/pattern.js";
+import type { Kind } from "../../src/config/values.js";
 import { quantity } from "./quantity.js";
 
 export const PREFIX = "dnsweir/";
@@ -15,14 +16,16 @@ interface Tunable {
   /** Completes "it must be …". */
   expected: string;
   accepts(value: string): boolean;
-  /** Takes several values, parted by commas or white space. */
+  /** Takes several values, separated by commas or white space. */
   repeatable?: boolean;
 }
 
 /** Twice what a busy sidecar holds. With less, a burst could get it killed. */
-const LEAST_MEMORY_LIMIT = "48Mi";
-/** Bounds the sidecar's command line, and its work for each query. */
-const MAX_PATTERNS = 200;
+export const LEAST_MEMORY_LIMIT = "48Mi";
+/** Each pattern is an argument of every sidecar, and the webhook compiles a pod's regular expressions at its review. */
+const FLAG_LIMITS = { patterns: 2000, regexes: MAX_REGEXES };
+const ANNOTATION_LIMITS = { patterns: 200, regexes: 16 };
+const MAX_PATTERN_LENGTH = MAX_REGEX_LENGTH + "!//".length;
 /** Beyond 4 KiB in all, the API server cuts warnings short. */
 const MAX_WARNINGS = 12;
 const MAX_QUOTED = 60;
@@ -32,13 +35,13 @@ function oneOf(words: string[], help: string): Tunable {
   return { value: words.join("|"), help, expected, accepts: (value) => words.includes(value) };
 }
 
-function patterns(help: string): Tunable {
+function patterns(kind: Kind<string>, help: string): Tunable {
   return {
-    value: "PATTERN",
+    value: kind.value ?? "",
     help,
     repeatable: true,
-    expected: "a name, in which * stands for anything",
-    accepts: (value) => value.length <= MAX_NAME && !value.includes("\0") && PATTERN.parse(value) !== undefined,
+    expected: "a name, in which * stands for anything, or a /REGEX/ that can be matched in bounded time",
+    accepts: (value) => value.length <= MAX_PATTERN_LENGTH && !value.includes("\0") && kind.parse(value) !== undefined,
   };
 }
 
@@ -50,8 +53,8 @@ function amount(least: string, example: string, help: string): Tunable {
 export const TUNABLES = {
   firewall: oneOf(["enforce", "audit", "strict", "off"], "The firewall's mode (default: enforce)"),
   shortcut: oneOf(["answer", "nxdomain"], "How a public name's walk is ended (default: answer)"),
-  allow: patterns("Names that are always forwarded"),
-  deny: patterns("Names that are always NXDOMAIN"),
+  allow: patterns(PATTERN, "Names that are always forwarded"),
+  deny: patterns(PATTERN_OR_EXEMPTION, "Names that are always NXDOMAIN; !PATTERN exempts names from this list"),
   "cpu-request": amount("0", "10m", "The sidecar's CPU request (default: 10m)"),
   "cpu-limit": amount("1m", "500m", "Its CPU limit (default: none, unless all of the pod's containers have one)"),
   "memory-request": amount("0", "64Mi", "Its memory request (default: 64Mi)"),
@@ -69,17 +72,27 @@ export function quoted(text: string): string {
   return `"${shown}${text.length > MAX_QUOTED ? "..." : ""}"`;
 }
 
-/** Keeps the good values among `given`, and tells `complain` of each bad one. `prefix` spells a name as the user did. */
+/**
+ * Keeps the good values among `given`, and tells `complain` of each bad one. `prefix` starts a name as the user wrote it.
+ * Annotations have `defaults`, whose lists they add to.
+ */
 export function readTuning(
   given: (name: TunableName) => string[],
   prefix: string,
   complain: (problem: string) => void,
+  defaults?: Tuning,
 ): Tuning {
+  const most = defaults ? ANNOTATION_LIMITS : FLAG_LIMITS;
   const tuning: Tuning = {};
   for (const [name, tunable] of Object.entries(TUNABLES) as [TunableName, Tunable][]) {
-    const values = given(name).flatMap((text) => (tunable.repeatable ? (text.match(/[^\s,]+/g) ?? []) : text.trim()));
-    if (values.length > MAX_PATTERNS) {
-      complain(`${prefix}${name} has ${values.length} values, and may have ${MAX_PATTERNS}`);
+    const values = given(name).flatMap((text) => (tunable.repeatable ? (text.match(PATTERN_WORD) ?? []) : text.trim()));
+    const regexes = values.filter((value) => /^!?\//.test(value)).length;
+    if (values.length > most.patterns) {
+      complain(`${prefix}${name} has ${values.length} values, and may have ${most.patterns}`);
+      continue;
+    }
+    if (regexes > most.regexes) {
+      complain(`${prefix}${name} has ${regexes} regular expressions, and may have ${most.regexes}`);
       continue;
     }
     tuning[name] = values.filter((value) => {
@@ -87,6 +100,11 @@ export function readTuning(
       complain(`${prefix}${name}: ${quoted(value)} is not ${tunable.expected}`);
       return false;
     });
+    const excess = regexes > 0 && PATTERN.listProblem?.([...(defaults?.[name] ?? []), ...tuning[name]]);
+    if (excess) {
+      complain(`${prefix}${name}: ${excess}`);
+      tuning[name] = [];
+    }
   }
   for (const resource of ["cpu", "memory"] as const) {
     const [request, limit] = [`${resource}-request`, `${resource}-limit`] as const;
@@ -98,7 +116,10 @@ export function readTuning(
   return tuning;
 }
 
-export function readAnnotations(annotations: Record<string, unknown>): { tuning: Tuning; warnings: string[] } {
+export function readAnnotations(
+  annotations: Record<string, unknown>,
+  defaults: Tuning,
+): { tuning: Tuning; warnings: string[] } {
   const warnings: string[] = [];
   const names = Object.keys(TUNABLES);
   for (const key of Object.keys(annotations)) {
@@ -116,6 +137,7 @@ export function readAnnotations(annotations: Record<string, unknown>): { tuning:
     (name) => (Object.hasOwn(annotations, PREFIX + name) ? [textOf(annotations[PREFIX + name])] : []),
     PREFIX,
     (problem) => warnings.push(`annotation ${problem}; ignored`),
+    defaults,
   );
   return { tuning, warnings: warnings.slice(0, MAX_WARNINGS) };
 }

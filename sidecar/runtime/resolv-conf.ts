@@ -15,7 +15,7 @@ export function appResolvConf(original: string, nameserver: string): string {
 export function shareFile(path: string, text: string): void {
   try {
     const found = lstatSync(path, { throwIfNoEntry: false });
-    // kubelet makes a folder here for a container that starts first. That one fails, and then finds the file.
+    // kubelet makes a directory here for a container that starts first. That one fails, and then finds the file.
     if (found?.isDirectory()) rmdirSync(path);
     else if (found && readFileSync(path, "utf8") === text) return;
     writeFileSync(path, text);
@@ -24,7 +24,7 @@ export function shareFile(path: string, text: string): void {
   } catch (error) {
     throw new DnsweirError(
       "DNSWEIR_ENVIRONMENT",
-      `Cannot write the app's resolv.conf: ${messageOf(error)}. Mount an emptyDir at its folder, or set --write.`,
+      `Cannot write the app's resolv.conf: ${messageOf(error)}. Mount an emptyDir at its directory, or set --write.`,
     );
   }
 }

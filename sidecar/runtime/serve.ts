@@ -16,12 +16,12 @@ import {
   PROBE_WAIT_SECONDS,
   RESOLV_CONF,
   SHARED_FILE,
-  SHARED_FOLDER,
+  SHARED_DIRECTORY,
 } from "../contract.js";
 import { appResolvConf, shareFile } from "./resolv-conf.js";
 import { clusterDomainOf } from "../../src/firewall/search-list.js";
 
-const SHARED_PATH = `${SHARED_FOLDER}/${SHARED_FILE}`;
+const SHARED_PATH = `${SHARED_DIRECTORY}/${SHARED_FILE}`;
 const PORT = integer(0, 65_535);
 
 const INTRO = `

@@ -5,7 +5,8 @@ import { pathOf } from "../../src/net/health.js";
 import type { Logger } from "../../src/base/logger.js";
 import type { Template } from "../pod/template.js";
 import type { InjectorMetrics, RequestError } from "./metrics.js";
-import { answerReview } from "./review.js";
+import type { LimitsReader } from "./namespace-limits.js";
+import { type Reviewed, answerReview } from "./review.js";
 
 /** The API server takes no object over 3 MiB, and a review of a creation holds one. */
 export const MAX_REVIEW_BYTES = 4 << 20;
@@ -26,7 +27,12 @@ const PATHS: ReadonlyMap<string, boolean> = new Map([
 
 const STATUS: Record<RequestError, number> = { malformed: 400, "too-large": 413, internal: 500, busy: 503 };
 
-export function reviewHandler(template: Template, metrics: InjectorMetrics, log: Logger): RequestListener {
+export function reviewHandler(
+  template: Template,
+  metrics: InjectorMetrics,
+  log: Logger,
+  readLimits?: LimitsReader,
+): RequestListener {
   let buffered = 0;
 
   function refuse(response: ServerResponse, cause: RequestError, message: string): void {
@@ -35,9 +41,21 @@ export function reviewHandler(template: Template, metrics: InjectorMetrics, log:
     fail(response, STATUS[cause], message);
   }
 
-  function answer(body: string, optedIn: boolean, response: ServerResponse): void {
+  /** Only a pod that gets a sidecar needs its namespace's limits, and few namespaces have any. */
+  async function decide(body: string, optedIn: boolean): Promise<Reviewed> {
+    const unfitted = answerReview(body, template, optedIn);
+    if (unfitted.outcome !== "injected" || !readLimits) return unfitted;
+    buffered += body.length;
+    const limits = await readLimits(unfitted.namespace ?? "");
+    buffered -= body.length;
+    return limits.limitRanges.length + limits.quotas.length > 0
+      ? answerReview(body, template, optedIn, limits)
+      : unfitted;
+  }
+
+  async function answer(body: string, optedIn: boolean, response: ServerResponse): Promise<void> {
     try {
-      const { review, outcome, warnings, namespace, pod } = answerReview(body, template, optedIn);
+      const { review, outcome, warnings, namespace, pod } = await decide(body, optedIn);
       send(response, 200, review);
       metrics.reviews.inc({ outcome });
       metrics.warnings.inc(warnings.length);
@@ -79,10 +97,7 @@ export function reviewHandler(template: Template, metrics: InjectorMetrics, log:
     if (optedIn === undefined) return fail(response, 404, `The paths are ${[...PATHS.keys()].join(" and ")}.`);
     if (request.method !== "POST") return fail(response.setHeader("allow", "POST"), 405, "POST an AdmissionReview.");
     const stop = metrics.duration.startTimer();
-    read(request, response, (body) => {
-      answer(body, optedIn, response);
-      stop();
-    });
+    read(request, response, (body) => void answer(body, optedIn, response).then(() => stop()));
   };
 }
 

@@ -13,6 +13,7 @@ import type { CertificateSource } from "./certificate-source.js";
 import type { KeyPair } from "./certificate.js";
 import { reviewHandler } from "./handler.js";
 import { InjectorMetrics } from "./metrics.js";
+import type { LimitsReader } from "./namespace-limits.js";
 
 /** Without a host: every address, of both families where the pod has them. */
 export interface Binding {
@@ -26,6 +27,7 @@ export interface InjectorOptions {
   template: Template;
   certificates: CertificateSource;
   log: Logger;
+  readLimits?: LimitsReader;
   /** How often the certificate is looked after. It bounds the gap after something wipes the caBundle. */
   pollMs?: number;
 }
@@ -59,7 +61,7 @@ export async function startInjector(options: InjectorOptions): Promise<Injector>
   let serving: KeyPair | undefined;
   let draining = false;
 
-  const review = reviewHandler(template, metrics, log);
+  const review = reviewHandler(template, metrics, log, options.readLimits);
   const tls = { ...SERVER_OPTIONS, handshakeTimeout: SERVER_OPTIONS.headersTimeout };
   const webhook = https.createServer(tls, (request, response) => {
     if (draining) response.setHeader("connection", "close");

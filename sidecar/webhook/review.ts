@@ -1,5 +1,6 @@
 // One AdmissionReview in, one out. No pod is ever denied.
 import { configError, messageOf } from "../../src/base/errors.js";
+import type { NamespaceLimits } from "../pod/bounds.js";
 import { injectPod } from "../pod/inject.js";
 import { isRecord, readPod } from "../pod/pod.js";
 import type { Template } from "../pod/template.js";
@@ -19,7 +20,7 @@ export interface Reviewed {
 }
 
 /** Throws a config error that says what is wrong with a malformed review. */
-export function answerReview(body: string, template: Template, optedIn: boolean): Reviewed {
+export function answerReview(body: string, template: Template, optedIn: boolean, limits?: NamespaceLimits): Reviewed {
   const request = readRequest(body);
   const reply = (more: object): object => ({
     apiVersion: API_VERSION,
@@ -33,7 +34,7 @@ export function answerReview(body: string, template: Template, optedIn: boolean)
 
   const pod = readPod(request.object, "request.object");
   const namespace = typeof request.namespace === "string" ? request.namespace : undefined;
-  const { outcome, spec, warnings } = injectPod(pod, template, { namespace, optedIn });
+  const { outcome, spec, warnings } = injectPod(pod, template, { namespace, optedIn, limits });
   const patch = jsonPatch(pod.spec, spec, "/spec");
   const review = reply({
     ...(patch.length > 0 && { patchType: "JSONPatch", patch: Buffer.from(JSON.stringify(patch)).toString("base64") }),

@@ -13,7 +13,7 @@ const MAX_LIST_STATES = 32_768;
 
 const CANONICAL_GLOB = /^[a-z\d_*-]{1,63}(?:\.[a-z\d_*-]{1,63})*$/;
 /** A regular expression up to its closing slash, or else a word. */
-const WORD = /!?\/(?:\\.|\[(?:\\.|[^\]\\]){0,256}\]|[^\\[]){1,1100}?\/(?=[\s,]|$)|[^\s,]+/g;
+export const PATTERN_WORD = /!?\/(?:\\.|\[(?:\\.|[^\]\\]){0,256}\]|[^\\[]){1,1100}?\/(?=[\s,]|$)|[^\s,]+/g;
 
 /** Checking a config and building its lists both need each automaton. An entry goes when no list uses it. */
 const compiled = new Map<string, WeakRef<Automaton>>();
@@ -75,7 +75,7 @@ export const PATTERN: Kind<string> = {
   parse: parsePattern,
   problem: regexProblem,
   listProblem,
-  word: WORD,
+  word: PATTERN_WORD,
 };
 
 export const PATTERN_OR_EXEMPTION: Kind<string> = {

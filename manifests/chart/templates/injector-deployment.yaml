@@ -1,6 +1,8 @@
 {{- if .Values.injector.enabled }}
 {{- $injector := .Values.injector }}
 {{- $sidecar := $injector.sidecar }}
+{{- /* Values that are reused from an earlier release lack readLimits. */}}
+{{- $readLimits := ne (toString $injector.readLimits) "false" }}
 {{- $name := printf "%s-injector" (include "dnsweir.fullname" .) }}
 {{- $component := dict "root" $ "component" "injector" }}
 apiVersion: apps/v1
@@ -29,7 +31,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
-      automountServiceAccountToken: {{ not $injector.certManager.enabled }}
+      automountServiceAccountToken: {{ or $readLimits (not $injector.certManager.enabled) }}
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -66,6 +68,9 @@ spec:
             - injector
             - --listen=:{{ $injector.port }}
             - --admin=:9254
+            {{- if not $readLimits }}
+            - --read-limits=false
+            {{- end }}
             {{- if $injector.certManager.enabled }}
             - --tls-cert=/run/tls/tls.crt
             - --tls-key=/run/tls/tls.key

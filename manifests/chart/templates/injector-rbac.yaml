@@ -8,9 +8,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- $labels | nindent 4 }}
-{{- if not .Values.injector.certManager.enabled }}
+{{- $readLimits := ne (toString .Values.injector.readLimits) "false" }}
+{{- if or $readLimits (not .Values.injector.certManager.enabled) }}
 ---
-# To keep its own caBundle, and nothing else.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -18,10 +18,19 @@ metadata:
   labels:
     {{- $labels | nindent 4 }}
 rules:
+  {{- if not .Values.injector.certManager.enabled }}
+  # To keep its own caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [get, update]
+  {{- end }}
+  {{- if $readLimits }}
+  # To fit each sidecar to its namespace.
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,14 +2,16 @@ import { once } from "node:events";
 import { TEMPLATE_FLAGS, readTemplate } from "../../../sidecar/pod/template.js";
 import { type CertificateSource, fromFiles, selfIssued } from "../../../sidecar/webhook/certificate-source.js";
 import { type Binding, startInjector } from "../../../sidecar/webhook/injector.js";
+import { limitsReader } from "../../../sidecar/webhook/namespace-limits.js";
 import { resolveConfig } from "../../config/config.js";
 import type { Options } from "../../config/options.js";
 import { SETTING_FLAGS } from "../../config/sources.js";
 import { type Kind, integer } from "../../config/values.js";
-import { configError } from "../../base/errors.js";
+import { configError, messageOf } from "../../base/errors.js";
 import { type KubeClient, createKubeClient } from "../../kube/client.js";
 import { parseEndpoint } from "../../net/address.js";
 import { LogOutput } from "../../base/log-output.js";
+import type { Logger } from "../../base/logger.js";
 import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
 
 const INTRO = `
@@ -31,6 +33,7 @@ const FLAGS: FlagTable = {
   },
   "certificate-lifetime": { value: "SECONDS", help: "Of each such certificate; renewed halfway (default: 30 days)" },
   kubeconfig: { value: "FILE", help: "How to reach the API (default: as the pod's service account)" },
+  "read-limits": { help: "Fit each sidecar to its namespace's LimitRanges and ResourceQuotas (default: true)" },
   "tls-cert": { value: "FILE", help: "Serve this certificate instead; read again when it changes" },
   "tls-key": { value: "FILE", help: "Its key" },
   drain: {
@@ -68,9 +71,12 @@ export async function run(argv: string[]): Promise<number> {
   const drainSeconds = read(args, "drain", DRAIN);
   const logging = { logLevel: args.get("log-level"), logFormat: args.get("log-format") };
   const log = new LogOutput(resolveConfig(logging as Options)).logger;
-  const { certificates, api } = await certificateSource(args);
+  const { certificates, api: certificateApi } = await certificateSource(args);
+  const fits = args.get("read-limits") !== "false";
+  const api = certificateApi ?? (fits ? optionalClient(args.get("kubeconfig"), log) : undefined);
+  const readLimits = fits && api ? limitsReader(api, log) : undefined;
 
-  const injector = await startInjector({ listen, admin, template, certificates, log });
+  const injector = await startInjector({ listen, admin, template, certificates, log, readLimits });
   const stop = Promise.race(["SIGTERM", "SIGINT"].map((signal) => once(process, signal)));
   log.info({ port: injector.port, adminPort: injector.adminPort, image: template.image }, "injector listening");
   const [signal] = (await stop) as [string];
@@ -78,6 +84,17 @@ export async function run(argv: string[]): Promise<number> {
   await injector.close(signal === "SIGTERM" ? drainSeconds * 1000 : 0);
   api?.close();
   return 0;
+}
+
+/** With its certificate in files, the webhook can serve without the API. */
+function optionalClient(kubeconfig: string | undefined, log: Logger): KubeClient | undefined {
+  try {
+    return createKubeClient({ kubeconfig });
+  } catch (error) {
+    if (kubeconfig !== undefined) throw error;
+    log.warn({ problem: messageOf(error) }, "no API, so sidecars are not fitted to LimitRanges and ResourceQuotas");
+    return undefined;
+  }
 }
 
 async function certificateSource(args: Arguments): Promise<{ certificates: CertificateSource; api?: KubeClient }> {
