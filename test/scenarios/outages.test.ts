@@ -226,3 +226,13 @@ test("a reload drops the entries of a zone that it moves, and no others", async 
   ]);
   expect(first.names).toEqual(names);
 });
+
+test.each(["alone", "refused", "servfail", "closed", "silent"])(
+  "a server that is slow for every name causes no SERVFAIL, with its fallback %s",
+  async (fault) => {
+    const { timed, clock, first, second } = await setUp(fault === "alone" ? [{}] : [{}, PUBLIC]);
+    first.script = (query) => new Promise((resolve) => clock.after(2200, () => resolve(zone(OVERRIDES)(query))));
+    if (second) upset(second, fault);
+    for (let i = 0; i < 4; i++) expect((await timed(`h${i}.acme.com`)).got).toBe("10.50.0.2");
+  },
+);

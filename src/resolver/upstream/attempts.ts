@@ -8,7 +8,7 @@ import { Name } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
 import { MAX_TTL, Reply } from "../../wire/reply.js";
 import type { Entry } from "../cache/cache.js";
-import { KEY_QUESTION, type Key, WITH_DO } from "../cache/key.js";
+import { KEY_QUESTION, type Key } from "../cache/key.js";
 import type { Flight, Flights } from "./flights.js";
 import type { HealthChecks, HealthParts } from "./health-checks.js";
 import { isUnresponsive, isWell } from "./health.js";
@@ -20,7 +20,6 @@ import {
   EDNS_TRUST_MS,
   FALLBACK_TTL,
   HEAD_START_MS,
-  LAST_SEND_MS,
   NO_EDNS_MS,
   PATIENT_MS,
   POLL_MS,
@@ -30,9 +29,6 @@ import {
   STREAM_SILENT_MS,
   UNREACHABLE_MS,
 } from "./timeouts.js";
-
-/** Of one query to one server over one transport (RFC 9520, section 3.1). */
-const MAX_SENDS = 3;
 
 export interface AttemptsParts extends HealthParts {
   datagrams: Datagrams;
@@ -74,6 +70,7 @@ export class Attempts implements PortHandler {
     if (flight.server) tried.push(flight.server);
     flight.server = server;
     if (server !== undefined) return this.begin(flight, server);
+    if (this.returnToUnheard(flight)) return;
     flight.unreachable ||= route.awaitsLoopCheck(tried);
     this.lookAgain(flight, this.mayRetry(flight) ? RETRY_MS : 0);
   }
@@ -99,27 +96,26 @@ export class Attempts implements PortHandler {
   onDue(flight: Flight): void {
     const { server, route } = flight;
     const { now } = this.loop;
-    if (server === undefined) return this.mayRetry(flight) ? this.startOver(flight) : this.fail(flight);
-    if (now >= this.deadlineOf(flight)) return this.leave(flight);
+    if (server === undefined) return this.mayRetry(flight) ? this.retry(flight) : this.fail(flight);
+    if (now >= flight.deadline) return this.leave(flight);
     if (flight.lastError === "servfail") return this.awaitCheck(flight, server);
     if (flight.checks) {
       if (this.health.isOutdated(server)) return this.fail(flight);
     } else if (!route.servers.includes(server)) {
       return this.advance(flight);
-    } else if (flight.epoch !== route.epoch && isUnresponsive(server.state)) {
-      return this.startOver(flight);
     } else if (server.heardAt < flight.serverSince && server.state !== "partial") {
       // A check's answer tells a slow name from a silent server.
       this.health.check(server, route);
     }
 
+    if (flight.epoch !== route.epoch) flight.forgetTried();
     if (now >= flight.resendAt && !flight.owesResend && !flight.brief) this.onTimeout(flight, server);
-    if (!flight.checks && this.isHopeless(flight, server) && this.nextServer(flight)) {
-      flight.leftUnheard = true;
+    if (!flight.checks && flight.isHopeless(server) && this.nextServer(flight)) {
+      flight.unheard ??= server;
       return this.advance(flight);
     }
     flight.brief = false;
-    if (flight.owesResend && this.mayResend(flight, server)) this.send(flight, server);
+    if (flight.owesResend && flight.mayResend(server, now)) this.send(flight, server);
     else this.lookAgain(flight, flight.owesResend ? POLL_MS : Math.min(flight.resendAt - now, RESEND_MS));
   }
 
@@ -134,13 +130,21 @@ export class Attempts implements PortHandler {
     return withheld ? route.pick(tried, flight.server, false) : server;
   }
 
+  /** With no other server left, waits for one that was passed over, unless that has long been silent. */
+  private returnToUnheard(flight: Flight): boolean {
+    const server = flight.unheard;
+    if (server === undefined || (flight.timeoutMs > 0 && this.loop.now >= flight.startedAt + flight.timeoutMs))
+      return false;
+    if (isUnresponsive(server.state) && server.stateSince < flight.startedAt - flight.limitMs) return false;
+    flight.unheard = undefined;
+    flight.turnTo(server, this.loop.time);
+    flight.owesResend = true;
+    this.lookAgain(flight, POLL_MS);
+    return true;
+  }
+
   private begin(flight: Flight, server: Server): void {
-    flight.serverSince = this.loop.now;
-    flight.sends = 0;
-    flight.lastError = undefined;
-    flight.overdue = flight.brief = false;
-    flight.noEdns = server.noEdnsUntil > this.loop.now && !flight.checks && (flight.key.dnssecFlags & WITH_DO) === 0;
-    flight.overStream = server.spec.protocol !== "udp";
+    flight.turnTo(server, this.loop.time);
     if (server.cause === "timeout" && !flight.checks) {
       const next = this.nextServer(flight);
       flight.brief = next !== undefined && !isUnresponsive(next.state);
@@ -184,7 +188,7 @@ export class Attempts implements PortHandler {
 
   private onLinkFailure(flight: Flight, server: Server, error: Error): void {
     if (flight.server !== server) return;
-    if (flight.lastError !== "closed" && flight.sendsTo(server, true) < MAX_SENDS) {
+    if (flight.lastError !== "closed" && flight.sendsLeft(server, true) > 0) {
       flight.lastError = "closed";
       return this.send(flight, server);
     }
@@ -205,6 +209,7 @@ export class Attempts implements PortHandler {
       return;
     }
     server.heardAt = this.loop.now;
+    if (flight.unheard === server) flight.unheard = undefined;
     if (overStream) server.linkAliveAt = this.loop.now;
     if (present) server.timed(rcode, ((this.loop.now - flight.serverSince) * 1000) | 0);
     const { settings } = this.parts.router;
@@ -283,7 +288,7 @@ export class Attempts implements PortHandler {
   private onServfail(flight: Flight, server: Server, listed: boolean): void {
     server.failures.servfail++;
     const hasNext = this.nextServer(flight) !== undefined;
-    if (hasNext && listed) return this.advance(flight);
+    if (hasNext ? listed : flight.unheard) return this.leave(flight);
     if (!hasNext && !this.parts.cached(flight.key)?.negative) return this.fail(flight);
     flight.lastError = "servfail";
     this.health.report(server, "doubted");
@@ -311,18 +316,6 @@ export class Attempts implements PortHandler {
     }
   }
 
-  private isHopeless({ brief, overdue, overStream, lastError }: Flight, { state, spec }: Server): boolean {
-    if (brief || isUnresponsive(state) || lastError === "malformed") return true;
-    return overdue && (state === "failing" || state === "partial" || (overStream && spec.protocol === "udp"));
-  }
-
-  /** The last send to a silent server is saved for its return, or else for the last moment. */
-  private mayResend(flight: Flight, server: Server): boolean {
-    const left = flight.checks ? MAX_SENDS : MAX_SENDS - flight.sendsTo(server, flight.overStream);
-    const saved = left === 1 && isUnresponsive(server.state) && this.loop.now < this.deadlineOf(flight) - LAST_SEND_MS;
-    return left > 0 && !saved;
-  }
-
   /** As `advance`, but the flight ends at once if nothing is left to try. */
   private leave(flight: Flight): void {
     if (this.loop.now >= flight.startedAt + flight.limitMs) return this.fail(flight);
@@ -330,16 +323,9 @@ export class Attempts implements PortHandler {
     if (flight.server === undefined && !this.mayRetry(flight)) this.fail(flight);
   }
 
-  /** Any server may be asked again that has a send left. */
-  private startOver(flight: Flight): void {
-    const { route, tried } = flight;
-    const exhausted = route.servers.filter(
-      (server) => flight.sendsTo(server, server.spec.protocol !== "udp") >= MAX_SENDS,
-    );
-    tried.splice(0, tried.length, ...exhausted);
-    flight.epoch = route.epoch;
-    flight.server = undefined;
-    flight.unreachable = exhausted.length > 0;
+  private retry(flight: Flight): void {
+    flight.forgetTried();
+    flight.unreachable = flight.tried.length > 0;
     this.advance(flight);
   }
 
@@ -350,13 +336,8 @@ export class Attempts implements PortHandler {
     return waitingHelps && inTime && this.parts.cached(flight.key) === undefined;
   }
 
-  /** When the present server's time is up. */
-  private deadlineOf({ startedAt, limitMs, server, serverSince, timeoutMs }: Flight): number {
-    return server && timeoutMs > 0 ? Math.min(startedAt + limitMs, serverSince + timeoutMs) : startedAt + limitMs;
-  }
-
   private lookAgain(flight: Flight, ms: number): void {
-    flight.dueAt = Math.min(this.loop.now + ms, this.deadlineOf(flight));
+    flight.dueAt = Math.min(this.loop.now + ms, flight.deadline);
     this.loop.wakeAt(flight.dueAt);
   }
 

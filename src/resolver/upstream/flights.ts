@@ -1,14 +1,17 @@
 // The upstream queries under way, found by their question or their ID. They are pooled, so a miss makes no garbage.
-import { Key } from "../cache/key.js";
+import { Key, WITH_DO } from "../cache/key.js";
 import { fillRandom } from "../../base/random.js";
+import { isUnresponsive } from "./health.js";
 import type { Port } from "./ports.js";
 import type { Route } from "./route.js";
 import type { Server } from "./server.js";
-import { GIVE_UP_MS } from "./timeouts.js";
+import { GIVE_UP_MS, LAST_SEND_MS } from "./timeouts.js";
 
 /** Over all routes. Half of the IDs stay free, so that a random one is soon found. */
 const MAX_FLIGHTS = 32_768;
 const BUCKETS = 8192;
+/** Of one query to one server over one transport (RFC 9520, section 3.1). */
+const MAX_SENDS = 3;
 
 /** A client's query, while it waits for a flight. */
 export interface Waiter {
@@ -38,7 +41,7 @@ export class Flight {
   /** For a health check: the server that it tests. */
   checks: Server | undefined = undefined;
 
-  /** The route's, when it last began with the first server. */
+  /** The route's, when it last had all servers to choose from. */
   epoch = 0;
   /** Whether it fails with no send: its question has just failed, or is a check of ours that has come back. */
   doomed = false;
@@ -59,10 +62,10 @@ export class Flight {
   lastError: "malformed" | "servfail" | "closed" | undefined = undefined;
   /** The Extended DNS Errors of the last error that had any. */
   errors: Uint8Array | undefined = undefined;
-  /** The servers given up on; whether one of them could not be reached at all; whether one may yet reply. */
+  /** The servers given up on; whether one of them could not be reached at all; the first that may yet reply. */
   readonly tried: Server[] = [];
   unreachable = false;
-  leftUnheard = false;
+  unheard: Server | undefined = undefined;
   /** Whether `failover` has passed over the first server's NXDOMAIN. */
   failedOver = false;
   /** Whether its answer is a fallback's, and whether it stays after that to hear the first server. */
@@ -86,11 +89,51 @@ export class Flight {
     return false;
   }
 
-  sendsTo(server: Server, overStream: boolean): number {
-    let sends = 0;
-    if (overStream) for (let i = 0; i < this.streamedTo.length; i++) sends += Number(this.streamedTo[i] === server);
-    else for (let i = 0; i < this.portCount; i++) sends += Number(this.ports[i]?.server === server);
-    return sends;
+  /** When the present server's time is up. */
+  get deadline(): number {
+    const end = this.startedAt + this.limitMs;
+    return this.server && this.timeoutMs > 0 ? Math.min(end, this.serverSince + this.timeoutMs) : end;
+  }
+
+  /** `time[0]` is the present. */
+  turnTo(server: Server, time: Float64Array): void {
+    this.server = server;
+    this.serverSince = time[0];
+    this.sends = 0;
+    this.lastError = undefined;
+    this.overdue = this.brief = false;
+    this.noEdns = server.noEdnsUntil > time[0] && !this.checks && (this.key.dnssecFlags & WITH_DO) === 0;
+    this.overStream = server.spec.protocol !== "udp";
+  }
+
+  /** Whether another server, if there is one, is a better bet than waiting for the present one. */
+  isHopeless({ state, spec }: Server): boolean {
+    if (this.brief || isUnresponsive(state) || this.lastError === "malformed") return true;
+    return this.overdue && (state === "failing" || state === "partial" || (this.overStream && spec.protocol === "udp"));
+  }
+
+  sendsLeft(server: Server, overStream: boolean): number {
+    let left = MAX_SENDS;
+    if (overStream) for (let i = 0; i < this.streamedTo.length; i++) left -= Number(this.streamedTo[i] === server);
+    else for (let i = 0; i < this.portCount; i++) left -= Number(this.ports[i]?.server === server);
+    return left;
+  }
+
+  /** The last send to a silent server is saved for its return, or else for the last moment. */
+  mayResend(server: Server, now: number): boolean {
+    const left = this.checks ? MAX_SENDS : this.sendsLeft(server, this.overStream);
+    return left > 1 || (left === 1 && (!isUnresponsive(server.state) || now >= this.deadline - LAST_SEND_MS));
+  }
+
+  /** Any server may be asked again that has a send left. */
+  forgetTried(): void {
+    const { tried } = this;
+    tried.splice(
+      0,
+      tried.length,
+      ...tried.filter((server) => this.sendsLeft(server, server.spec.protocol !== "udp") <= 0),
+    );
+    this.epoch = this.route.epoch;
   }
 
   addWaiter(waiter: Waiter): void {
@@ -174,9 +217,9 @@ export class Flights {
     if (flight.tried.length > 0) flight.tried.length = 0;
     if (flight.streamedTo.length > 0) flight.streamedTo.length = 0;
     flight.generation = (flight.generation + 1) & 0xffffff;
-    flight.server = flight.checks = flight.errors = undefined;
+    flight.server = flight.checks = flight.unheard = flight.errors = undefined;
     flight.factMs = 0;
-    flight.doomed = flight.unreachable = flight.leftUnheard = false;
+    flight.doomed = flight.unreachable = false;
     flight.failedOver = flight.fromFallback = flight.lingers = false;
   }
 

@@ -12,7 +12,7 @@ import type { Route } from "./route.js";
 import type { Server } from "./server.js";
 import { LINGER_MS } from "./timeouts.js";
 
-/** Flights that a fallback has answered, and that still listen for the first server. */
+/** Flights that are over for their clients, and that still listen for a server that they passed over. */
 const MAX_LINGERING = 64;
 
 export interface Outcomes {
@@ -91,7 +91,7 @@ export class Forwarder {
       outcomes.learn(flight, conclusive ? reply : undefined);
     }
     let waiter = flight.takeWaiters();
-    if (flight.fromFallback && flight.leftUnheard && !flight.lingers && this.lingering < MAX_LINGERING)
+    if (flight.unheard && (flight.fromFallback || !reply) && !flight.lingers && this.lingering < MAX_LINGERING)
       this.linger(flight);
     else this.flights.remove(flight);
     while (waiter !== undefined) {
@@ -102,7 +102,7 @@ export class Forwarder {
     }
   }
 
-  /** The first server's late answer replaces the fallback's, and shows that the server has such names. */
+  /** The first server's late answer replaces the fallback's answer or the failure, and shows that the server has such names. */
   private linger(flight: Flight): void {
     this.lingering++;
     flight.lingers = true;
