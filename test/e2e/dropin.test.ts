@@ -11,7 +11,7 @@ const STOCK = join(import.meta.dirname, "../unit/modes/nodelocal/fixtures/stock.
 const NO_NODE = ["-localip", "127.0.0.1", "-setupinterface=false", "-setupiptables=false"];
 
 /** Runs node-cache's command line on free ports. `root` is more lines for the root block. */
-async function startDropIn(root = "") {
+async function startDropIn(root = "", { files = {}, env = {} } = {}) {
   const folder = scratchFolder();
   const cluster = await startUpstream({
     "web.default.svc.cluster.local": ["A 10.96.0.50", "AAAA fd00::50"],
@@ -25,11 +25,11 @@ async function startDropIn(root = "") {
   const write = (lines) =>
     writeFileSync(
       join(folder, "Corefile.base"),
-      `.:0 {\n${lines}\n ${shared}\n forward . __PILLAR__UPSTREAM__SERVERS__\n}
+      `.:0 {\n${lines}\n ${shared}\n forward . ${outside.address}\n}
       cluster.local:0 {\n ${shared}\n forward . ${cluster.address} { force_tcp }\n}`,
     );
   write(root);
-  writeFileSync(join(folder, "upstreamNameservers"), JSON.stringify([outside.address]));
+  for (const [name, text] of Object.entries<string>(files)) writeFileSync(join(folder, name), text);
   const flags = [
     ...NO_NODE,
     `-basecorefile=${folder}/Corefile.base`,
@@ -37,7 +37,7 @@ async function startDropIn(root = "") {
     `-pidfile=${folder}/pid`,
     "-metrics-listen-address=127.0.0.1:0",
   ];
-  const child = spawn(process.execPath, [MAIN, ...flags], { env: { DNSWEIR_RESOLV_CONF: "/dev/null" } });
+  const child = spawn(process.execPath, [MAIN, ...flags], { env: { DNSWEIR_RESOLV_CONF: "/dev/null", ...env } });
   const exited = once(child, "exit").then(([code]) => code);
   onTestFinished(async () => {
     child.kill("SIGKILL");
@@ -137,8 +137,31 @@ test("takes up a changed ConfigMap or Corefile, and keeps the last good one", as
   expect((await dropIn.ask("db.corp")).data).toEqual(["192.0.2.9"]);
   expect(metric(await dropIn.metrics(), "coredns_nodecache_setup_errors_total", { errortype: "configmap" })).toBe(1);
 
+  // A wrong ConfigMap holds up no change to the Corefile.
+  writeFileSync(join(dropIn.folder, "stubDomains"), '{"corp": ["10.0.0.1"],}');
   dropIn.write("hosts { 192.0.2.7 nas.test; fallthrough }");
   await resolves("nas.test");
+  expect((await dropIn.ask("db.corp")).data).toEqual(["192.0.2.9"]);
+});
+
+test("starts with a wrong kube-dns ConfigMap, and logs and counts it", async () => {
+  const dropIn = await startDropIn("", { files: { stubDomains: '{"corp": ["dns.corp"]}' } });
+  expect((await dropIn.ask("a.example")).data).toEqual(["192.0.2.80"]);
+  expect(dropIn.output()).toMatch(/dns.corp.* is no IP address.*the kube-dns ConfigMap is wrong/);
+  expect(metric(await dropIn.metrics(), "coredns_nodecache_setup_errors_total", { errortype: "configmap" })).toBe(1);
+});
+
+test("in an audit, a template's NXDOMAIN, a wildcard host and failover all hold", async () => {
+  const [first, second] = [await startUpstream({}), await startUpstream({ "db.corp": ["A 192.0.2.9"] })];
+  const lines = `template ANY ANY ads.example { rcode NXDOMAIN }
+    hosts /dev/null { 192.0.2.7 *.apps.example; fallthrough }
+    dns64 { allow_ipv4 }
+    forward corp ${first.address} ${second.address} { policy sequential; failover NXDOMAIN; read_timeout 5s }`;
+  const dropIn = await startDropIn(lines, { env: { DNSWEIR_FIREWALL: "audit" } });
+  expect((await dropIn.ask("x.ads.example")).rcode).toBe("NXDOMAIN");
+  expect((await dropIn.ask("a.apps.example")).data).toEqual(["192.0.2.7"]);
+  expect((await dropIn.ask("db.corp")).data).toEqual(["192.0.2.9"]);
+  expect((await dropIn.ask("new.test", "AAAA")).data).toEqual(["64:ff9b::c000:251"]);
 });
 
 test.each([
@@ -165,6 +188,21 @@ test("migrate prints a config that loads, from a Corefile or from its ConfigMap"
   });
   const input = JSON.stringify({ kind: "ConfigMap", data: { Corefile: readFileSync(STOCK, "utf8") } });
   expect((await runProgram(["migrate", "-", ...flags], { input })).stdout).toBe(stdout);
+});
+
+test("migrate checks the kube-dns ConfigMap beside the Corefile's", async () => {
+  const migrate = (stubDomains) => {
+    const items = [{ data: { Corefile: readFileSync(STOCK, "utf8") } }, { data: { stubDomains } }];
+    return runProgram(["migrate", "-", "--cluster-dns", "10.96.0.11"], {
+      input: JSON.stringify({ kind: "List", items }),
+    });
+  };
+  const { stdout } = await migrate('{"corp": ["10.0.0.1"]}');
+  expect(parseConfigFile(stdout, "config.yaml")).toMatchObject({ zone: ["corp=10.0.0.1"] });
+  expect(await migrate('{"corp": ["10.0.0.1"],}')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("stubDomains in standard input: it is not JSON"),
+  });
 });
 
 test("migrate leaves an address that it cannot know to be filled in", async () => {
