@@ -33,6 +33,15 @@ const LOADS = {
   services: { names: [`ledger.billing.svc.${C}`, `db#.billing.svc.${C}`] },
   publicWalks: { names: [...walk("db#.example.com"), ...walk("db#.example.de")] },
   clusterWalks: { names: walk("db#.ledger") },
+  statics: {
+    names: ["nas.lab", "a.db#.apps.lab", "db#.gone.lab", "db#.old.test"],
+    settings: {
+      host: ["nas.lab=192.0.2.7", "*.apps.lab=192.0.2.8"],
+      nxdomain: "*.gone.lab",
+      rewrite: "*.old.test=*.example.com;auto",
+    },
+  },
+  dns64: { names: ["db#.example.com"], type: "AAAA", settings: { dns64: "64:ff9b::/96" } },
   shortcut: { names: [`db#.example.com.billing.svc.${C}`], settings: { shortcut: "answer" } },
 };
 
@@ -62,10 +71,10 @@ async function serve(find) {
   return socket;
 }
 
-function queriesOf({ names, options = [] }) {
+function queriesOf({ names, type = "A", options = [] }) {
   const additionals = [{ type: "OPT", name: ".", udpPayloadSize: 1232, options }];
   const encode = (name) =>
-    dns.encode({ id: 1, flags: dns.RECURSION_DESIRED, questions: [{ name, type: "A" }], additionals });
+    dns.encode({ id: 1, flags: dns.RECURSION_DESIRED, questions: [{ name, type }], additionals });
   return Array.from({ length: NAMES }, (_, i) =>
     names.map((name) => new Packet(512).load(encode(name.replace("#", String(i))))),
   ).flat();

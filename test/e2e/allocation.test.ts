@@ -37,6 +37,8 @@ test.for([
   ["cluster names, present and missing", "services", ["cluster"]],
   ["walks for public names", "publicWalks", ["catch-all", "dead-branch", "none", "public-name"]],
   ["walks for short cluster names", "clusterWalks", ["cluster", "cluster-name"]],
+  ["static answers and rewrites", "statics", ["none", "static"]],
+  ["synthesized AAAA records", "dns64", ["none"]],
   ["shortcuts", "shortcut", ["shortcut"]],
 ] as const)("%s allocate nothing", ([, load, rules]) => {
   const { pipeline } = results[load];

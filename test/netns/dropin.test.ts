@@ -75,3 +75,21 @@ test("Cilium: every address, and nothing set up", async () => {
     expect(await world.pod.ask(server, CLUSTER_NAME)).toBe(BY_COREDNS);
   expect(world.traces()).toEqual([]);
 });
+
+test.each([
+  ["kops", "fd00:ec2::20", "[fd00:ec2::20]:3989", BY_COREDNS],
+  ["rke2", `${LINK_LOCAL},${KUBE_DNS}`, `${LINK_LOCAL}:8080`, BY_COREDNS],
+  ["gardener", `${LINK_LOCAL},${KUBE_DNS}`, `${LINK_LOCAL}:8099`, BY_COREDNS],
+  ["deliveryhero", `${LINK_LOCAL},${KUBE_DNS}`, `${LINK_LOCAL}:8080`, BY_COREDNS],
+  // Its defaults send every name to resolv.conf.
+  ["lablabs", LINK_LOCAL, `${LINK_LOCAL}:8080`, BY_OUTSIDE],
+])("%s", async (setUp, localIps, health, clusterAnswer) => {
+  const world = await createWorld();
+  mkdirSync(join(world.folder, "generated-config"));
+  writeFileSync(join(world.folder, "generated-config/custom-server-block.server"), "");
+  const flags = ["-localip", localIps, "-conf", join(world.folder, "Corefile"), "-upstreamsvc", "kube-dns-upstream"];
+  await swapIn(world, setUp, flags, `http://${health}/health`);
+  const [server] = localIps.split(",");
+  expect(await world.pod.ask(server, CLUSTER_NAME)).toBe(clusterAnswer);
+  expect(await world.pod.ask(server)).toBe(BY_OUTSIDE);
+});
