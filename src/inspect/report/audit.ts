@@ -87,6 +87,7 @@ export function judge(found: AuditFindings, findings: Findings, gaps: readonly s
   }[canEnforce];
   const merged = mergeAllow(findings.nodes, allow) ?? allow;
   return {
+    ...audit,
     canEnforce,
     headline,
     caveats: [...doubts, ...notes],
@@ -94,7 +95,6 @@ export function judge(found: AuditFindings, findings: Findings, gaps: readonly s
     allowYaml: allowYaml(merged),
     allowFlags: allowFlags(merged),
     paste: allowPaste(findings.nodes, allow),
-    ...audit,
   };
 }
 

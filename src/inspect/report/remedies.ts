@@ -27,7 +27,7 @@ export function remediesFor({ nodes, missing, relays = [] }: Findings): Remedy[]
       names: addresses,
       text:
         `${listed(addresses)} ${addresses.length > 1 ? "behave like relays" : "behaves like a relay"}, such as CoreDNS, ` +
-        "but relay does not list that. Most leaks that come this way pass. Add the node's address, or the pods' range, to relay.",
+        "from outside the relay setting, so most leaks pass. Add the nodes' addresses, or the pods' range, to relay.",
     },
     {
       setting: "kubeconfig",

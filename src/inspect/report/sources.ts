@@ -1,6 +1,7 @@
 // Reads findings: from a proxy, or from the output of `dnsweir report --json`, which may be many proxies' in a row.
 import { existsSync } from "node:fs";
 import * as v from "valibot";
+import { messageOf } from "../../base/errors.js";
 import { safeText } from "../../base/terminal.js";
 import { readTextFile } from "../../base/text-file.js";
 import { JsonSplitter, TOP_LEVEL } from "../../kube/json-splitter.js";
@@ -31,15 +32,16 @@ export function readText(text: string): Promise<Read[]> {
 async function readStream(chunks: AsyncIterable<Buffer> | Buffer[]): Promise<Read[]> {
   const values: unknown[] = [];
   const splitter = new JsonSplitter(TOP_LEVEL, (value) => values.push(value));
-  const isWhole = await (async () => {
+  try {
     for await (const chunk of chunks) splitter.push(chunk);
     // A report that was cut short would swallow this one.
     splitter.push(Buffer.from("[]"));
     const last = values.pop();
-    return Array.isArray(last) && last.length === 0;
-  })().catch(() => false);
-  if (!isWhole || values.length === 0)
-    throw failure('it is not JSON, or is cut short. Give an admin port, or the output of "dnsweir report --json".');
+    if (!Array.isArray(last) || last.length > 0 || values.length === 0) throw new SyntaxError();
+  } catch (error) {
+    const reason = error instanceof SyntaxError ? "it is not JSON, or is cut short" : messageOf(error);
+    throw failure(`${reason}. Give an admin port, or each proxy's output of "dnsweir report --json".`);
+  }
   return values.flat().map((value) => {
     const { success, issues } = v.safeParse(FINDINGS, value, { abortEarly: true });
     if (success) return value as Read;

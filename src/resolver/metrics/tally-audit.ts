@@ -56,9 +56,9 @@ export class AuditTally {
     this.clocks = clocks;
     this.removeSettled(before.grounds, grounds);
     if (isRestarted) this.changes.overflows = 0;
-    if (clocks.since > before.since) this.queries[0] = 0;
+    if (isRestarted || clocks.since > before.since) this.queries[0] = 0;
     for (const [key, { name }] of this.namespaces)
-      if (clocks.sinceOf(name) > before.sinceOf(name)) this.namespaces.delete(key);
+      if (isRestarted || clocks.sinceOf(name) > before.sinceOf(name)) this.namespaces.delete(key);
   }
 
   /** `before` is what the rows were found under. */
