@@ -8,21 +8,27 @@ export const STATE_VERSION = 1;
 /** For a state file, and for one line of a handover. */
 export const MAX_SNAPSHOT_BYTES: number = 16 << 20;
 
+export interface SavedName {
+  name: string;
+  /** The date of its latest real answer. */
+  answered: string;
+}
+
 export interface Snapshot {
   format: typeof FORMAT;
   version: number;
-  remembered: string[];
+  remembered: SavedName[];
   /** Missing where nothing is tallied. */
   tallies?: SavedTallies;
 }
 
 export class NewerVersionError extends Error {}
 
-export function snapshotOf(remembered: string[], tallies: SavedTallies | undefined): Snapshot {
+export function snapshotOf(remembered: SavedName[], tallies: SavedTallies | undefined): Snapshot {
   return { format: FORMAT, version: STATE_VERSION, remembered, tallies };
 }
 
-/** Throws if the value is no snapshot that this version can read. The tallies are checked as they are restored. */
+/** Throws if the value is no snapshot that this version can read. Its parts are checked as they are restored. */
 export function checkSnapshot(value: unknown): Snapshot {
   const { format, version, remembered, tallies } = (value ?? {}) as Partial<Snapshot>;
   if (format !== FORMAT) throw new Error("it is not dnsweir's state");

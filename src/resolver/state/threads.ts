@@ -3,6 +3,7 @@ import type { Engine } from "../engine.js";
 import type { SavedTallies } from "../metrics/saved-tallies.js";
 import type { WorkerPool } from "../workers/pool.js";
 import type { CacheBatch } from "./cache-batches.js";
+import { prepareRemembered, saveRemembered } from "./remembered.js";
 import { type Snapshot, checkSnapshot, snapshotOf } from "./snapshot.js";
 import { type StateCalls, stateCalls } from "./thread-calls.js";
 
@@ -38,10 +39,11 @@ export class Threads {
 
   /** Adds a snapshot to what the threads have. Throws if it cannot be read. */
   async restore(value: unknown): Promise<void> {
-    const { tallies } = checkSnapshot(value);
-    if (tallies === undefined) return;
-    await this.first.restoreTallies(tallies, { countsToo: true });
-    await this.pool?.all("restoreTallies", tallies, { countsToo: false });
+    const { remembered, tallies } = checkSnapshot(value);
+    const addRemembered = prepareRemembered(this.engine.parts, remembered);
+    if (tallies !== undefined) await this.first.restoreTallies(tallies, { countsToo: true });
+    addRemembered();
+    if (tallies !== undefined) await this.pool?.all("restoreTallies", tallies, { countsToo: false });
   }
 
   /** The next batch of each thread that has one left. */
@@ -59,7 +61,8 @@ export class Threads {
     const startOf = ({ audit }: SavedTallies): number => Date.parse(audit?.clocks[0].since ?? "");
     const clocks = tallies.toSorted((a, b) => startOf(b) - startOf(a)).at(0)?.audit?.clocks;
     for (const { audit } of tallies) if (audit && clocks) audit.clocks = clocks;
-    return snapshotOf([], tallies.length > 1 ? await this.engine.observers.merge(tallies) : tallies.at(0));
+    const sum = tallies.length > 1 ? await this.engine.observers.merge(tallies) : tallies.at(0);
+    return snapshotOf(saveRemembered(this.engine.parts), sum);
   }
 }
 

@@ -10,13 +10,16 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
-import { until } from "../../../support/dns.js";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { until, zone } from "../../../support/dns.js";
 import { scratchFolder, startProxy } from "../../../support/proxy.js";
+import { clusterRecords } from "../../../support/scenario.js";
 import { numbered, reportOf, startWorld, warnings } from "./world.js";
 
 /** `billing` is a namespace, so `enforce` would take these LAN names away. */
 const LAN = { "ldap.billing.home.net": ["A 192.168.1.7"], "nas.billing.home.net": ["A 192.168.1.8"] };
+const INFRA = { "ldap.infra.home.net": ["A 192.168.1.37"], "nas.infra.home.net": ["A 192.168.1.38"] };
+const WITH_INFRA = zone({ ...clusterRecords(), "infra.svc.cluster.local": [] });
 const AUDIT = { firewall: "audit" };
 const changes = ({ audit }) => audit.changes.map(({ name }) => name).toSorted();
 /** Each process turns its own clock into dates, to within a few milliseconds. */
@@ -52,6 +55,22 @@ describe.each(["a handover", "a restart"])("through %s", (way) => {
     expect(changes(after)).toEqual(Object.keys(LAN));
     expect([after.outcomes, after.rules, after.audit.queries]).toEqual([before.outcomes, before.rules, 8]);
     expect(sameTime(after.audit.since, before.audit.since)).toBe(true);
+  });
+
+  test("a name that worked still does, although its last label has become a namespace", async () => {
+    const kept = {
+      maxTtl: 0,
+      maxNegativeTtl: 0,
+      ...(way === "a restart" && { stateFile: join(scratchFolder(), "state.json") }),
+    };
+    const { start, lookUp, cluster } = await startWorld(INFRA);
+    const old = await start(kept);
+    expect(await lookUp("ldap.infra")).toBe("192.168.1.37");
+    if (way === "a restart") await old.proxy.close();
+    await start(kept);
+    await old.proxy.close();
+    cluster.script = WITH_INFRA;
+    expect([await lookUp("ldap.infra"), await lookUp("nas.infra")]).toEqual(["192.168.1.37", "none"]);
   });
 
   test("a new allow takes its name off the list and keeps the clock", async () => {
@@ -103,6 +122,22 @@ describe("the state file", () => {
     expect([warnings(instance), changes(report), report.queries]).toEqual([[], Object.keys(LAN), 8]);
   });
 
+  test.each([
+    [1, "192.168.1.37"],
+    [36, "none"],
+  ])("as version 1 wrote it %i days before gives its remembered name the result %s", async (days, result) => {
+    const stateFile = join(scratchFolder(), "state.json");
+    copyFileSync(SAMPLE, stateFile);
+    const now = vi.spyOn(Date, "now");
+    const shift = Date.parse(JSON.parse(sample()).remembered[0].answered) + days * 86_400_000 - performance.now();
+    now.mockImplementation(() => Math.round(performance.now() + shift));
+    onTestFinished(() => now.mockRestore());
+    const { start, lookUp, cluster } = await startWorld(INFRA);
+    cluster.script = WITH_INFRA;
+    await start({ stateFile });
+    expect(await lookUp("ldap.infra")).toBe(result);
+  });
+
   test("is private, and is written each minute and at the stop, with no admin port too", async () => {
     const directory = scratchFolder();
     const file = join(directory, "state.json");
@@ -125,6 +160,7 @@ describe("the state file", () => {
     ["another program's", "damaged", () => '{"version":2}'],
     ["null", "damaged", () => "null"],
     ["wrong inside", "damaged", () => sample().replace(/"queries": ?\d+/, '"queries":"many"')],
+    ["wrong in a name", "damaged", () => sample().replace('"ldap.infra"', '"ldap..infra"')],
     ["too large", "damaged", () => sample().padEnd(17 << 20)],
     ["from a later version", "newer", () => sample().replace(/"version": ?1/, '"version":2')],
   ])("that is %s is kept aside as %s, and the start goes on", async (_, fault, content) => {

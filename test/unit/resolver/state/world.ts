@@ -27,6 +27,7 @@ export async function startWorld(outside: object = { "*.home.net": ["A 192.168.1
   };
   return {
     upstream,
+    cluster,
     address,
     options,
     lookUp,
