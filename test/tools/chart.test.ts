@@ -1,6 +1,6 @@
 // The chart as Helm renders it with no cluster to ask. test/cluster installs it.
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -44,14 +44,10 @@ function render(values: object = {}, namespace = "kube-system", release = "dnswe
 const ON = { enabled: true };
 const EVERYTHING = { node: { watchApi: true }, injector: ON, serviceMonitor: ON, prometheusRule: ON, dashboard: ON };
 
-/** The config that dnsweir makes of the rendered pod, once kubelet has expanded its arguments and filled its volumes. */
+/** The config that dnsweir makes of the rendered pod, once kubelet has expanded its arguments. */
 function configOf(config: object) {
-  const { find, container } = render({ clusterDns: { ip: "10.96.0.10" }, node: { config } }, "dns");
-  const directory = mkdtempSync(join(tmpdir(), "dnsweir-chart-"));
-  onTestFinished(() => rmSync(directory, { recursive: true }));
-  const file = join(directory, "config.yaml");
-  writeFileSync(file, find("DaemonSet").spec.template.metadata.annotations["dnsweir/config"] ?? "");
-  const args = container.args.slice(1).map((arg) => arg.replaceAll("$$", "$").replace(/^(--config=).*/, `$1${file}`));
+  const { container } = render({ node: { config } }, "dns");
+  const args = container.args.slice(1).map((arg) => arg.replaceAll("$$", "$"));
   return resolveConfig(gatherOptions(parseArguments(args, { ...NODE_FLAGS, ...SETTING_FLAGS }), {}));
 }
 
@@ -177,6 +173,18 @@ describe("values", () => {
     { firewall: false, search: [], timeout: 0.5, "min-ttl": [5, "corp.example=30"], hosts: null },
     { clusterCidr: "10.244.0.0/16", host_ttl: 7, "cluster-dns": "10.96.0.53", "cluster-domain": "k8s.example" },
     { nxdomain: ["*.ads.example"], host: { "*.apps.example": ["10.0.0.7"] }, "state-file": "/var/lib/dnsweir/state" },
+    { "catch-all": "always", rule: { "public-name": "audit", doubled: false } },
+    {
+      scopes: [
+        {
+          namespaces: ["billing", "sandbox-*"],
+          firewall: false,
+          allow: ["/^a{1,2}\\.infra$/"],
+          rule: { buried: "audit" },
+        },
+        { clients: "10.244.7.0/24", shortcut: "answer", deny: ["*.example.org", "!www.example.org"] },
+      ],
+    },
     { deny: ["*", "!*.example.com", "/^a{1,3}\\.b$/"], rewrite: { "/(.*)\\.x$/": "$1.y" } },
   ])("config %j means what it does in the config file", (config) => {
     const options = parseConfigFile(JSON.stringify(config), "config.yaml");

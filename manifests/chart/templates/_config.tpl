@@ -14,14 +14,16 @@ gives it as JSON, with each key spelt as its flag is.
 {{- end -}}
 
 {{/*
-A map of settings as flags: one for each item of a list, and KEY=VALUE for each entry of a map. kubelet reads $$ as $,
-which keeps it from expanding anything in a regular expression.
+A map of settings as flags: one for each item of a list, and KEY=VALUE for each entry of a map. A scope is JSON.
+kubelet reads $$ as $, which keeps it from expanding anything in a regular expression.
 */}}
 {{- define "dnsweir.flags" -}}
 {{- range $flag, $value := . }}
   {{- range $item := kindIs "slice" $value | ternary $value (list $value) }}
     {{- $texts := list }}
-    {{- if kindIs "map" $item }}
+    {{- if and (kindIs "map" $item) (eq $flag "scopes") }}
+      {{- $texts = list (toRawJson $item) }}
+    {{- else if kindIs "map" $item }}
       {{- range $key, $entry := $item }}
         {{- range kindIs "slice" $entry | ternary $entry (list $entry) }}
           {{- $texts = append $texts (printf "%s=%s" $key (include "dnsweir.text" .)) }}

@@ -50,10 +50,6 @@ spec:
         {{- end }}
       annotations:
         kubectl.kubernetes.io/default-container: dnsweir
-        {{- with $config.scopes }}
-        # Scopes have no flag. Here they belong to the pod as its flags do, and so roll out and back with it.
-        dnsweir/config: {{ dict "scopes" . | toYaml | printf "%s\n" | quote }}
-        {{- end }}
         {{- with $node.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -84,13 +80,10 @@ spec:
             - --watch-api
             - --node-name=$(NODE_NAME)
             {{- end }}
-            {{- if $config.scopes }}
-            - --config=/etc/dnsweir-chart/config.yaml
-            {{- end }}
             {{- if and (hasKey $config "search") (not $config.search) }}
             - --search=
             {{- end }}
-            {{- with include "dnsweir.flags" (omit $config "scopes" "admin" "watch-api") | trim }}
+            {{- with include "dnsweir.flags" (omit $config "admin" "watch-api") | trim }}
             {{- . | nindent 12 }}
             {{- end }}
             {{- with $node.extraArgs }}
@@ -162,9 +155,6 @@ spec:
             {{- if $resolvConfs }}
             - {name: resolv-copy, mountPath: /run/dnsweir-resolv, readOnly: true}
             {{- end }}
-            {{- if $config.scopes }}
-            - {name: chart-config, mountPath: /etc/dnsweir-chart, readOnly: true}
-            {{- end }}
             {{- with $stateDirectory }}
             - {name: chart-state, mountPath: {{ quote . }}}
             {{- end }}
@@ -219,13 +209,6 @@ spec:
         {{- range $index, $file := $resolvConfs }}
         - name: resolv-{{ $index }}
           hostPath: {path: {{ quote $file.directory }}, type: DirectoryOrCreate}
-        {{- end }}
-        {{- if $config.scopes }}
-        - name: chart-config
-          downwardAPI:
-            items:
-              - path: config.yaml
-                fieldRef: {fieldPath: "metadata.annotations['dnsweir/config']"}
         {{- end }}
         {{- if $stateDirectory }}
         - name: chart-state
