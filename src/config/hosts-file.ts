@@ -5,8 +5,9 @@ import type { Work } from "../base/slices.js";
 import { MAX_NAME } from "../wire/constants.js";
 import { type Kind, NAME } from "./values.js";
 
-/** A table of this many takes up to 35 MiB, and a reload holds two. */
-export const MAX_HOSTS = 250_000;
+/** A table of this many takes up to 30 MiB, and a reload holds two, and the file's text. */
+export const MAX_HOSTS = 200_000;
+export const MAX_HOSTS_BYTES = 16 << 20;
 
 const CANONICAL_NAME = /^[a-z\d_-]{1,63}(?:\.[a-z\d_-]{1,63})*$/;
 /** A line's end, a comment, or a word. */

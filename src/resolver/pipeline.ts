@@ -159,7 +159,8 @@ export class Pipeline {
   }
 
   private fetch(query: Query, route: Route): void {
-    this.conclude(query, this.fetcher.fetch(query, route, this.plan));
+    if (this.plan.local.answerJudged(query, this.out)) this.send(query, this.out, NOERROR);
+    else this.conclude(query, this.fetcher.fetch(query, route, this.plan));
   }
 
   private conclude(query: Query, fetched: Fetched): void {

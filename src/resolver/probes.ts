@@ -69,7 +69,7 @@ export class Probes implements Evidence {
   }
 
   matchesWildcard(name: Name, stem: number, type: number): WildcardMatch {
-    return this.wildcards.match(name, stem, type);
+    return this.prober.runtime.local.matchesWildcard(name, stem) ? "yes" : this.wildcards.match(name, stem, type);
   }
 
   remembers(name: Name, from: number, to: number): boolean {

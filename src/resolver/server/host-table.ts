@@ -2,7 +2,7 @@
 import type { Work } from "../../base/slices.js";
 import { readTextFile } from "../../base/text-file.js";
 import type { Config } from "../../config/config.js";
-import { type HostsReader, parseHosts } from "../../config/hosts-file.js";
+import { type HostsReader, MAX_HOSTS_BYTES, parseHosts } from "../../config/hosts-file.js";
 import { addressBytes, isMapped, reverseName } from "../../net/address.js";
 import { addAnswer } from "../../wire/compose.js";
 import { A, AAAA, ANY, MAX_MESSAGE, MAX_NAME, PTR, RDATA } from "../../wire/constants.js";
@@ -158,7 +158,7 @@ export class HostTable {
 }
 
 export function readHostsFile({ hosts }: Config): string {
-  return hosts === undefined ? "" : readTextFile(hosts, "the hosts file");
+  return hosts === undefined ? "" : readTextFile(hosts, "the hosts file", MAX_HOSTS_BYTES);
 }
 
 /** The table for `host` and the text of `hosts`. A first pass checks and measures, so a wrong file costs no table. */

@@ -102,22 +102,18 @@ export class StaticAnswers {
 
   /** Writes the reply to `out`, rcode included, if the query's subject has a static answer. Allocates nothing. */
   answer(query: Query, out: Packet): boolean {
-    const owner = this.ownerOf(query.subject);
-    if (owner === NONE || query.class !== IN) {
-      if (!this.deniesName(query.subject)) return false;
-      beginReply(out, query, NXDOMAIN);
-      addSoa(out);
-    } else {
-      this.answerFrom(owner, query, out);
-      if (this.dns64?.begin(query, out)) {
-        // The empty answer's short TTL says nothing of how long a static host lasts.
-        query.synthesis.maxTtl = this.config.hostTtl;
-        this.answerFrom(owner, query, out);
-        if (!this.dns64.finish(query, out)) this.answerFrom(owner, query, out);
-      }
-    }
-    out.set16(FLAGS, out.get16(FLAGS) | AA);
-    return true;
+    return !this.awaitsVerdict(query) && this.write(query, out);
+  }
+
+  /** The same for a query that `answer` left to the firewall, and that the firewall has let through. */
+  answerJudged(query: Query, out: Packet): boolean {
+    return this.awaitsVerdict(query) && this.write(query, out);
+  }
+
+  /** Whether the name gets a wildcard's records, which every name under what follows its first `stem` labels would. */
+  matchesWildcard(name: Name, stem: number): boolean {
+    const { hosts } = this;
+    return hosts.hasWildcards && hosts.find(name, 0, false) === NONE && this.wildcardFrom(name) >= stem;
   }
 
   /** The name to look up in this one's place, valid until the next call. Only a regular expression allocates. */
@@ -136,6 +132,31 @@ export class StaticAnswers {
 
   hidesAaaaOf(name: Name): boolean {
     return this.noAaaa.closest(name) === true;
+  }
+
+  /** A wildcard over a search suffix would catch `quay.io.SUFFIX`, so the rules see it first, like an upstream's. */
+  private awaitsVerdict({ subject, reading, policy }: Query): boolean {
+    if (!this.hosts.hasWildcards || (policy.enforced | policy.audited) === 0) return false;
+    return reading.suffix !== undefined && reading.stem > 1 && this.matchesWildcard(subject, reading.stem);
+  }
+
+  private write(query: Query, out: Packet): boolean {
+    const owner = this.ownerOf(query.subject);
+    if (owner === NONE || query.class !== IN) {
+      if (!this.deniesName(query.subject)) return false;
+      beginReply(out, query, NXDOMAIN);
+      addSoa(out);
+    } else {
+      this.answerFrom(owner, query, out);
+      if (this.dns64?.begin(query, out)) {
+        // The empty answer's short TTL says nothing of how long a static host lasts.
+        query.synthesis.maxTtl = this.config.hostTtl;
+        this.answerFrom(owner, query, out);
+        if (!this.dns64.finish(query, out)) this.answerFrom(owner, query, out);
+      }
+    }
+    out.set16(FLAGS, out.get16(FLAGS) | AA);
+    return true;
   }
 
   private answerFrom(owner: number, query: Query, out: Packet): void {
@@ -157,17 +178,17 @@ export class StaticAnswers {
     return owner === NONE && name.endsWith(LOCALHOST) ? this.hosts.find(LOCALHOST, 0, false) : owner;
   }
 
-  /** The closest wildcard above the name. One from above the cluster domain, such as `*.local`, stays out of it. */
   private wildcardOf(name: Name): number {
-    const { hosts } = this;
-    if (!hosts.hasWildcards) return NONE;
+    const from = this.hosts.hasWildcards ? this.wildcardFrom(name) : 0;
+    return from === 0 ? NONE : this.hosts.find(name, from, true);
+  }
+
+  /** How many labels the closest wildcard matches, or 0. One from above the cluster domain stays out of that. */
+  private wildcardFrom(name: Name): number {
     const { clusterDomain } = this.config;
     const highest = name.labels - (name.endsWith(clusterDomain) ? clusterDomain.labels : 1);
     const last = this.likeCoreDns ? Math.min(highest, 1) : highest;
-    for (let from = 1; from <= last; from++) {
-      const owner = hosts.find(name, from, true);
-      if (owner !== NONE) return owner;
-    }
-    return NONE;
+    for (let from = 1; from <= last; from++) if (this.hosts.find(name, from, true) !== NONE) return from;
+    return 0;
   }
 }

@@ -10,6 +10,7 @@ import { StaticAnswers } from "../../../../src/resolver/server/static-answers.js
 import { Name } from "../../../../src/wire/name.js";
 import { startUpstream, until } from "../../../support/dns.js";
 import { scratchFolder, startProxy } from "../../../support/proxy.js";
+import { scenario } from "../../../support/scenario.js";
 
 const UPSTREAM = "192.0.2.80";
 
@@ -43,6 +44,18 @@ describe("a wildcard host", () => {
   ])("gives %s %j, and in CoreDNS's dialect %j", async (name, native, coredns) => {
     expect(await (await start({ host, firewall: "off" })).data(name)).toEqual(native);
     expect(await (await start({ host, firewall: "off", hostDialect: "coredns" })).data(name)).toEqual(coredns);
+  });
+
+  scenario("over a search suffix catches no public name and no cluster name", {
+    config: { host: "*.home.net=192.168.1.80" },
+    outside: { "quay.io": ["A 198.51.100.1"], "heise.de": ["A 198.51.100.2"] },
+    steps: [
+      { lookup: "quay.io", want: "198.51.100.1", upstream: ["quay.io"] },
+      { lookup: "heise.de", want: "198.51.100.2", upstream: ["heise.de"] },
+      { lookup: "gone.billing", want: "NXDOMAIN" },
+      { lookup: "grafana", want: "192.168.1.80", rule: "static" },
+      { ask: "grafana.apps.home.net", from: "host", want: "192.168.1.80" },
+    ],
   });
 
   test("may be in the file, and has no reverse name", async () => {
