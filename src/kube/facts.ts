@@ -1,14 +1,11 @@
 // What is kept of the cluster's objects, and the firewall's questions about it. The `has` methods allocate nothing.
 import type { Inventory } from "../firewall/inventory.js";
+import { setLength } from "../firewall/kubernetes-names.js";
 import { MAX_NAME } from "../wire/constants.js";
 import type { Name } from "../wire/name.js";
 import { NameCounts } from "./name-counts.js";
 import type { KubeObject } from "./reflector.js";
 import { Table } from "./table.js";
-
-const HYPHEN = 0x2d;
-const ZERO = 0x30;
-const NINE = 0x39;
 
 interface StatefulSet extends KubeObject {
   spec?: { serviceName?: string };
@@ -66,21 +63,15 @@ export class Facts implements Omit<Inventory, "current"> {
   }
 
   /** Copies labels `from` up to `to` into `stem`, with SET for SET-N. Returns their length, or 0 if there is no -N. */
-  private dropOrdinal({ bytes, starts, labels }: Name, from: number, to: number): number {
-    if (from < 0 || from >= to || to > labels) return 0;
-    const first = starts[from] + 1;
-    const rest = starts[from + 1];
-    let digits = rest;
-    while (digits > first && bytes[digits - 1] >= ZERO && bytes[digits - 1] <= NINE) digits--;
-    const hyphen = digits - 1;
-    if (digits === rest || hyphen <= first || bytes[hyphen] !== HYPHEN) return 0;
-    // Kubernetes never pads an ordinal, so web-01 is some other machine.
-    if (bytes[digits] === ZERO && digits + 1 < rest) return 0;
+  private dropOrdinal(name: Name, from: number, to: number): number {
+    const { bytes, starts, labels } = name;
+    const length = from >= 0 && from < to && to <= labels ? setLength(name, from) : 0;
+    if (length === 0) return 0;
     const { stem } = this;
     let end = 0;
-    stem[end++] = hyphen - first;
-    for (let at = first; at < hyphen; at++) stem[end++] = bytes[at];
-    for (let at = rest; at < starts[to]; at++) stem[end++] = bytes[at];
+    stem[end++] = length;
+    for (let i = 1; i <= length; i++) stem[end++] = bytes[starts[from] + i];
+    for (let at = starts[from + 1]; at < starts[to]; at++) stem[end++] = bytes[at];
     return end;
   }
 
