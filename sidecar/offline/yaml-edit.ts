@@ -72,7 +72,7 @@ export class DocumentEditor {
     if (!isDeepStrictEqual(reads, after)) this.replace(alias, after, key);
   }
 
-  /** Spells out each alias in `node` whose anchor no longer means what it did. */
+  /** Writes out each alias in `node` whose anchor no longer means what it did. */
   private keep(node: Node): void {
     if (this.altered.size === 0) return;
     visit(node, {

@@ -62,7 +62,7 @@ export function injectPod(
   const untouchable = UNTOUCHABLE.find((exemption) => exemption.fits(pod, namespace));
   if (untouchable) return leave(untouchable);
   if (spec.hostNetwork) return onHostNetwork(spec, warnings);
-  if (isInjected(spec)) return { outcome: "already-injected", spec: wired(spec), warnings };
+  if (isInjected(spec)) return { outcome: "already-injected", spec: withResolvConf(spec), warnings };
   const conflict = CONFLICTS.find((exemption) => exemption.fits(pod, namespace));
   if (conflict) return leave(conflict);
 
@@ -71,7 +71,7 @@ export function injectPod(
   const resources = sidecarResources(spec, template.tuning, annotated.tuning, limits);
   if ("noRoom" in resources) return leave({ name: "no-room", reason: resources.noRoom, surprising: true });
   const secrets = template.imagePullSecrets.filter((name) => !spec.imagePullSecrets?.some((own) => own.name === name));
-  const injected = wired({
+  const injected = withResolvConf({
     ...spec,
     securityContext: { ...spec.securityContext, sysctls: withLowPorts(spec.securityContext?.sysctls ?? [], warnings) },
     initContainers: [sidecarContainer(spec, template, annotated.tuning, resources), ...(spec.initContainers ?? [])],
@@ -116,22 +116,22 @@ function withLowPorts(sysctls: Sysctl[], warnings: string[]): Sysctl[] {
  * Puts the sidecar first and gives the others its resolv.conf, as is needed again after another webhook has added
  * containers. If one with the mount started before the sidecar, kubelet would make a directory in the file's place.
  */
-function wired(spec: PodSpec): PodSpec {
+function withResolvConf(spec: PodSpec): PodSpec {
   const init = spec.initContainers ?? [];
   const others = init.filter(({ name }) => name !== SIDECAR_NAME);
   const initContainers = [
     ...init.filter(({ name }) => name === SIDECAR_NAME),
     // A mesh may move its own to the front once more, after the last word that this webhook gets.
-    ...others.map((container) => (MESH_INIT_CONTAINER.test(container.name) ? container : mounted(container))),
+    ...others.map((container) => (MESH_INIT_CONTAINER.test(container.name) ? container : withMount(container))),
   ];
-  const containers = spec.containers.map(mounted);
+  const containers = spec.containers.map(withMount);
   const same = (a: Container[], b: Container[]): boolean => a.every((container, i) => container === b[i]);
   return same(initContainers, init) && same(containers, spec.containers)
     ? spec
     : { ...spec, initContainers, containers };
 }
 
-function mounted(container: Container): Container {
+function withMount(container: Container): Container {
   // Istio's DNS proxy may be handed the sidecar's own queries. Sending them back to the sidecar would be a loop.
   const capturesDns = container.env?.some(({ name, value }) => name === "ISTIO_META_DNS_CAPTURE" && value !== "false");
   if (capturesDns || hasResolvConf(container)) return container;

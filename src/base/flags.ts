@@ -7,7 +7,7 @@ export interface Flag {
   /** Words that a switch may take in place of true or false. */
   choices?: readonly string[];
   repeatable?: boolean;
-  /** A one-letter alias. */
+  /** Its one-letter form. */
   short?: string;
   help: string;
 }

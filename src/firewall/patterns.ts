@@ -21,7 +21,7 @@ const MAX_BUCKET_BITS = 18;
 const GLOBS_PER_STEP = 256;
 
 /** The name that is being matched. */
-const spelled = new Uint8Array(MAX_NAME + 1);
+const subject = new Uint8Array(MAX_NAME + 1);
 
 type List = readonly (string | Name)[];
 type Compiled = [listed: AnyOf | undefined, exempt: AnyOf | undefined];
@@ -63,19 +63,19 @@ export class Patterns {
   matches(name: Name): boolean {
     const { listed, exempt, outer } = this;
     if (listed === undefined && outer?.listed === undefined) return false;
-    const length = spell(name);
+    const length = setSubject(name);
     if (!listed?.matches(length) && !outer?.listed?.matches(length)) return false;
     return !exempt?.matches(length) && !outer?.exempt?.matches(length);
   }
 }
 
-/** Writes the name to `spelled`, with an EDGE at each end, and returns the number of symbols. */
-function spell(name: Name): number {
+/** Writes the name to `subject`, with an EDGE at each end, and returns the number of symbols. */
+function setSubject(name: Name): number {
   const { bytes, starts } = name;
-  for (let at = 0; at < name.length; at++) spelled[at] = bytes[at] === DOT ? INNER_DOT : bytes[at];
-  for (let label = 1; label < name.labels; label++) spelled[starts[label]] = DOT;
+  for (let at = 0; at < name.length; at++) subject[at] = bytes[at] === DOT ? INNER_DOT : bytes[at];
+  for (let label = 1; label < name.labels; label++) subject[starts[label]] = DOT;
   const last = Math.max(name.length - 1, 1);
-  spelled[0] = spelled[last] = EDGE;
+  subject[0] = subject[last] = EDGE;
   return last + 1;
 }
 
@@ -129,16 +129,16 @@ class AnyOf {
     }
   }
 
-  /** For the `length` symbols in `spelled`. */
+  /** For the `length` symbols in `subject`. */
   matches(length: number): boolean {
     if (this.chainMatches(this.unfiled, length)) return true;
     const { heads, automata } = this;
     for (let at = 0, run = 0; at < length; at++) {
-      run = (run << 8) | spelled[at];
+      run = (run << 8) | subject[at];
       const first = heads[this.bucketOf(run)];
       if (first !== 0 && this.chainMatches(first, length)) return true;
     }
-    for (let i = 0; i < automata.length; i++) if (automata[i].matches(spelled, 1, length - 1)) return true;
+    for (let i = 0; i < automata.length; i++) if (automata[i].matches(subject, 1, length - 1)) return true;
     return false;
   }
 
@@ -146,7 +146,7 @@ class AnyOf {
   private write(glob: string, at: number): number {
     const { symbols } = this;
     const put = (symbol: number): number => (symbols[at++] = symbol === ASTERISK ? WILDCARD : symbol);
-    if (/[^a-z\d_*.-]|\.$/.test(glob)) spelled.subarray(0, spell(Name.of(glob))).forEach(put);
+    if (/[^a-z\d_*.-]|\.$/.test(glob)) subject.subarray(0, setSubject(Name.of(glob))).forEach(put);
     else {
       put(EDGE);
       for (let i = 0; i < glob.length; i++) put(glob.charCodeAt(i));
@@ -192,7 +192,7 @@ function globMatches(symbols: Uint8Array, start: number, length: number): boolea
     if (symbols[g] === WILDCARD) {
       resumeGlob = ++g;
       resumeAt = at;
-    } else if (symbols[g] === spelled[at]) {
+    } else if (symbols[g] === subject[at]) {
       g++;
       at++;
     } else if (resumeGlob < 0) {

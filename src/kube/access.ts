@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { decodeText, readTextFile } from "../base/text-file.js";
 import { configError } from "../base/errors.js";
 
-export const SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
+export const SERVICE_ACCOUNT_DIRECTORY = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 export interface Credentials {
   /** The value of the Authorization header. */
@@ -36,7 +36,7 @@ export interface Access {
 }
 
 /** Access from inside a pod. KUBERNETES_SERVICE_HOST may name the API server itself, for pods with no route to its Service. */
-export function serviceAccountAccess(env: NodeJS.ProcessEnv, folder = SERVICE_ACCOUNT_FOLDER): Access {
+export function serviceAccountAccess(env: NodeJS.ProcessEnv, directory = SERVICE_ACCOUNT_DIRECTORY): Access {
   const host = env.KUBERNETES_SERVICE_HOST;
   if (!host) {
     throw configError("KUBERNETES_SERVICE_HOST is not set, so this is not a pod. Outside one, give --kubeconfig FILE.");
@@ -45,11 +45,11 @@ export function serviceAccountAccess(env: NodeJS.ProcessEnv, folder = SERVICE_AC
   if (!URL.canParse(`https://${address}`)) {
     throw configError(`KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT give ${address}, which is no address.`);
   }
-  const tokenFile = join(folder, "token");
+  const tokenFile = join(directory, "token");
   readTextFile(tokenFile, "the service account's token (is automountServiceAccountToken off?) at");
   return {
     server: new URL(`https://${address}`),
-    ca: readTextFile(join(folder, "ca.crt"), "the cluster's CA certificate"),
+    ca: readTextFile(join(directory, "ca.crt"), "the cluster's CA certificate"),
     credentials: { get: async () => ({ authorization: bearer(await readText(tokenFile)) }) },
   };
 }

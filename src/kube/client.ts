@@ -33,7 +33,7 @@ export interface KubeClientOptions {
   /** Without it, the pod's service account is used. */
   kubeconfig?: string;
   env?: NodeJS.ProcessEnv;
-  serviceAccountFolder?: string;
+  serviceAccountDirectory?: string;
 }
 
 export interface OpenOptions {
@@ -50,9 +50,9 @@ interface Transport {
 
 /** Throws a config error if the credentials cannot be read. Sends nothing yet. */
 export function createKubeClient(options: KubeClientOptions = {}): KubeClient {
-  const { kubeconfig, env = process.env, serviceAccountFolder } = options;
+  const { kubeconfig, env = process.env, serviceAccountDirectory } = options;
   return new KubeClient(() =>
-    kubeconfig ? kubeconfigAccess(kubeconfig) : serviceAccountAccess(env, serviceAccountFolder),
+    kubeconfig ? kubeconfigAccess(kubeconfig) : serviceAccountAccess(env, serviceAccountDirectory),
   );
 }
 

@@ -28,18 +28,18 @@ interface ExecStatus {
 }
 
 export class ExecPlugin implements CredentialSource {
-  private kept?: Promise<Credentials>;
-  private keptUntil = 0;
+  private cached?: Promise<Credentials>;
+  private cachedUntil = 0;
 
   constructor(private readonly config: ExecConfig) {}
 
   get(signal: AbortSignal): Promise<Credentials> {
-    if (this.kept && Date.now() < this.keptUntil) return this.kept;
+    if (this.cached && Date.now() < this.cachedUntil) return this.cached;
     // Requests that come while the program runs share its result.
-    this.keptUntil = Infinity;
-    this.kept = this.run(signal).then(
+    this.cachedUntil = Infinity;
+    this.cached = this.run(signal).then(
       (status) => {
-        this.keptUntil = Date.parse(status.expirationTimestamp ?? "") - EXPIRY_MARGIN_MS || Infinity;
+        this.cachedUntil = Date.parse(status.expirationTimestamp ?? "") - EXPIRY_MARGIN_MS || Infinity;
         return {
           authorization: status.token ? bearer(status.token) : undefined,
           cert: status.clientCertificateData,
@@ -51,11 +51,11 @@ export class ExecPlugin implements CredentialSource {
         throw error;
       },
     );
-    return this.kept;
+    return this.cached;
   }
 
   forget(): void {
-    this.kept = undefined;
+    this.cached = undefined;
   }
 
   private run(signal: AbortSignal): Promise<ExecStatus> {

@@ -21,7 +21,7 @@ export interface Timing {
   watchMs: number;
   /** How long the end of a watch, and then the start of the next, may each be overdue. */
   graceMs: number;
-  /** A watch that ends sooner than this with nothing said has failed. */
+  /** A watch that ends sooner than this without an event has failed. */
   shortestWatchMs: number;
   firstRetryMs: number;
   longestRetryMs: number;

@@ -7,7 +7,7 @@ import { Facts } from "./facts.js";
 import { Pods } from "./pods.js";
 import { type KubeObject, Reflector, type Resource, TIMING, type Timing } from "./reflector.js";
 
-/** No verdict rests on pods, so their watch need not prove itself as often. */
+/** Outdated pods deny no name, so their watch is renewed less often. */
 const POD_WATCH_FACTOR = 30;
 const FORBIDDEN = 403;
 
@@ -42,7 +42,7 @@ class Watcher extends Facts implements ClusterWatcher {
   private readonly essential: { current: boolean }[] = [];
   /** The paths that have no open watch yet, or none since a failure. */
   private readonly waiting = new Set<string>();
-  /** What was said in this outage. */
+  /** The warnings that were logged in this outage. */
   private readonly warned = new Set<string>();
 
   constructor(

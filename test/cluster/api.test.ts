@@ -21,9 +21,9 @@ const SERVICES = `/api/v1/namespaces/${NS}/services`;
 const MERGE = "application/merge-patch+json";
 
 const until = (check) => vi.waitUntil(check, { timeout: 30_000, interval: 20 });
-const folder = mkdtempSync(join(tmpdir(), "dnsweir-api-"));
+const directory = mkdtempSync(join(tmpdir(), "dnsweir-api-"));
 /** A kubeconfig with the vetted context alone, for the client and for every program that is run. */
-const ADMIN = join(folder, "admin");
+const ADMIN = join(directory, "admin");
 const run = (program, ...args) =>
   execFileSync(program, args, { encoding: "utf8", stdio: "pipe", env: { ...process.env, KUBECONFIG: ADMIN } });
 /** What docs/pi-hole.md has users make. */
@@ -31,8 +31,8 @@ let readOnly;
 let admin;
 
 function write(name: string, text: string | Uint8Array) {
-  writeFileSync(join(folder, name), text);
-  return join(folder, name);
+  writeFileSync(join(directory, name), text);
+  return join(directory, name);
 }
 
 function kubeconfig(user = readOnly.users[0].user, cluster = {}) {
@@ -64,7 +64,7 @@ afterAll(() => {
   admin.close();
   run("kubectl", "delete", "--ignore-not-found", "-f", RBAC);
   run("kubectl", "delete", "namespace", NS, "--wait=false");
-  rmSync(folder, { recursive: true });
+  rmSync(directory, { recursive: true });
 });
 
 test("the shim's account follows services and StatefulSets, and can read nothing else", async () => {
@@ -109,7 +109,7 @@ test("a service account is found by KUBERNETES_SERVICE_HOST, and its token may b
   write("ca.crt", Buffer.from(authority, "base64"));
   write("token", "expired");
   const env = { KUBERNETES_SERVICE_HOST: new URL(server).hostname, KUBERNETES_SERVICE_PORT: new URL(server).port };
-  const { watcher, log } = watch({ env, serviceAccountFolder: folder });
+  const { watcher, log } = watch({ env, serviceAccountDirectory: directory });
   await until(() => log.warn.mock.calls.length > 0);
   expect(log.warn.mock.calls[0][0].error).toContain("401");
   write("token", run("kubectl", "create", "token", "dnsweir-shim", "-n", "kube-system"));

@@ -76,11 +76,11 @@ describe("credentials", () => {
     api.write("ca.crt", tlsText("ca.crt"));
     api.write("token", "first\n");
     const env = { KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: new URL(api.url).port };
-    const client = open({ env, serviceAccountFolder: api.folder });
+    const client = open({ env, serviceAccountDirectory: api.folder });
     expect(await tokenOf(client)).toBe("Bearer first");
     api.write("token", "second");
     expect(await tokenOf(client)).toBe("Bearer second");
-    const overIPv6 = open({ env: { KUBERNETES_SERVICE_HOST: "fd00::1" }, serviceAccountFolder: api.folder });
+    const overIPv6 = open({ env: { KUBERNETES_SERVICE_HOST: "fd00::1" }, serviceAccountDirectory: api.folder });
     expect(overIPv6.server).toBe("https://[fd00::1]");
   });
 
