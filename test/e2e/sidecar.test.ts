@@ -47,6 +47,22 @@ test("sidecar writes the app's resolv.conf, and ends a walk at once under the se
   expect(await exited).toBe(0);
 });
 
+test("sidecar keeps its deny rules while its config file is blank", async () => {
+  const upstream = await startUpstream({ "ads.example": ["A 203.0.113.10"] });
+  const [original, shared, config] = ["original", "shared", "config"].map((name) => join(scratchFolder(), name));
+  writeFileSync(original, `nameserver ${upstream.host}\n`);
+  writeFileSync(config, "deny: ads.example\n");
+  const servers = [`--cluster-dns=${upstream.address}`, `--upstream=${upstream.address}`];
+  const files = [`--resolv-conf=${original}`, `--write=${shared}`, `--config=${config}`];
+  const { child, logged } = start("sidecar", "--listen=127.0.0.1:0", "--admin=off", ...servers, ...files);
+  const port = Number((await logged("serving")).listen[0].split(":")[1]);
+
+  writeFileSync(config, "");
+  child.kill("SIGHUP");
+  expect((await logged("the new config is wrong: the old one stays in force")).reason).toContain("is empty");
+  expect((await ask({ host: "127.0.0.1", port }, "ads.example")).data).toEqual([]);
+});
+
 test("injector is unready until its configuration exists, and then serves a certificate that it published", async () => {
   let configuration;
   const api = createServer(async (incoming, response) => {
