@@ -50,7 +50,7 @@ const api = createServer(pair, (request, response) => {
   }
   const all = objects[pathname.split("/").at(-1)];
   const from = Number(searchParams.get("continue"));
-  const to = from + Number(searchParams.get("limit"));
+  const to = from + Number(searchParams.get("limit") ?? Infinity);
   const page = { resourceVersion: "1", continue: to < all.length ? String(to) : "" };
   return response.end(JSON.stringify({ metadata: page, items: all.slice(from, to) }));
 });
