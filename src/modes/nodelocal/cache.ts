@@ -43,10 +43,8 @@ export function readCache(at: Directive, reading: Reading): Cache {
         cache.staleSeconds = first === undefined ? STALE_SECONDS : Math.ceil(duration(option, first));
         if (rest.length > 0 && !/^(immediate|verify)$/i.test(rest[0]))
           throw errorAt(option, "serve_stale takes a duration, and then immediate or verify.");
-        const ignored = rest.length > 0 ? rest.join(" ") : "immediate";
-        const own = "serves an answer stale, with a TTL of 30, only when its upstream fails or takes 1.5s";
-        if (ignored.toLowerCase() !== "verify")
-          reading.note(option, `serve_stale: "${ignored}" is not applied. dnsweir ${own}.`);
+        const own = "serves an answer stale only when its upstream fails or takes 1.5s, with a TTL of 30 at most";
+        reading.note(option, `serve_stale: dnsweir ${own}. What follows the duration is not applied.`);
         break;
       }
       case "disable":

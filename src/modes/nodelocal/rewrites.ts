@@ -128,11 +128,9 @@ export function readRewrite(
     return [];
   }
   // CoreDNS sends the new name to this block's servers, and dnsweir to the new name's own.
-  if (target !== undefined && !sameServers(forwardIn(block, target)?.servers, layout.forwardOf(target)?.servers)) {
-    const toClusterDns = sameServers(
-      forwardIn(block, target)?.servers,
-      layout.forwardOf(reading.clusterDomain)?.servers,
-    );
+  const servers = target === undefined ? undefined : forwardIn(block, target)?.servers;
+  if (target !== undefined && !sameServers(servers, layout.forwardOf(target)?.servers)) {
+    const toClusterDns = sameServers(servers, layout.forwardOf(reading.clusterDomain)?.servers);
     if (isWithin(target, reading.clusterDomain))
       reading.note(at, "rewrite: the new name is in the cluster, so cluster DNS is asked for it.");
     // Cluster DNS would only pass the name on. Gardener imports each of its users' lines into the cluster's block too.

@@ -168,7 +168,7 @@ export class Dns64 {
   }
 }
 
-/** Where a byte of the IPv4 address stands in the IPv6 one. */
+/** Where a byte of the IPv4 address goes in the IPv6 one. */
 function placeOf(prefix: Cidr, index: number): number {
   const first = prefix.bits >> 3;
   return first <= RESERVED_BYTE && first + index >= RESERVED_BYTE ? first + index + 1 : first + index;
