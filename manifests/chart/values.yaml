@@ -50,6 +50,7 @@ node:
   kernelCache: false
 
   # Anything that the config file takes. It goes into the pod template, so a change rolls out node by node.
+  # Helm sorts a map's keys, so write a list where the order counts, as in rewrite.
   # Injected sidecars take allow and deny from here too.
   config:
     # Cluster DNS first, so that its hosts and rewrites keep working. The node's resolvers when it cannot be reached.

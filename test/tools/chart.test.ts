@@ -173,7 +173,7 @@ describe("values", () => {
     { firewall: false, search: [], timeout: 0.5, "min-ttl": [5, "corp.example=30"], hosts: null },
     { clusterCidr: "10.244.0.0/16", host_ttl: 7, "cluster-dns": "10.96.0.53", "cluster-domain": "k8s.example" },
     { nxdomain: ["*.ads.example"], host: { "*.apps.example": ["10.0.0.7"] }, "state-file": "/var/lib/dnsweir/state" },
-    { "catch-all": "always", rule: { "public-name": "audit", doubled: false } },
+    { "catch-all": "always", rule: { doubled: false, "public-name": "audit" } },
     {
       scopes: [
         {
