@@ -2,7 +2,6 @@
 import { EventEmitter } from "node:events";
 import type { Admin } from "./inspect/admin/admin.js";
 import type { AdminSubject, Deployment } from "./inspect/admin/subject.js";
-import type { Identity } from "./resolver/identity.js";
 import type { QueryLog } from "./resolver/metrics/query-log.js";
 import { type Config, parseSetting, resolveConfig } from "./config/config.js";
 import type { Options } from "./config/options.js";
@@ -207,7 +206,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     await this.pool?.bind(this.options, this.addresses);
     if (config.admin || this.deployment.role) {
       const { openAdmin } = await import("./inspect/admin/admin.js");
-      this.admin = await openAdmin(this.adminSubject(this.engine, identity));
+      this.admin = await openAdmin(this.adminSubject(this.engine));
     }
     const admin = this.adminAddress && endpointText(this.adminAddress);
     const fields = {
@@ -252,7 +251,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     await this.pool?.terminate();
   }
 
-  private adminSubject(engine: Engine, identity: Identity): AdminSubject {
+  private adminSubject(engine: Engine): AdminSubject {
     const unready = (): string | undefined => this.unready;
     return {
       get unready() {
@@ -262,7 +261,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       config: () => this.asServed(this.config),
       metrics: () => this.metrics(),
       flush: (pattern) => this.flush(pattern),
-      model: () => ({ engine, identity, own: this.addresses }),
+      model: () => engine.model(),
       findings: async () => {
         const [own, others = []] = await Promise.all([engine.observers.findings(), this.pool?.each("findings")]);
         return { threads: [own, ...others].flatMap((one) => one ?? []), restarts: this.pool?.restarts ?? 0 };

@@ -19,6 +19,10 @@ import { type Clock, Loop } from "../base/loop.js";
 import type { Addon } from "../net/addon.js";
 import { DNS_PORT, type Endpoint } from "../net/address.js";
 import { reaches } from "../net/own-addresses.js";
+import type { Packet } from "../wire/packet.js";
+import type { Model } from "./model.js";
+import type { RuntimeConfig } from "./runtime-config.js";
+import type { Channel } from "./server/query.js";
 import { Acl } from "./server/acl.js";
 import { podFinderOf } from "./server/pod-finder.js";
 import { Clients } from "./server/clients.js";
@@ -47,6 +51,8 @@ export interface EngineOptions {
   datagrams?: MakeDatagrams;
   /** Replaces the client of the Kubernetes API, where the config asks for one. */
   watchCluster?: typeof watchCluster;
+  /** Gives what is served by in place of what the config yields. `explain` puts its tracing in this way. */
+  adapt?: (runtime: RuntimeConfig) => RuntimeConfig;
 }
 
 /** What a config yields before any file that may change is read. */
@@ -130,6 +136,18 @@ export class Engine {
   /** Drops the cached replies for the names that match, or else all. Returns how many those were. */
   flush(pattern: string | undefined): number {
     return flushNames(this.prepared.cache, this.parts, pattern === undefined ? undefined : new Patterns([pattern]));
+  }
+
+  model(): Model {
+    const { pipeline, router, remembered } = this.parts;
+    const remembers: Model["remembers"] = (name, from, to) => remembered.has(name, from, to);
+    const { identity } = this.options;
+    return { runtime: pipeline.plan, router, identity, own: this.addresses, unready: this.unready, remembers };
+  }
+
+  /** Serves one query that came by no socket, with no limit on the reply's size. */
+  receive(message: Packet, peer: Int32Array, channel: Channel): void {
+    this.parts.loop.turn(() => this.parts.pipeline.receive(message, peer, channel, "tcp"));
   }
 
   metrics(): MetricFamily[] {
@@ -231,8 +249,8 @@ export class Engine {
       config.relay,
       podFinderOf(topology, this.watcher?.pods),
     );
-    const observers = this.observers.select({ config, topology, local });
-    pipeline.plan = {
+    const observers = this.observers.select({ config, topology, local, policies });
+    const runtime: RuntimeConfig = {
       config,
       topology,
       policies,
@@ -246,6 +264,7 @@ export class Engine {
       observers,
       inventory: this.watcher,
     };
+    pipeline.plan = this.options.adapt?.(runtime) ?? runtime;
     const after = this.describeRoutes();
     if (JSON.stringify(before) !== JSON.stringify(after)) this.log.info(after, "forwarding");
   }

@@ -128,9 +128,10 @@ async function explainAlone(options: Options, fields: URLSearchParams): Promise<
   const engine = new Engine({ identity, clock: SYSTEM_CLOCK, log: SILENT, addon: undefined, first: false });
   try {
     await engine.configure(config, []);
-    const { inventory } = engine.parts.pipeline.plan;
+    const model = { ...engine.model(), own: config.listen };
+    const { inventory } = model.runtime;
     for (let waited = 0; inventory?.current === false && waited < API_WAIT_MS; waited += 50) await sleep(50);
-    return await explainFields({ engine, identity, own: config.listen }, fields);
+    return await explainFields(model, fields);
   } finally {
     await engine.close(0);
   }

@@ -5,12 +5,15 @@ import { ADVICE } from "../report/advice.js";
 import { allowPattern } from "../../firewall/allow-pattern.js";
 import { allowFlags } from "../report/allow.js";
 import { outcomeOf } from "../../resolver/metrics/verdict-event.js";
+import { AAAA } from "../../wire/constants.js";
 import { typeName } from "../../wire/mnemonics.js";
 import { Name } from "../../wire/name.js";
 import type { Explanation, Question, Reply, Result, Step } from "./explanation.js";
+import type { Model } from "../../resolver/model.js";
+import { policyOf } from "./imitation.js";
 import { notesOn } from "./notes.js";
 import { questionOf, stepsOf } from "./question.js";
-import { type Judged, type Model, Sandbox, destination } from "./sandbox.js";
+import { type Judged, Sandbox, destination } from "./sandbox.js";
 
 const BASES = ["assumed", "inferred", "asked"] as const;
 
@@ -19,9 +22,10 @@ const WILDCARD_SAMPLES = 24;
 
 /** `fields` are those of /api/explain. Throws a config error if one is wrong. */
 export async function explainFields(model: Model, fields: URLSearchParams): Promise<Explanation> {
-  const { config, topology } = model.engine.parts.pipeline.plan;
+  const { config, topology } = model.runtime;
   const question = questionOf(fields, config, topology);
-  const sandbox = await Sandbox.open(model, question.relay);
+  const policy = policyOf(model, question);
+  const sandbox = await Sandbox.open(model, policy, question.relay);
   try {
     const walk = new Walk(sandbox, question);
     const steps = await walk.take();
@@ -34,14 +38,15 @@ export async function explainFields(model: Model, fields: URLSearchParams): Prom
       search,
       ndots,
       relay,
-      mode: config.firewall,
+      mode: policy.firewall,
+      scope: policy.scope?.label,
       steps,
       with: { ...result, captured: await walk.capturedBy(result) },
       without: resultOf(steps, "without", name),
       allow,
       allowFlags: allowFlags(allow),
     };
-    return { ...explanation, notes: notesOn(explanation, sandbox, model, walk.inPod) };
+    return { ...explanation, notes: notesOn(explanation, sandbox, model, policy, walk.inPod) };
   } finally {
     await sandbox.close();
   }
@@ -55,7 +60,7 @@ class Walk {
     private readonly sandbox: Sandbox,
     private readonly question: Question,
   ) {
-    this.inPod = question.search.includes(sandbox.plan.topology.domain.toString());
+    this.inPod = question.search.includes(sandbox.topology.domain.toString());
   }
 
   /**
@@ -94,7 +99,7 @@ class Walk {
   /** The records of the public name that was typed, if the lookup has got a search suffix's wildcard instead. */
   async capturedBy({ name, records }: Result): Promise<string[] | undefined> {
     const { sandbox, question } = this;
-    const { suffixes, nonceLabel } = sandbox.plan.topology;
+    const { suffixes, nonceLabel } = sandbox.topology;
     const typed = Name.of(question.name);
     const suffix = suffixes.find((known) => name === `${typed.toString()}.${known.toString()}`);
     // Any other name might be the cluster's, and must not be sent.
@@ -113,7 +118,7 @@ class Walk {
   /** A name with a trailing dot stands for that very query, and is always put to dnsweir. */
   private isUnseen(name: Name): boolean {
     const { relay, name: typed } = this.question;
-    return relay && typed !== `${name.toString()}.` && this.inPod && this.sandbox.plan.topology.isUnderCluster(name);
+    return relay && typed !== `${name.toString()}.` && this.inPod && this.sandbox.topology.isUnderCluster(name);
   }
 
   private async relayedStep(name: Name): Promise<Step> {
@@ -123,9 +128,12 @@ class Walk {
 
   private async without(name: Name, { verdict, reply, subject }: Judged): Promise<Reply> {
     const { sandbox, question } = this;
-    const { topology } = sandbox.plan;
+    const { topology } = sandbox;
+    const wasSent = verdict.action === "forward" && subject === name.toString();
+    // dnsweir may have changed an AAAA reply, and passes any other on as it came.
+    const isAsSent = wasSent && (question.type !== AAAA || reply.status === "SERVFAIL");
     if (topology.belongsToCluster(name)) {
-      if (this.inPod) return this.askCluster(name);
+      if (this.inPod) return isAsSent ? reply : this.askCluster(name);
       if (!question.askUpstream || topology.hasClusterDns) {
         const sentTo = destination(sandbox.router.routeOutside(name));
         return {
@@ -137,22 +145,20 @@ class Walk {
         };
       }
     }
-    const wasSent = verdict.action === "forward" && subject === name.toString();
-    // A reply is in the sandbox's cache by now. A failure would have to be waited for again.
-    if (wasSent && reply.status === "SERVFAIL") return reply;
+    if (isAsSent) return reply;
     return wasSent || question.askUpstream ? sandbox.ask(name, question.type) : this.infer(name);
   }
 
   private async askCluster(name: Name): Promise<Reply> {
     const { sandbox } = this;
-    if (sandbox.plan.topology.hasClusterDns) return sandbox.ask(name, this.question.type);
+    if (sandbox.topology.hasClusterDns) return sandbox.ask(name, this.question.type);
     return { status: "NXDOMAIN", records: [], basis: "assumed", note: "there is no cluster DNS to ask" };
   }
 
   /** Without sending the name: a nonce name shows whether its suffix answers for everything. */
   private async infer(name: Name): Promise<Reply> {
     const { sandbox } = this;
-    const { suffixes, nonceLabel } = sandbox.plan.topology;
+    const { suffixes, nonceLabel } = sandbox.topology;
     const suffix = suffixes.find((known) => name.labels > known.labels && name.endsWith(known));
     const probe = suffix && Name.parse(`${nonceLabel.toString()}.${suffix.toString()}`);
     const reply = probe && (await sandbox.ask(probe, this.question.type));
@@ -179,7 +185,7 @@ function stepOf(name: Name, { verdict, evidence, reply, subject }: Judged): Step
     why: isRewritten ? `It is rewritten to ${subject}. ${why}` : why,
     evidence,
     with: reply,
-    allow: isStopped ? allowPattern(subject) : undefined,
+    allow: isStopped || rule === "remembered" ? allowPattern(subject) : undefined,
   };
 }
 

@@ -48,7 +48,7 @@ export interface Step {
   /** Each is absent if that walk has ended before this step. */
   with?: Reply;
   without?: Reply;
-  /** For a step that is denied: the pattern that lifts that. */
+  /** For a step that is denied, or would be on a new node: the pattern that lifts that. */
   allow?: string;
 }
 

@@ -3,18 +3,25 @@ import { plural } from "../../base/terminal.js";
 import { isTopLevelDomain } from "../../firewall/public-suffixes.js";
 import { Name } from "../../wire/name.js";
 import type { Explanation } from "./explanation.js";
-import type { Model, Sandbox } from "./sandbox.js";
+import type { Policy } from "../../firewall/policy.js";
+import { ruleBit } from "../../firewall/verdict.js";
+import type { Model } from "../../resolver/model.js";
+import type { Sandbox } from "./sandbox.js";
 import { RESOLVED_STUBS } from "../../net/address.js";
 
 type Steps = Omit<Explanation, "notes">;
 
-export function notesOn(explanation: Steps, sandbox: Sandbox, model: Model, inPod: boolean): string[] {
-  return [...faults(explanation, sandbox, inPod), ...outages(sandbox, model), ...limits(explanation, sandbox)];
+export function notesOn(explanation: Steps, sandbox: Sandbox, model: Model, policy: Policy, inPod: boolean): string[] {
+  return [
+    ...faults(explanation, sandbox, inPod),
+    ...outages(sandbox, model),
+    ...limits(explanation, sandbox, model, policy),
+  ];
 }
 
 function* faults(
   { name, type, steps, with: now, without }: Steps,
-  { plan }: Sandbox,
+  { topology }: Sandbox,
   inPod: boolean,
 ): Iterable<string> {
   const stopped = steps.filter((step) => step.action === "denied" && step.without);
@@ -32,6 +39,8 @@ function* faults(
       `is never reached. ${cure}, or replace the wildcard with single records.`
     );
   }
+  if (steps.some(({ rule }) => rule === "remembered"))
+    yield `A conflict: ${name} now reads as a cluster name. This proxy remembers it as an outside name, but a new node would deny it.`;
   if (now.musl) yield `With dnsweir too, musl (Alpine) gives up at ${now.musl.name}, which gets ${now.musl.status}.`;
   if (steps.some((step) => step.with && step.rule === "deny"))
     yield "Your own deny list has this name. To exempt it, add it there after a !.";
@@ -56,7 +65,7 @@ function* faults(
   if (now.leaks > 0 && now.status === "NXDOMAIN" && !isPublic) {
     yield `No rule ties ${name} to the cluster, so it still reaches the upstream. If it is a mistyped service, fix the workload; deny would stop it too.`;
   }
-  if (!inPod && plan.topology.isUnderCluster(typed)) {
+  if (!inPod && topology.isUnderCluster(typed)) {
     yield (
       "This resolv.conf has no cluster suffixes, as in a host-network pod: without dnsweir, cluster names go to the " +
       "node's resolver. dnsPolicy: ClusterFirstWithHostNet cures that too."
@@ -64,14 +73,14 @@ function* faults(
   }
 }
 
-function* outages({ router }: Sandbox, { engine }: Model): Iterable<string> {
+function* outages({ router, servers }: Sandbox, model: Model): Iterable<string> {
   if (router.outside.servers.length === 0) {
-    yield `There is no upstream: ${engine.unready ?? "every upstream is dnsweir itself, which would be a loop."}`;
+    yield `There is no upstream: ${model.unready ?? "every upstream is dnsweir itself, which would be a loop."}`;
   }
-  for (const { label, route, down, spec } of router.servers) {
+  for (const { label, route, down, spec } of servers) {
     const server = `${route === "cluster" ? "Cluster DNS" : "The upstream"} ${label}`;
     // A query that loops comes back to the proxy that listens, and the sandbox only hears it refused.
-    if (engine.parts.router.servers.some((known) => known.label === label && known.down === "loop"))
+    if (model.router.servers.some((known) => known.label === label && known.down === "loop"))
       yield `${server} leads back to dnsweir: a forwarding loop.`;
     else if (down) yield `${server} is failing (${down}), so what it has cannot be known.`;
     if (RESOLVED_STUBS.includes(spec.host)) {
@@ -80,16 +89,24 @@ function* outages({ router }: Sandbox, { engine }: Model): Iterable<string> {
   }
 }
 
-function* limits({ mode, relay, steps }: Steps, { plan, metAnother }: Sandbox): Iterable<string> {
+function* limits(
+  { mode, relay, steps }: Steps,
+  { topology, metAnother }: Sandbox,
+  { runtime }: Model,
+  { audited }: Policy,
+): Iterable<string> {
   if (metAnother) yield "A server that was asked is a dnsweir itself, so its rules show in both results.";
-  if (!plan.topology.hasClusterDns && !plan.inventory?.current) {
+  if (!topology.hasClusterDns && !runtime.inventory?.current) {
     yield (
       "No cluster DNS is set (--cluster-dns), so what exists in the cluster cannot be known. Names under " +
-      `${plan.topology.domain.toString()} count as absent, and the rules that need cluster facts do not fire.`
+      `${topology.domain.toString()} count as absent, and the rules that need cluster facts do not fire.`
     );
   }
   if (relay) yield "The query is taken to come through a relay, such as CoreDNS, so dnsweir sees no walk.";
   if (mode === "audit") yield "The firewall is in audit mode and denies nothing yet. This is what enforce would do.";
+  const onlyAudited = steps.find(({ rule, action }) => rule && action === "denied" && ruleBit(rule) & audited);
+  if (mode !== "audit" && onlyAudited)
+    yield `The rule ${onlyAudited.rule} is in audit mode and denies nothing yet. This is what enforcing it would do.`;
   if (mode === "off") yield "The firewall is off, so no rule applies.";
   if (steps.some(({ action, allow }) => action === "denied" && !allow)) {
     yield "No allow pattern matches this name alone: allow would read its * as a wildcard.";

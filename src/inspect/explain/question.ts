@@ -3,8 +3,6 @@ import { isIP } from "node:net";
 import { domainToASCII } from "node:url";
 import { safeText } from "../../base/terminal.js";
 import type { Config } from "../../config/config.js";
-import { parseResolvConf } from "../../config/resolv-conf.js";
-import { readTextFile } from "../../base/text-file.js";
 import { configError } from "../../base/errors.js";
 import type { Topology } from "../../firewall/topology.js";
 import { addressBytes, inRanges, reverseName } from "../../net/address.js";
@@ -54,10 +52,10 @@ export function questionOf(fields: URLSearchParams, config: Config, topology: To
     throw configError(`Give up to ${MAX_SUFFIXES} suffixes as search, and a whole number as ndots.`);
   const client = field("client");
   const own = search?.find((suffix) => suffix.endsWith(`.${topology.services.toString()}`))?.split(".")[0];
-  const namespace = search ? own : namespaceOf(field("namespace") ?? "default");
+  const namespace = search ? own : namespaceOf(field("namespace") ?? topology.podNamespace?.toString() ?? "default");
   return {
     ...lookupOf(field("name") ?? "", field("type")),
-    search: search ?? podSearch(namespace ?? "default", config, topology),
+    search: search ?? podSearch(namespace ?? "default", topology),
     ndots: search ? ndots : POD_NDOTS,
     namespace,
     client,
@@ -85,22 +83,10 @@ export function namespaceOf(given: string): string {
 }
 
 /** The search list that kubelet writes for a pod in this namespace. */
-function podSearch(namespace: string, config: Config, { domain, suffixes }: Topology): string[] {
-  const cluster = [`${namespace}.svc.`, "svc.", ""].map((labels) => labels + domain.toString());
-  const outer = (config.search ?? inFileOrder(suffixes, config.resolvConf))
-    .filter(({ labels }) => labels > 0)
-    .map(String);
-  return [...new Set([...cluster, ...outer])];
-}
-
-/** The firewall keeps the suffixes by length, and a client tries them as the node's file lists them. */
-function inFileOrder(suffixes: Name[], path: string): Name[] {
-  try {
-    const { search } = parseResolvConf(readTextFile(path, "resolv.conf"));
-    return suffixes.toSorted((a, b) => search.indexOf(String(a)) - search.indexOf(String(b)));
-  } catch {
-    return suffixes;
-  }
+function podSearch(namespace: string, { services, laterSteps, podNamespace }: Topology): string[] {
+  const later = laterSteps.filter(({ labels }) => labels > 0).map(String);
+  const firstOf = (name: string): string => `${name}.${services.toString()}`;
+  return [...new Set([firstOf(namespace), ...later.filter((suffix) => suffix !== firstOf(String(podNamespace)))])];
 }
 
 /** The names that glibc tries, in order. One that would be too long is skipped. */

@@ -38,6 +38,8 @@ export class Trace implements Evidence {
   constructor(
     private readonly real: Evidence,
     private readonly topology: Topology,
+    /** The running proxy's names, not the sandbox's. */
+    private readonly remembered: Pick<Evidence, "remembers">,
   ) {}
 
   get facts(): Fact[] {
@@ -97,7 +99,7 @@ export class Trace implements Evidence {
   }
 
   remembers(name: Name, from: number, to: number): boolean {
-    const known = this.real.remembers(name, from, to);
+    const known = this.remembered.remembers(name, from, to);
     const typed = name.toString(from, to);
     if (known) this.note("upstream", typed, "present", `${typed} has led to a real record outside the cluster before`);
     return known;
@@ -121,8 +123,8 @@ export class Trace implements Evidence {
     // The names that test cluster DNS are asked before every fact. They are news only if the test fails.
     const isTest = isNonce || short === "default" || short === "kubernetes.default";
     if (topology.hasClusterDns && !(isTest && finding === (isNonce ? "absent" : "present"))) {
-      const doubt = isTest && finding !== "unknown" ? ", so facts of that kind are not trusted" : "";
-      this.note("cluster-dns", String(name), finding, `cluster DNS ${SAYS[finding]} ${this.spell(name)}${doubt}`);
+      const distrust = isTest && finding !== "unknown" ? ", so facts of that kind are not trusted" : "";
+      this.note("cluster-dns", String(name), finding, `cluster DNS ${SAYS[finding]} ${this.spell(name)}${distrust}`);
     }
     return finding;
   }
@@ -138,14 +140,14 @@ export class Trace implements Evidence {
     const match = this.real.matchesWildcard(name, stem, type);
     const finding = match === "yes" ? "present" : match === "no" ? "absent" : "unknown";
     const verb = { present: "gets", absent: "does not get", unknown: "may get" }[finding];
-    const text = `${String(name)} ${verb} the same replies as a made-up name under ${name.toString(stem)}`;
+    const text = `${String(name)} ${verb} the same replies as a random name under ${name.toString(stem)}`;
     this.note("upstream", String(name), finding, text);
     return match;
   }
 
   private spell(name: Name): string {
     return name.labelIs(0, this.topology.nonceLabel)
-      ? `a made-up name under ${nameText(name.bytes, name.starts[1], name.length)}`
+      ? `a random name under ${nameText(name.bytes, name.starts[1], name.length)}`
       : name.toString();
   }
 

@@ -24,8 +24,7 @@ export class AuditClocks {
 
   /** A scope of client ranges may hold some of the namespace's pods, so its clock counts too. */
   sinceOf(namespace: string): number {
-    const ranges = this.audited().filter(([selector]) => askerOf(selector).client !== undefined);
-    return Math.max(this.startFor(namespace), ...ranges.map(([, start]) => start));
+    return Math.max(this.startFor(namespace), ...this.auditedRanges().map(([, start]) => start));
   }
 
   /**
@@ -60,7 +59,16 @@ export class AuditClocks {
     return new AuditClocks(this.grounds, new Map([...this.starts.keys(), ...other.starts.keys()].map(older)));
   }
 
-  isAudited(asker: Asker): boolean {
+  /** Whether some of the namespace's pods may be audited. */
+  covers(namespace: string): boolean {
+    return this.isAudited({ namespace }) || this.auditedRanges().length > 0;
+  }
+
+  private auditedRanges(): [selector: string, start: number][] {
+    return this.audited().filter(([selector]) => askerOf(selector).client !== undefined);
+  }
+
+  private isAudited(asker: Asker): boolean {
     return policyFor(this.grounds, asker).audited.length > 0;
   }
 

@@ -40,7 +40,7 @@ export class Counters {
     this.durations.observe(query.microseconds);
     if (query.rejected) return;
     (query.wouldBeDenied ? this.wouldDeny : this.verdicts)[verdict.index]++;
-    if (query.conflict) events[CONFLICT]++;
+    if (query.conflict && query.answers > 0) events[CONFLICT]++;
     if (query.wouldChange) this.wouldChange[verdict.index]++;
   }
 
@@ -79,7 +79,7 @@ export class Counters {
       ),
       counter(
         "dnsweir_conflicts_total",
-        "Queries for a remembered outside name that a rule would otherwise have denied.",
+        "Real answers for a remembered outside name that a rule would otherwise have denied.",
         events[CONFLICT],
       ),
       counter(

@@ -23,7 +23,7 @@ type PodName = (address: string, date?: number) => string | undefined;
 
 export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly, podName: PodName): Findings {
   const { audit, leaks, leakers, missing, conflicts } = tallies;
-  const { config, topology, inventory } = pipeline.plan;
+  const { config, topology, inventory, policies } = pipeline.plan;
   const grounds = audit?.clocks.grounds ?? groundsOf(pipeline.plan);
   const now = loop.clock.now();
   // Taken afresh each time: a host without a clock battery learns the date after it has begun to serve.
@@ -81,6 +81,8 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
         mode: config.firewall,
         search: topology.suffixes.map(String),
         since: dateOf(tallies.since),
+        scopes: policies.scoped.map(({ scope, firewall }) => ({ scope: scope?.label ?? "", mode: firewall })),
+        ruleModes: Object.fromEntries(config.rule),
         api: inventory !== undefined,
         zones: [...new Set(config.zone.map(([zone]) => zone.toString()))],
         allow: config.allow.length <= MAX_ALLOW ? config.allow : undefined,
@@ -96,7 +98,8 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
     exact: leaks.overflows + leakers.overflows + missing.overflows === 0 && leaks.size <= MAX_ROWS,
     upstreams: router.servers.map(upstreamOf),
     recent: [...new Set(tallies.recent)].flatMap((ring) =>
-      ring.read((query, at) => ({
+      ring.read((query, at, scope) => ({
+        scope,
         time: dateOf(at),
         ...describeQuery(query, (client) => podName(client, at + offset)),
       })),

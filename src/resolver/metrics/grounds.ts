@@ -3,7 +3,8 @@
 import { createHash } from "node:crypto";
 import type { Config } from "../../config/config.js";
 import { Patterns } from "../../firewall/patterns.js";
-import { VERDICTS } from "../../firewall/verdict.js";
+import { SWITCHABLE_RULES } from "../../config/scopes.js";
+import { ruleBit } from "../../firewall/verdict.js";
 import { addressBytes, inRanges, parseCidr } from "../../net/address.js";
 import { Name } from "../../wire/name.js";
 import type { RuntimeConfig } from "../runtime-config.js";
@@ -17,6 +18,7 @@ export interface Policy {
   allow: string[];
   /** A digest, as the list may be a whole blocklist. */
   deny: string;
+  catchAllAlways?: boolean;
 }
 
 export interface Grounds {
@@ -26,7 +28,7 @@ export interface Grounds {
   policies: Policy[];
 }
 
-export type Settings = Pick<RuntimeConfig, "config" | "topology" | "local">;
+export type Settings = Pick<RuntimeConfig, "config" | "topology" | "local" | "policies">;
 
 /** A client, as far as it is known. `client` is an address or a range. */
 export interface Asker {
@@ -34,9 +36,7 @@ export interface Asker {
   client?: string;
 }
 
-const RULES = [...new Set(VERDICTS.map(({ rule }) => rule))];
-
-export function groundsOf({ config, topology, local }: Settings): Grounds {
+export function groundsOf({ config, topology, local, policies }: Settings): Grounds {
   const settings = {
     search: topology.laterSteps.map(String).sort(),
     "cluster-dns": config.clusterDns,
@@ -47,18 +47,27 @@ export function groundsOf({ config, topology, local }: Settings): Grounds {
     api: config.watchApi || config.kubeconfig !== undefined,
     static: local.fingerprint,
   };
+  const deny = digest(config.deny);
   return {
     settings: Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, digest(value)])),
-    policies: [{ selectors: [], audited: auditedRules(config), allow: config.allow, deny: digest(config.deny) }],
+    policies: [...policies.scoped, policies.outer].map(({ scope, audited, catchAllAlways }) => {
+      const own = scope && config.scopes[scope.index];
+      return {
+        selectors: scope?.label.split(/[\s,]+/).filter(Boolean) ?? [],
+        audited: SWITCHABLE_RULES.filter((rule) => ruleBit(rule) & audited),
+        allow: own?.allow.length ? [...config.allow, ...own.allow] : config.allow,
+        deny: own?.deny.length ? digest([deny, own.deny]) : deny,
+        catchAllAlways,
+      };
+    }),
   };
 }
 
-export function isAuditing(config: Config): boolean {
-  return auditedRules(config).length > 0;
-}
-
-function auditedRules({ firewall }: Config): string[] {
-  return firewall === "audit" ? RULES : [];
+/** Whether anything may be audited. This needs no compiled policies, and errs towards yes. */
+export function mayAudit(config: Config): boolean {
+  return [config, ...config.scopes].some(
+    ({ firewall, rule }) => firewall === "audit" || rule.some(([, mode]) => mode === "audit"),
+  );
 }
 
 function digest(value: unknown): string {
@@ -78,6 +87,7 @@ export function predicts(before: Policy, after: Policy): boolean {
   const allowed = new Set(after.allow);
   return (
     before.deny === after.deny &&
+    !before.catchAllAlways === !after.catchAllAlways &&
     before.allow.every((pattern) => allowed.has(pattern)) &&
     after.audited.every((rule) => before.audited.includes(rule))
   );

@@ -6,7 +6,7 @@ import { NameLog } from "./name-log.js";
 import type { CorednsMetrics } from "./coredns.js";
 import type { Logger } from "../../base/logger.js";
 import type { MetricFamily } from "./families.js";
-import { type Settings, isAuditing } from "./grounds.js";
+import { type Settings, mayAudit } from "./grounds.js";
 import type { SavedTallies } from "./saved-tallies.js";
 import type { QueryLog } from "./query-log.js";
 import type { RelayWatch } from "./relay-watch.js";
@@ -42,7 +42,7 @@ export class Observers {
 
   /** Loads the modules that `select` will need for this config. */
   async load(config: Config): Promise<void> {
-    if (config.admin || config.stateFile !== undefined || isAuditing(config)) {
+    if (config.admin || config.stateFile !== undefined || mayAudit(config)) {
       const { Tallies } = await import("./tallies.js");
       const { hasher, loop } = this.parts;
       this.tallies ??= new Tallies(hasher, loop.time, Date.now() - loop.clock.now());
@@ -62,7 +62,7 @@ export class Observers {
     const observers: Observer[] = [this.parts.counters];
     this.selected = { settings, observers };
     for (const tallies of this.allTallies()) observers.push(tallies.configure(settings, this.parts.loop.clock.now()));
-    if (config.firewall !== "off")
+    if (settings.policies.judges)
       observers.push((this.names ??= new NameLog(this.lateLog, this.parts.hasher, describe)));
     if (config.corednsMetrics.length > 0 && this.coredns) observers.push(this.coredns.configure(config));
     if (this.relays?.topology !== topology)

@@ -27,7 +27,13 @@ const TABLE = v.object({
   rows: v.array(v.object({ name: NAME, ...CLIENT, ...VERDICT, lastSeen: DATE })),
 });
 const SERIES = v.array(v.object({ time: DATE, counts: COUNTS }));
-const POLICY = v.object({ selectors: TEXTS, audited: TEXTS, allow: TEXTS, deny: v.string() });
+const POLICY = v.object({
+  selectors: TEXTS,
+  audited: TEXTS,
+  allow: TEXTS,
+  deny: v.string(),
+  catchAllAlways: v.optional(v.boolean()),
+});
 const AUDIT = v.object({
   grounds: v.object({ settings: v.record(v.string(), v.string()), policies: v.pipe(v.array(POLICY), v.nonEmpty()) }),
   clocks: v.pipe(v.array(v.object({ selector: v.string(), since: DATE })), v.nonEmpty()),
@@ -138,9 +144,10 @@ function addAudit(
   const { after, isRestarted } = before.carryTo(grounds, now, saved.changes.overflowed);
   audit.clocks = audit.clocks.join(after);
   if (!addTable) return;
-  if (after.since <= before.since) audit.queries[0] += saved.queries;
+  if (!isRestarted && after.since <= before.since) audit.queries[0] += saved.queries;
   for (const { name, queries } of saved.namespaces)
-    if (after.sinceOf(name) <= before.sinceOf(name)) audit.countNamespace(Name.of(name), queries);
+    if (!isRestarted && after.covers(name) && after.sinceOf(name) <= before.sinceOf(name))
+      audit.countNamespace(Name.of(name), queries);
   for (const table of AUDIT_TABLES)
     addTable(audit[table], { ...saved[table], overflowed: saved[table].overflowed && !isRestarted });
   audit.removeSettled(before.grounds, grounds);

@@ -4,7 +4,7 @@ import { DEAD_BRANCH, SHORTCUT, STATIC, VERDICTS } from "../../firewall/verdict.
 import type { Query } from "../server/query.js";
 import { NOERROR, NXDOMAIN } from "../../wire/constants.js";
 import type { Hasher } from "../../wire/hash.js";
-import { type Settings, groundsOf, isAuditing } from "./grounds.js";
+import { type Settings, groundsOf } from "./grounds.js";
 import { AuditTally } from "./tally-audit.js";
 import { TallyRing } from "./tally-ring.js";
 import { TallyTable } from "./tally-table.js";
@@ -62,7 +62,7 @@ export class Tallies {
 
   /** `now` is given because `time` stands still between queries. */
   configure(settings: Settings, now: number): this {
-    if (!isAuditing(settings.config)) this.audit = undefined;
+    if (!settings.policies.audits) this.audit = undefined;
     else if (this.audit) this.audit.follow(groundsOf(settings), now);
     else this.audit = new AuditTally(groundsOf(settings), now, this.hasher, this.time);
     return this;

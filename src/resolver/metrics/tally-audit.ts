@@ -58,7 +58,8 @@ export class AuditTally {
     if (isRestarted) this.changes.overflows = 0;
     if (isRestarted || clocks.since > before.since) this.queries[0] = 0;
     for (const [key, { name }] of this.namespaces)
-      if (isRestarted || clocks.sinceOf(name) > before.sinceOf(name)) this.namespaces.delete(key);
+      if (isRestarted || !clocks.covers(name) || clocks.sinceOf(name) > before.sinceOf(name))
+        this.namespaces.delete(key);
   }
 
   /** `before` is what the rows were found under. */
@@ -66,7 +67,8 @@ export class AuditTally {
     const isAudited = (row: TableRow): boolean => policyFor(after, row).audited.includes(row.verdict.rule);
     const isSettled = (row: TableRow): boolean => !isAudited(row) || allows(policyFor(after, row), row.name);
     this.denied.remove((row) => isSettled(row) || policyFor(before, row).deny !== policyFor(after, row).deny);
-    this.deniedUpstream.remove((row) => !isAudited(row) || isAllowedOnlyAfter(row, before, after));
+    const isAnyAudited = (row: TableRow): boolean => policyFor(after, row).audited.length > 0;
+    this.deniedUpstream.remove((row) => !isAnyAudited(row) || isAllowedOnlyAfter(row, before, after));
     this.changes.remove(isSettled);
   }
 }

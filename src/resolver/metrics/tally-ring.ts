@@ -28,6 +28,7 @@ const NAMELESS = 1 << 21;
 export class TallyRing {
   private readonly words: Int32Array;
   private readonly times: Float64Array;
+  private readonly scopes: (string | undefined)[];
   private next = 0;
 
   /** `size` is a power of two. `time[0]` is the present. */
@@ -37,6 +38,7 @@ export class TallyRing {
   ) {
     this.words = new Int32Array(size * ENTRY_WORDS);
     this.times = new Float64Array(size).fill(Number.NaN);
+    this.scopes = Array.from({ length: size });
   }
 
   add(query: Query): void {
@@ -48,6 +50,7 @@ export class TallyRing {
     const { peer, cache, name } = query;
     const at = next * ENTRY_WORDS;
     this.times[next] = this.time[0];
+    this.scopes[next] = query.scope?.label;
     this.next = (next + 1) & (this.size - 1);
     for (let i = 0; i < CLIENT_WORDS; i++) words[at + CLIENT + i] = peer[i];
     words[at + OUTCOME] =
@@ -64,11 +67,11 @@ export class TallyRing {
   }
 
   /** Calls `describe` with each query as it was, the latest first. The query is valid during that call only. */
-  read<T>(describe: (query: Query, at: number) => T): T[] {
+  read<T>(describe: (query: Query, at: number, scope: string | undefined) => T): T[] {
     const query = new Query();
     return Array.from({ length: this.size }, (_, age) => (this.next - 1 - age) & (this.size - 1))
       .filter((entry) => !Number.isNaN(this.times[entry]))
-      .map((entry) => describe(this.restore(query, entry * ENTRY_WORDS), this.times[entry]));
+      .map((entry) => describe(this.restore(query, entry * ENTRY_WORDS), this.times[entry], this.scopes[entry]));
   }
 
   private restore(query: Query, at: number): Query {

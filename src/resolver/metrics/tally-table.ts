@@ -28,7 +28,7 @@ const SAMPLE_BYTES = NAME + MAX_NAME;
 
 /**
  * What makes two queries one row. `group`: the client, the verdict and the name, with a StatefulSet's members as one.
- * `name`: the client's namespace, or failing that the client's scope, and the name as the rules saw it, after any rewrite.
+ * `name`: the client's namespace, or failing that a scoped client's address, and the name as the rules saw it, after any rewrite.
  */
 type Key = "group" | "client" | "name";
 
@@ -88,7 +88,7 @@ export class TallyTable {
     if (key === "group") return this.take(groupHash(query), query.clientHash, query, query.name);
     if (key === "client") return this.take(query.clientHash, 0, query, query.name);
     const { subject, namespace } = query;
-    const asker = namespace ? hasher.ofName(namespace, namespace.labels) : 0;
+    const asker = namespace ? hasher.ofName(namespace, namespace.labels) : query.scope ? query.clientHash : 0;
     const hash = hasher.ofName(subject, subject.labels);
     return this.take(hash ^ asker, hasher.extra, query, subject);
   }

@@ -11,6 +11,8 @@ export interface VerdictEvent {
   client: string;
   /** `namespace/name`, where the API tells. */
   pod?: string;
+  /** The namespaces and ranges of the scope that the client is in. */
+  scope?: string;
   /** In lower case, without the trailing dot. Bytes other than printable ASCII are escaped as `\DDD`. */
   name: string;
   type: string;
@@ -47,6 +49,7 @@ export function describeQuery(query: Query, podName: (address: string) => string
   return {
     client,
     ...(pod && { pod }),
+    ...(query.scope && { scope: query.scope.label }),
     name: query.name.toString(),
     type: typeName(query.type),
     transport: query.transport,

@@ -1,5 +1,6 @@
 import { resolveConfig } from "../../../../src/config/config.js";
 import { nameGroup } from "../../../../src/firewall/kubernetes-names.js";
+import { Policies } from "../../../../src/firewall/policy.js";
 import { CLUSTER_NAME } from "../../../../src/firewall/verdict.js";
 import { Tallies } from "../../../../src/resolver/metrics/tallies.js";
 import { Query } from "../../../../src/resolver/server/query.js";
@@ -14,7 +15,7 @@ export const REAL = { audited: true, rcode: 0, answers: 1, cache: "hit" };
 export function settingsOf(options): any {
   const config = resolveConfig(options);
   const topology = { suffixes: config.search ?? [], laterSteps: config.search ?? [] };
-  return { config, topology, local: new StaticAnswers(config) };
+  return { config, topology, local: new StaticAnswers(config), policies: new Policies(config) };
 }
 
 export function setUp(options = {}, { key = 1, epoch = 0 } = {}) {
