@@ -49,7 +49,7 @@ export function drawWorld(seed: number): World {
     api: dice.flag(0.35),
     noClusterDns,
     upstreams,
-    catchAllAlways: dice.flag(0),
+    catchAllAlways: dice.flag(0.25),
     tightBudget: dice.flag(0.05),
     clusterTtl: dice.pick([5, 30]),
     outsideTtl: dice.pick([2, 30, 300]),

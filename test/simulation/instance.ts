@@ -82,6 +82,7 @@ export class Instance {
       relay: RELAY,
       watchApi: world.api,
       nodeName: world.api && "node",
+      catchAll: world.catchAllAlways && "always",
       maxInFlight: world.tightBudget && 8,
       cacheEntries: 4096,
       cacheBytes: "1Mi",

@@ -27,12 +27,12 @@ for (; lookups < wanted; seed++) {
   const world = drawWorld(seed);
   const { violations } = await simulate(world, judged);
   lookups += ALL_MODES.length * world.lookups.length;
-  for (const kind of new Set(violations.map(kindOf))) {
+  for (const [kind, violation] of new Map(violations.toReversed().map((found) => [kindOf(found), found]))) {
     if (!kind.includes(values.only)) continue;
     const seeds = [...(failures.get(kind) ?? []), seed];
     failures.set(kind, seeds);
     if (seeds.length <= cases)
-      console.log(`\nseed ${seed}, ${kind}\n${await describe(await shrink(world, kind), kind)}`);
+      console.log(`\nseed ${seed}, ${kind}\n${await describe(await shrink(world, violation), violation)}`);
   }
 }
 

@@ -39,11 +39,11 @@ export class Judge {
   constructor(
     private readonly stage: Stage,
     private readonly mode: Mode,
-    private readonly histories: Record<Mode, History>,
+    private readonly histories: Partial<Record<Mode, History>>,
     /** How many lookups each property was put to. */
     private readonly judged: Record<Property, number>,
   ) {
-    this.history = histories[mode];
+    this.history = histories[mode]!;
     this.enforcing = mode === "enforce" || mode === "shortcut";
   }
 
@@ -99,7 +99,8 @@ export class Judge {
   /** Whether the lookup missed addresses that it would have had without the firewall. */
   private isLost({ walk, index, expected: { plainEnd } }: Seen) {
     if (plainEnd.addresses === 0 || same(walk.last, plainEnd)) return false;
-    return !this.enforcing || same(this.histories.off.lookups[index].walk.last, plainEnd);
+    const off = this.histories.off?.lookups[index];
+    return !this.enforcing || (off !== undefined && same(off.walk.last, plainEnd));
   }
 
   private hadToFail(seen: Seen, step: number) {
@@ -205,17 +206,17 @@ export class Judge {
 
   /** The same lookup under `enforce`, unless a fault may have met the two runs at different moments. */
   private enforcedTwin({ index, met }: Seen) {
-    const twin = this.histories.enforce.lookups[index];
-    return met.calm && twin.met.calm && !twin.met.outdated ? twin : undefined;
+    const twin = this.histories.enforce?.lookups[index];
+    return twin && met.calm && twin.met.calm && !twin.met.outdated ? twin : undefined;
   }
 
   private eitherIsEntangled(seen: Seen, twin: Seen) {
-    return this.history.isEntangled(seen) || this.histories.enforce.isEntangled(twin);
+    return this.history.isEntangled(seen) || this.histories.enforce!.isEntangled(twin);
   }
 
   /** Two runs need not have remembered the same names, and audit lists a remembered name all the same. */
   private mayRestOnMemory(seen: Seen, twin: Seen) {
-    if (!this.history.mayBeRemembered(seen) && !this.histories.enforce.mayBeRemembered(twin)) return false;
+    if (!this.history.mayBeRemembered(seen) && !this.histories.enforce!.mayBeRemembered(twin)) return false;
     return seen.search.questions.some((_, step) => this.history.grounds(seen, step).includes("by-ending"));
   }
 

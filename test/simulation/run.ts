@@ -136,7 +136,7 @@ class Run implements Nameserver {
     const instance = new Instance(world, this.mode, this.timeline, this.servers, this.identity);
     await instance.configure();
     instance.follow(truth.stateAt(this.timeline.now));
-    if (this.mode === "audit" || this.mode === "enforce") {
+    if (this.mode !== "off") {
       instance.engine.onVerdict(({ client, name, rule, action }) => {
         const step = this.latestSteps.get(client)!.get(name)!;
         step.rule = rule;

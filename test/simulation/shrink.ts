@@ -1,7 +1,8 @@
 // Makes a failing world as small as it will go, and prints it.
 import { inspect } from "node:util";
 import type { Mode } from "./instance.js";
-import { kindOf, simulate } from "./simulate.js";
+import type { Violation } from "./properties.js";
+import { COMPARED_WITH, simulate } from "./simulate.js";
 import type { Walk } from "./stubs.js";
 import { WILDCARD } from "./truth.js";
 import type { World } from "./world.js";
@@ -9,13 +10,16 @@ import type { World } from "./world.js";
 const LISTS = ["lookups", "faults", "cluster", "hosts", "corednsHosts", "suffixes"] as const;
 const SWITCHES = ["tightBudget", "upstreams", "api", "kubeDns", "noClusterDns", "catchAllAlways", "podSuffix"] as const;
 
-export async function shrink(world: World, kind: string): Promise<World> {
+export async function shrink(world: World, violation: Violation): Promise<World> {
   let shrunk = true;
   async function attempt(candidate: World) {
-    const fails = (await simulate(candidate)).violations.some((violation) => kindOf(violation) === kind);
+    const fails = (await simulate(candidate, undefined, violation)).violations.length > 0;
     if (fails) [world, shrunk] = [candidate, true];
     return fails;
   }
+  // Most failures need only the lookups of one name.
+  const typed = world.lookups[violation.lookup]?.name;
+  await attempt({ ...world, lookups: world.lookups.filter(({ name }) => name === typed) });
   while (shrunk) {
     shrunk = false;
     for (const key of LISTS) {
@@ -33,10 +37,10 @@ export async function shrink(world: World, kind: string): Promise<World> {
 }
 
 /** The world, and what each of its lookups saw in the modes that the violation is about. */
-export async function describe(world: World, kind: string) {
-  const { traces, violations } = await simulate(world);
-  const { property, mode, lookup, name } = violations.find((violation) => kindOf(violation) === kind)!;
-  const compared: Partial<Record<string, Mode>> = { promise: "off", audit: "enforce", shortcut: "enforce" };
+export async function describe(world: World, like: Violation) {
+  const { traces, violations } = await simulate(world, undefined, like);
+  const [{ property, mode, lookup, name }] = violations;
+  const compared = COMPARED_WITH[property];
   const lines = [`In mode ${mode}, for ${name}:`];
   for (const [key, value] of Object.entries(JSON.parse(JSON.stringify(world)))) {
     if (key === "lookups" || key === "seed" || (Array.isArray(value) && value.length === 0)) continue;
@@ -44,7 +48,7 @@ export async function describe(world: World, kind: string) {
   }
   for (const [index, { at, pod, name: typed, only }] of world.lookups.entries()) {
     lines.push(`${index === lookup ? ">" : " "} at ${at}, pod ${pod} looks up ${typed}${only ? ` (${only})` : ""}`);
-    const modes = index === lookup && compared[property] ? [compared[property], mode] : [mode];
+    const modes = index === lookup && compared ? [compared, mode] : [mode];
     for (const shown of modes) lines.push(...traceOf(shown, traces[shown].walks[index]));
   }
   if (property === "leak") lines.push(`  the upstream was asked at ${traces[mode].seenOutside.get(name)!.join(", ")}`);

@@ -17,17 +17,21 @@ export function noneJudged() {
   return Object.fromEntries(Object.keys(PROPERTIES).map((property) => [property, 0])) as Record<Property, number>;
 }
 
-/** Plays the world in every mode, and checks every property. */
-export async function simulate(world: World, judged = noneJudged()): Promise<Outcome> {
+/** The run that a property compares another with. */
+export const COMPARED_WITH: Partial<Record<Property, Mode>> = { promise: "off", audit: "enforce", shortcut: "enforce" };
+
+/** Plays the world in every mode and checks every property, or does only what could show `like` again. */
+export async function simulate(world: World, judged = noneJudged(), like?: Violation): Promise<Outcome> {
   const stage = new Stage(world);
   const oracle = new Oracle(stage);
   const traces = {} as Record<Mode, Trace>;
   const histories = {} as Record<Mode, History>;
-  for (const mode of ALL_MODES) {
+  for (const mode of like ? [like.mode, COMPARED_WITH[like.property] ?? []].flat() : ALL_MODES) {
     traces[mode] = await run(stage, mode);
     histories[mode] = new History(stage, oracle, traces[mode]);
   }
-  return { traces, violations: ALL_MODES.flatMap((mode) => new Judge(stage, mode, histories, judged).checkAll()) };
+  const violations = (like ? [like.mode] : ALL_MODES).flatMap((mode) => new Judge(stage, mode, histories, judged).checkAll());
+  return { traces, violations: violations.filter((violation) => !like || kindOf(violation) === kindOf(like)) };
 }
 
 /** Violations of one kind are reported once, and a case shrinks only to another of its kind. */
