@@ -12,6 +12,8 @@ import { C } from "./world.js";
 const WALK_MS = 14_000;
 /** For how long after a lookup dnsweir may still be asking for its names. */
 const TRAILING_MS = 4000;
+/** For how long a new pod is assumed to have no search suffix of its own. */
+const ASSUMED_MS = 11_000;
 
 /** One lookup of one run. */
 export interface Seen {
@@ -66,6 +68,23 @@ export class History {
     return this.of(search.stem).some((other) => other.walk.startedAt <= walk.endedAt + WALK_MS && endsOutside(other));
   }
 
+  /** Whether the step has a search suffix of the pod's own, which dnsweir may not have learnt yet. */
+  isUnlearnt({ search, walk }: Seen, step: number) {
+    const { api, podSuffix } = this.stage.world;
+    if (api || !podSuffix || search.questions[step].name !== `${search.stem}.${podSuffix.name}`) return false;
+    return this.stemsUnderOwnSuffix(search, walk.startedAt).size < 2;
+  }
+
+  /** Whether the shortcut may take this pod for one with no suffix of its own: it is new, and has shown none. */
+  isAssumedPlain({ search, walk }: Seen) {
+    if (this.stage.world.api || !search.pod.ownSuffix || this.stemsUnderOwnSuffix(search, walk.startedAt).size > 0)
+      return false;
+    const first = this.lookups.find(
+      (other) => other.search.pod === search.pod && other.walk.steps[0].rule === "shortcut",
+    );
+    return first !== undefined && walk.startedAt <= first.walk.startedAt + ASSUMED_MS;
+  }
+
   /** Whether another lookup of the same client gives one of this lookup's outside queries a second reading. */
   isEntangled(seen: Seen) {
     const { search } = seen;
@@ -90,9 +109,26 @@ export class History {
       return search.questions.some(
         (question, step) =>
           (question.name === name || (question.name.startsWith(`${name}.`) && !isUnder(question.name, C))) &&
-          (!isPrivate(expected.steps[step]) || met.outdated || met.failed("cluster") || this.isEntangled(other)),
+          (!isPrivate(expected.steps[step]) ||
+            met.outdated ||
+            met.failed("cluster") ||
+            this.isEntangled(other) ||
+            this.isUnlearnt(other, step)),
       );
     });
+  }
+
+  /** The stems for which the pod's undisturbed walks had reached its own suffix by then. */
+  private stemsUnderOwnSuffix({ pod }: Search, time: number) {
+    const stems = new Set<string>();
+    for (const other of this.lookups) {
+      const { search, walk, met } = other;
+      if (stems.size === 2 || walk.startedAt >= time) break;
+      if (search.pod !== pod || walk.endedAt >= time || search.walkedFrom === Infinity || !met.calm) continue;
+      const step = walk.steps.find(({ name }) => name === `${search.stem}.${this.stage.world.podSuffix?.name}`);
+      if (step?.rule !== undefined && !this.isEntangled(other)) stems.add(search.stem);
+    }
+    return stems;
   }
 
   private of(stem: string): Seen[] {

@@ -145,6 +145,7 @@ export class Judge {
       if (inOutage && !(earlier && earlier.walk.steps.length > i)) continue;
       const own = times.filter((at) => at >= walk.startedAt && at <= walk.endedAt);
       if (own.every((at) => history.isWantedByOther(seen, name, at)) || history.isEntangled(seen)) continue;
+      if (history.isUnlearnt(seen, i)) continue;
       this.report("leak", `a short cluster name leaked${inOutage ? " in an outage" : ""}`, seen, name);
     }
   }
@@ -168,6 +169,7 @@ export class Judge {
       // To the client, a denial under C and cluster DNS's own NXDOMAIN are the same.
       if (isUnder(step.name, C) && step.status === enforced.status) continue;
       if (this.eitherIsEntangled(seen, twin) || this.mayRestOnMemory(seen, twin)) continue;
+      if (this.history.isUnlearnt(seen, i) || this.histories.enforce!.isUnlearnt(twin, i)) continue;
       this.report("audit", step.denied ? "only audit denies" : "only enforce denies", seen, step.name);
     }
   }
@@ -182,13 +184,14 @@ export class Judge {
           this.report("shortcut", "another query was taken for a first step", seen, last.name);
         return;
       }
+      if (this.history.isAssumedPlain(seen)) return;
       const end = expected.steps.find(
         ({ addresses, record }, i) => addresses > 0 && (record === last.record || !this.history.isExcepted(seen, i)),
       );
-      if (last.addresses > 0 && end?.record !== last.record)
-        return this.report("shortcut", "it led to another record", seen, last.name);
-      if (end && !same(last, end) && !last.failed)
-        return this.report("shortcut", "addresses were lost", seen, last.name);
+      if (last.addresses > 0 && !(end && (same(last, end) || (last.failed && end.record === last.record)))) {
+        const what = end?.record === last.record ? "addresses were lost" : "it led to another record";
+        return this.report("shortcut", what, seen, last.name);
+      }
     }
     const twin = this.enforcedTwin(seen);
     if (!twin || same(last, twin.walk.last) || this.eitherIsEntangled(seen, twin) || this.mayRestOnMemory(seen, twin))

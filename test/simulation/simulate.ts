@@ -30,7 +30,9 @@ export async function simulate(world: World, judged = noneJudged(), like?: Viola
     traces[mode] = await run(stage, mode);
     histories[mode] = new History(stage, oracle, traces[mode]);
   }
-  const violations = (like ? [like.mode] : ALL_MODES).flatMap((mode) => new Judge(stage, mode, histories, judged).checkAll());
+  const violations = (like ? [like.mode] : ALL_MODES).flatMap((mode) =>
+    new Judge(stage, mode, histories, judged).checkAll(),
+  );
   return { traces, violations: violations.filter((violation) => !like || kindOf(violation) === kindOf(like)) };
 }
 
