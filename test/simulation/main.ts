@@ -4,6 +4,7 @@
 // --only keeps the kinds whose description has that text.
 import { parseArgs } from "node:util";
 import { drawWorld } from "./draw.js";
+import type { Violation } from "./properties.js";
 import { describe, shrink } from "./shrink.js";
 import { ALL_MODES, kindOf, noneJudged, simulate } from "./simulate.js";
 
@@ -27,7 +28,9 @@ for (; lookups < wanted; seed++) {
   const world = drawWorld(seed);
   const { violations } = await simulate(world, judged);
   lookups += ALL_MODES.length * world.lookups.length;
-  for (const [kind, violation] of new Map(violations.toReversed().map((found) => [kindOf(found), found]))) {
+  for (const [kind, violation] of new Map<string, Violation>(
+    violations.toReversed().map((found) => [kindOf(found), found]),
+  )) {
     if (!kind.includes(values.only)) continue;
     const seeds = [...(failures.get(kind) ?? []), seed];
     failures.set(kind, seeds);

@@ -188,7 +188,11 @@ export class Judge {
       const end = expected.steps.find(
         ({ addresses, record }, i) => addresses > 0 && (record === last.record || !this.history.isExcepted(seen, i)),
       );
-      if (last.addresses > 0 && !(end && (same(last, end) || (last.failed && end.record === last.record)))) {
+      // If one type's query is lost, its resend may meet another choice than its twin did.
+      if (
+        last.addresses > 0 &&
+        !(end && (same(last, end) || ((last.failed || met.failed("client", 0)) && end.record === last.record)))
+      ) {
         const what = end?.record === last.record ? "addresses were lost" : "it led to another record";
         return this.report("shortcut", what, seen, last.name);
       }
