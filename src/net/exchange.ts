@@ -1,28 +1,14 @@
 // One query to one server on a socket of its own, for checks that must not pass through the cache or the forwarder.
 import { createSocket } from "node:dgram";
 import { connect, isIPv6 } from "node:net";
-import { fillRandom } from "../base/random.js";
 import * as wire from "../wire/constants.js";
 import { Framer, frame } from "../wire/framer.js";
-import type { Name } from "../wire/name.js";
 import type { Endpoint } from "./address.js";
 
 export interface Destination extends Endpoint {
   protocol: "udp" | "tcp";
   /** The address and port to send from, over UDP. */
   source?: Endpoint;
-}
-
-/** A recursive query with a random ID and no EDNS. */
-export function buildQuery(name: Name, type: number, klass: number = wire.IN): Buffer {
-  const query = Buffer.alloc(wire.HEADER + name.length + wire.QUESTION_FIXED);
-  query.set(fillRandom(new Uint8Array(2)), wire.ID);
-  query.writeUInt16BE(wire.RD, wire.FLAGS);
-  query.writeUInt16BE(1, wire.QDCOUNT);
-  query.set(name.bytes.subarray(0, name.length), wire.HEADER);
-  query.writeUInt16BE(type, wire.HEADER + name.length + wire.TYPE);
-  query.writeUInt16BE(klass, wire.HEADER + name.length + wire.CLASS);
-  return query;
 }
 
 /** Resolves to the reply. Rejects with the socket's error, or ETIMEDOUT. A UDP query is sent again at half time. */

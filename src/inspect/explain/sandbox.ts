@@ -7,7 +7,7 @@ import type { Policy } from "../../firewall/policy.js";
 import { Shortcut } from "../../firewall/shortcut.js";
 import type { Topology } from "../../firewall/topology.js";
 import type { Verdict } from "../../firewall/verdict.js";
-import { addressBytes, addressText } from "../../net/address.js";
+import { addressBytes } from "../../net/address.js";
 import { PEER_WORDS } from "../../net/datagrams.js";
 import { Engine } from "../../resolver/engine.js";
 import { isOwnDenial } from "../../resolver/metrics/reply-notes.js";
@@ -16,19 +16,18 @@ import type { RuntimeConfig } from "../../resolver/runtime-config.js";
 import type { Query } from "../../resolver/server/query.js";
 import type { Route } from "../../resolver/upstream/route.js";
 import type { Server } from "../../resolver/upstream/server.js";
-import * as wire from "../../wire/constants.js";
-import { rcodeName, typeName } from "../../wire/mnemonics.js";
-import { type Name, nameText } from "../../wire/name.js";
+import { CLASSIC_UDP } from "../../wire/constants.js";
+import { decodeReply } from "../../wire/decode.js";
+import { typeName } from "../../wire/mnemonics.js";
+import type { Name } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
-import { firstRecord, skipRecord } from "../../wire/reply.js";
+import { buildQuery } from "../../wire/query.js";
 import type { Fact, Reply } from "./explanation.js";
 import { imitation, withoutDnsweir } from "./imitation.js";
 import { Trace, TracedFirewall } from "./trace.js";
 
 /** Twice the longest that a query and its review can take. Only a fault in the pipeline lets this pass. */
 const GIVE_UP_MS = 15_000;
-/** Where a name starts in the data of NS, CNAME, PTR, MX and SRV records. */
-const NAME_OFFSETS: Readonly<Record<number, number | undefined>> = { 2: 0, 5: 0, 12: 0, 15: 2, 33: 6 };
 
 export interface Judged {
   verdict: Verdict;
@@ -109,11 +108,7 @@ export class Sandbox {
   private receive(engine: Engine, name: Name, type: number): Promise<Judged> {
     const peer = new Int32Array(PEER_WORDS);
     new Uint8Array(peer.buffer).set(addressBytes("127.0.0.1"));
-    const message = new Packet(wire.CLASSIC_UDP);
-    for (const field of [0, wire.RD, 1, 0, 0, 0]) message.add16(field);
-    message.addBytes(name.bytes, 0, name.length);
-    message.add16(type);
-    message.add16(wire.IN);
+    const message = new Packet(CLASSIC_UDP).load(buildQuery(name, type));
     this.trace?.clear();
 
     return new Promise((resolve, reject) => {
@@ -141,25 +136,8 @@ export function destination({ name, servers }: Route): Reply["sentTo"] {
   return { route: name, servers: servers.map(({ label }) => label) };
 }
 
-function readReply(reply: Packet): Reply {
-  const rcode = reply.get16(wire.FLAGS) & wire.RCODE;
-  const records: string[] = [];
-  for (let at = firstRecord(reply); records.length < reply.get16(wire.ANCOUNT); at = skipRecord(reply, at)) {
-    const fixed = reply.skipName(at);
-    const type = reply.get16(fixed + wire.TYPE);
-    records.push(`${typeName(type)} ${dataText(reply, type, fixed + wire.RDATA, skipRecord(reply, at))}`);
-  }
-  const status = rcode === wire.NOERROR && records.length === 0 ? "NODATA" : rcodeName(rcode);
-  return { status, records, basis: "asked" };
-}
-
-function dataText(reply: Packet, type: number, start: number, end: number): string {
-  if (type === wire.A && end - start === 4) return reply.bytes.subarray(start, end).join(".");
-  if (type === wire.AAAA && end - start === 16) return addressText(reply.bytes, start);
-  const offset = NAME_OFFSETS[type];
-  if (offset === undefined || reply.checkName(start + offset, end) < 0) return `(${end - start} bytes)`;
-  const name = new Packet(wire.MAX_NAME);
-  name.addName(reply, start + offset);
-  const numbers = Array.from({ length: offset / 2 }, (_, i) => reply.get16(start + 2 * i));
-  return [...numbers, nameText(name.bytes, 0, name.length)].join(" ");
+function readReply({ bytes, length }: Packet): Reply {
+  const { rcode = "malformed", answers = [] } = decodeReply(Buffer.from(bytes.subarray(0, length))) ?? {};
+  const records = answers.map(({ type, data }) => `${typeName(type)} ${data}`);
+  return { status: rcode === "NOERROR" && records.length === 0 ? "NODATA" : rcode, records, basis: "asked" };
 }

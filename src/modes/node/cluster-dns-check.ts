@@ -8,9 +8,10 @@ import { DnsweirError, codeOf } from "../../base/errors.js";
 import type { Config } from "../../config/config.js";
 import { serverLabel } from "../../config/values.js";
 import { type Endpoint, endpointText } from "../../net/address.js";
-import { type Destination, buildQuery, exchange } from "../../net/exchange.js";
+import { type Destination, exchange } from "../../net/exchange.js";
 import { A, FLAGS, NOERROR, NXDOMAIN, RCODE } from "../../wire/constants.js";
 import { Name } from "../../wire/name.js";
+import { buildQuery } from "../../wire/query.js";
 import { BYPASS_PORTS } from "./rules.js";
 import { usualSource } from "./source.js";
 

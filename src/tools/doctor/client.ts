@@ -1,10 +1,11 @@
 // One question to one server, as a stub resolver asks it: UDP, again if that is lost, and TCP if the reply is cut.
-import { Packet } from "dns2";
 import { codeOf } from "../../base/errors.js";
 import type { Endpoint } from "../../net/address.js";
-import { buildQuery, exchange } from "../../net/exchange.js";
+import { exchange } from "../../net/exchange.js";
 import * as wire from "../../wire/constants.js";
+import { decodeReply } from "../../wire/decode.js";
 import { Name } from "../../wire/name.js";
+import { buildQuery } from "../../wire/query.js";
 
 export interface Question {
   name: string;
@@ -22,8 +23,6 @@ export interface Reply {
   /** The primary server that a negative answer's SOA names, which tells who gave it. */
   authority?: string;
 }
-
-const RCODES = ["NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED"];
 
 /** Never rejects: what went wrong is in the status. */
 export async function ask(server: Endpoint, { name, type, klass }: Question, timeoutMs: number): Promise<Reply> {
@@ -45,15 +44,10 @@ function failure(status: string): Reply {
 }
 
 function decode(message: Buffer): Reply {
-  // dns2 tries for as many records as the header claims, and each takes at least a byte.
-  const claimed = [wire.QDCOUNT, wire.ANCOUNT, wire.NSCOUNT, wire.ARCOUNT].map((at) => message.readUInt16BE(at));
-  if (claimed.some((records) => records > message.length)) return failure("malformed");
-  const { header, answers: records, authorities } = Packet.parse(message);
-  if (records.length < header.ancount) return failure("malformed");
-  return {
-    status: RCODES[header.rcode] ?? `rcode ${header.rcode}`,
-    values: records.flatMap((record) => record.address ?? record.domain ?? []),
-    addresses: records.flatMap((record) => record.address ?? []),
-    authority: authorities.find((record) => record.type === wire.SOA)?.primary?.toLowerCase(),
-  };
+  const reply = decodeReply(message);
+  if (!reply) return failure("malformed");
+  const dataOf = (...types: number[]): string[] =>
+    reply.answers.flatMap(({ type, data }) => (types.includes(type) ? data : []));
+  const values = dataOf(wire.A, wire.AAAA, wire.CNAME, wire.PTR);
+  return { status: reply.rcode, values, addresses: dataOf(wire.A, wire.AAAA), authority: reply.authority };
 }
