@@ -99,6 +99,55 @@ describe("--shortcut answer", () => {
     ],
   });
 
+  scenario("so do services, full cluster names and LAN names", {
+    config,
+    outside: { "printer.iot.home.net": ["A 192.168.1.23"], "nas.home.net": ["A 192.168.1.20"] },
+    steps: [
+      ...["ledger.billing", "ledger.billing.svc", `ledger.billing.svc.${C}`].map((lookup) => ({
+        lookup,
+        queries: 1,
+        want: `ledger.billing.svc.${C} 10.96.4.1`,
+      })),
+      { lookup: "etcd-0.etcd-headless.prod", queries: 1 },
+      {
+        lookup: "printer.iot",
+        queries: 1,
+        want: "printer.iot.home.net 192.168.1.23",
+        upstream: ["printer.iot.home.net"],
+      },
+      { lookup: "nas.home.net", queries: 1, want: "nas.home.net 192.168.1.20", upstream: ["nas.home.net"] },
+    ],
+  });
+
+  scenario("it leaves alone what could be a full name", {
+    config,
+    outside: { ...outside, "*.home.net": PUBLIC },
+    steps: ["nas.billing", "disk-0.io.prod", "quay.io.billing", "db.prod.nowhere"].map((name) => ({
+      ask: `${name}.svc.${C}`,
+      want: NX,
+    })),
+  });
+
+  scenario("a stub that asks for one type alone still reaches a later step that has it", {
+    config,
+    outside: { "api.dev.home.net": PUBLIC, "api.dev": ["AAAA 2001:db8::1"] },
+    steps: [{ lookup: "api.dev AAAA", want: "2001:db8::1", upstream: ["api.dev", "api.dev.home.net"] }],
+  });
+
+  scenario("a sidecar takes its pod's own search list, in order", {
+    config: { ...config, search: [`billing.svc.${C}`, `svc.${C}`, C, "lan", "corp.example"] },
+    outside: { "db.eu.lan": ["A 192.168.1.1"], "db.eu.corp.example": PUBLIC, "a.eu.corp.example": PUBLIC },
+    steps: [
+      { ask: `db.eu.billing.svc.${C}`, want: "db.eu.lan 192.168.1.1", upstream: ["db.eu.lan"] },
+      {
+        ask: `a.eu.billing.svc.${C}`,
+        want: "a.eu.corp.example 198.51.100.1",
+        upstream: ["a.eu.lan", "a.eu.corp.example"],
+      },
+      { ask: `db.eu.default.svc.${C}`, want: NX },
+    ],
+  });
+
   scenario("it skips no step that might answer", {
     config: { ...config, allow: "quay.io.home.net", host: "lb.github.com.home.net=192.168.1.9" },
     outside: { ...outside, "quay.io.home.net": ["A 192.168.1.34"], "intranet.org.home.net": ["A 192.168.1.27"] },

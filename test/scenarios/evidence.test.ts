@@ -1,0 +1,264 @@
+// Verdicts when servers are slow or away, when steps come late, and when the cluster changes.
+import { describe, expect, test } from "vitest";
+import { until, zone } from "../support/dns.js";
+import { clusterRecords, scenario, startWorld } from "../support/scenario.js";
+
+const C = "cluster.local";
+const NX = "NXDOMAIN";
+const PUBLIC = ["A 198.51.100.1"];
+const LAN = ["A 192.168.1.20"];
+const WILDCARD = { "*.home.net": ["A 203.0.113.66"] };
+const denied = { want: NX, rule: "cluster-name" };
+const clusterSteps = (stem, from = "default") =>
+  [`${from}.svc.${C}`, `svc.${C}`, C].map((suffix) => ({ ask: `${stem}.${suffix}`, from: from as "default" }));
+
+function slowDown(server, clock, ms) {
+  const { script } = server;
+  server.script = (query) => new Promise((resolve) => clock.after(ms, () => resolve(script(query))));
+}
+
+describe.each([1000, 1800, 2400])("with servers that take %i ms", (ms) => {
+  test("no public name is captured, and none that is common goes out with its suffix", async () => {
+    const { dns, upstream, play } = await startWorld({ outside: { ...WILDCARD, "a.de": PUBLIC, "a.com": PUBLIC } });
+    slowDown(upstream, dns.clock, ms);
+    await play({ lookup: "a.de", want: "198.51.100.1", upstream: ["a.de", "a.de.home.net"] });
+    await play({ lookup: "a.com", want: "198.51.100.1", upstream: ["a.com"] });
+  });
+
+  test("no short cluster name leaks", async () => {
+    const { dns, clusterDns, play } = await startWorld({});
+    slowDown(clusterDns, dns.clock, ms);
+    await play({ lookup: "redis.billing", ...denied });
+    await play({ lookup: "etcd-7", from: "vcluster", ...denied });
+  });
+
+  test("audit gives enforce's verdict", async () => {
+    const { dns, upstream, play } = await startWorld({
+      config: { firewall: "audit" },
+      outside: { ...WILDCARD, "a.com": PUBLIC },
+    });
+    slowDown(upstream, dns.clock, ms);
+    for (const step of clusterSteps("a.com")) await play(step);
+    await dns.clock.runUntil(dns.ask("a.com.home.net", "A", { from: "127.0.1.1" }));
+    await dns.clock.advance(3500);
+    expect(dns.verdicts.at(-1)).toMatchObject({ name: "a.com.home.net", rule: "public-name", action: "would-deny" });
+  });
+});
+
+describe("a walk", () => {
+  const outside = { ...WILDCARD, "google.com": PUBLIC };
+
+  scenario("stays open through two resends, and no longer", {
+    outside,
+    steps: [
+      ...clusterSteps("google.com"),
+      { ask: "google.com.home.net", after: 11_000, want: NX, upstream: ["google.com"] },
+      { ask: "google.com.home.net", after: 3100, rule: "typed-in-full", upstream: ["google.com.home.net"] },
+    ],
+  });
+
+  scenario("still counts when its last step is sent again", {
+    steps: [
+      { lookup: "etcd-7", from: "vcluster", ...denied },
+      { ask: "etcd-7", from: "vcluster", after: 5000, ...denied },
+    ],
+  });
+
+  scenario("is not ended by another for the same name", {
+    outside,
+    steps: [
+      ...clusterSteps("google.com"),
+      { lookup: "google.com", want: "198.51.100.1", upstream: ["google.com"] },
+      { ask: "google.com.home.net", after: 5000, want: NX },
+    ],
+  });
+
+  test("is shown by a stub with a cache, since its third step may not be kept", async () => {
+    const { dns } = await startWorld({});
+    for (const stem of ["redis", "a.com", "hook.nowhere.svc"]) {
+      const ttls: number[] = [];
+      for (const { ask } of clusterSteps(stem)) ttls.push((await dns.ask(ask)).authorities[0].ttl);
+      expect(ttls, stem).toEqual([5, 5, 0]);
+    }
+  });
+});
+
+describe("what was known stays in force", () => {
+  test("while cluster DNS is away, short names do not leak", async () => {
+    const { clusterDns, play } = await startWorld({});
+    await play({ lookup: "redis.billing", ...denied });
+    clusterDns.script = () => undefined;
+    await play({ lookup: "redis.billing", after: 60_000, ...denied });
+  });
+
+  test("while the probes fail, a wildcard stays one", async () => {
+    const { upstream, play } = await startWorld({ outside: { ...WILDCARD, "a.de": PUBLIC } });
+    await play({ lookup: "a.de", want: "198.51.100.1", upstream: ["a.de", "a.de.home.net"] });
+    upstream.script = zone({ ...WILDCARD, "b.de": PUBLIC, "c.de": "SERVFAIL" });
+    const { script } = upstream;
+    upstream.script = (query) => (query.name.startsWith("dnsweir-") ? { rcode: "SERVFAIL" } : script(query));
+    await play({ lookup: "b.de", after: 600_000, want: "198.51.100.1", upstream: ["b.de", "b.de.home.net"] });
+    await play({ lookup: "c.de", want: "SERVFAIL", upstream: ["c.de", "c.de.home.net"] });
+  });
+
+  scenario("with nothing known, a name that may be the cluster's does not get the wildcard's address", {
+    cluster: { [`*.${C}`]: "SERVFAIL" },
+    outside: { ...WILDCARD, "nas.home.net": LAN },
+    steps: [
+      ...clusterSteps("ledger"),
+      { ask: "ledger.home.net", want: "SERVFAIL", rule: "cluster-name", upstream: ["ledger.home.net"] },
+      { lookup: "nas", want: "192.168.1.20", upstream: ["nas.home.net"] },
+    ],
+  });
+});
+
+test("a client over its budget gets SERVFAIL, and its name goes nowhere", async () => {
+  const { dns, upstream, clusterDns } = await startWorld({ config: { maxInFlight: `${C}=4` } });
+  clusterDns.script = () => undefined;
+  const waiting = ["a", "b"].map((name) => dns.ask(`${name}.default.svc.${C}`));
+  await until(() => clusterDns.names.length >= 2);
+  expect((await dns.ask("x.ledger.billing")).rcode).toBe("SERVFAIL");
+  expect(upstream.names).toEqual([]);
+  await dns.clock.runUntil(Promise.all(waiting));
+});
+
+describe("a wildcard", () => {
+  test.each([
+    ["one of eight addresses in turn", (n) => [n % 8]],
+    ["two of eight", (n) => [n % 8, (n + 1) % 8]],
+  ])("that gives %s is recognised, and a real name under it is not", async (_, pick) => {
+    const names = Array.from({ length: 12 }, (_, i) => `shop${i}.example.de`);
+    const real = {
+      ...Object.fromEntries([...names, "api.dev"].map((name) => [name, PUBLIC])),
+      "api.dev.home.net": LAN,
+    };
+    const { upstream, play } = await startWorld({});
+    let turn = 0;
+    upstream.script = (query) =>
+      zone({ ...real, "*.home.net": pick(query.type === "A" ? turn++ : 0).map((n) => `A 203.0.113.${n}`) })(query);
+    for (const name of names) await play({ lookup: name, want: "198.51.100.1", upstream: [name, `${name}.home.net`] });
+    await play({ lookup: "api.dev", want: "192.168.1.20", upstream: ["api.dev.home.net"] });
+  });
+
+  test("that is new, or has a new address, is recognised", async () => {
+    const outside = { "*.de": PUBLIC, "printer.iot.home.net": LAN };
+    const { upstream, play } = await startWorld({ outside });
+    await play({ lookup: "printer.iot", want: "192.168.1.20", upstream: ["printer.iot.home.net"] });
+    for (const n of [1, 2]) {
+      upstream.script = zone({ ...outside, "*.home.net": [`A 203.0.113.${n}`] });
+      await play({
+        lookup: `a${n}.de`,
+        after: 12_000,
+        want: "198.51.100.1",
+        upstream: [`a${n}.de`, `a${n}.de.home.net`],
+      });
+    }
+  });
+
+  scenario("does not hide a record of another type", {
+    outside: { "*.home.net": [], "mail.dev.home.net": ["TXT lan"], "mail.dev": PUBLIC },
+    steps: [{ lookup: "mail.dev TXT", rule: "none", upstream: ["mail.dev.home.net"] }],
+  });
+
+  scenario("with catch-all always, loses behind a relay too, unless the name was typed in full", {
+    config: { catchAll: "always" },
+    outside: { ...WILDCARD, "php.net": PUBLIC, "grafana.dev": PUBLIC, "api.dev": PUBLIC, "api.dev.home.net": LAN },
+    steps: [
+      { lookup: "php.net", from: "relay", want: "198.51.100.1", upstream: ["php.net", "php.net.home.net"] },
+      { lookup: "php.net", from: "host", want: "198.51.100.1" },
+      { lookup: "api.dev", from: "relay", want: "192.168.1.20", upstream: ["api.dev.home.net"] },
+      { lookup: "grafana.dev.home.net", from: "relay", want: "203.0.113.66", upstream: ["grafana.dev.home.net"] },
+      { lookup: "grafana.dev", from: "relay", after: 2100, want: "198.51.100.1", upstream: ["grafana.dev"] },
+    ],
+  });
+});
+
+scenario("multi-cluster names are cluster names", {
+  steps: [
+    { lookup: "web.shop.svc.clusterset.local", want: NX, rule: "cluster" },
+    { ask: "web.shop.svc.clusterset.local.home.net", want: NX, rule: "buried" },
+  ],
+});
+
+scenario("a host with a padded number is no member", {
+  outside: { "queue-01.home.net": LAN },
+  steps: [{ lookup: "queue-01", from: "vcluster", want: "192.168.1.20", upstream: ["queue-01.home.net"] }],
+});
+
+describe("a pod's own search suffix", () => {
+  const walk = (stem, last = {}) => [
+    ...clusterSteps(stem, "vcluster"),
+    { ask: `${stem}.corp.example`, from: "vcluster" as const, ...last },
+  ];
+
+  scenario("does not carry cluster names out", {
+    steps: [...walk("etcd-5.etcd-headless", denied), ...walk("etcd-6", denied), ...walk("queue", denied)],
+  });
+
+  scenario("is not guessed from a plain label, nor after the walk has ended", {
+    outside: { "*.corp.example": LAN },
+    steps: [
+      ...walk("queue", { want: "192.168.1.20", upstream: ["queue.corp.example"] }),
+      { lookup: "redis.billing", ...denied },
+      { ask: "redis.billing.corp.example", want: "192.168.1.20", upstream: ["redis.billing.corp.example"] },
+    ],
+  });
+
+  scenario("is not guessed for a stub that asks for the bare name first", {
+    outside: { "*.corp.example": LAN },
+    steps: [
+      { ask: "a.ledger.billing", ...denied },
+      ...clusterSteps("a.ledger.billing"),
+      { ask: "a.ledger.billing.corp.example", want: "192.168.1.20", upstream: ["a.ledger.billing.corp.example"] },
+    ],
+  });
+
+  scenario("keeps the shortcut from the bare name, once a walk has shown it", {
+    config: { shortcut: "answer" },
+    outside: { "sw1.net": PUBLIC },
+    steps: [
+      ...walk("gone", { upstream: ["gone.corp.example"] }),
+      { ask: `sw1.net.vcluster.svc.${C}`, from: "vcluster", want: NX, upstream: ["sw1.net"] },
+      { lookup: "db.prod", from: "vcluster", queries: 1 },
+      { lookup: "sw1.net", queries: 1 },
+    ],
+  });
+
+  scenario("is looked for by one whole walk, soon after a client's first shortcut", {
+    config: { shortcut: "answer" },
+    outside: { "sw1.net": PUBLIC },
+    steps: [
+      { lookup: "sw1.net", queries: 1, upstream: ["sw1.net"] },
+      { lookup: "sw1.net", after: 11_000, queries: 5 },
+      { lookup: "sw1.net", after: 1000, queries: 1 },
+    ],
+  });
+});
+
+describe("what worked keeps working", () => {
+  const withInfra = zone({ ...clusterRecords(), [`infra.svc.${C}`]: [] }, 30);
+
+  test.each(["ldap.infra.home.net", "ldap.infra"])("%s, for every client, when the namespace comes", async (real) => {
+    const { dns, clusterDns, play } = await startWorld({ outside: { [real]: LAN } });
+    await play({ lookup: "ldap.infra", want: "192.168.1.20", upstream: ["ldap.infra.home.net", real] });
+    clusterDns.script = withInfra;
+    await play({ lookup: "ldap.infra", from: "billing", after: 6000, want: "192.168.1.20", rule: "remembered" });
+    await play({ lookup: "gone.infra", ...denied });
+    expect(await dns.metric("dnsweir_verdicts_total", { rule: "remembered" })).toBeGreaterThan(0);
+  });
+
+  test("a wildcard's answer is not remembered", async () => {
+    const { clusterDns, play } = await startWorld({ outside: WILDCARD });
+    await play({ lookup: "ldap.infra", want: "203.0.113.66", upstream: ["ldap.infra", "ldap.infra.home.net"] });
+    clusterDns.script = withInfra;
+    await play({ lookup: "ldap.infra", after: 6000, ...denied });
+  });
+
+  test("an audit lists the name all the same, and enforce then spares it", async () => {
+    const { dns, play } = await startWorld({ config: { firewall: "audit" }, outside: { "a.billing.home.net": LAN } });
+    await play({ lookup: "a.billing", rule: "cluster-name", upstream: ["a.billing.home.net"] });
+    await play({ lookup: "a.billing", rule: "cluster-name" });
+    await dns.proxy.reload({ ...dns.settings, firewall: "enforce" });
+    await play({ lookup: "a.billing", want: "192.168.1.20", rule: "remembered" });
+  });
+});
