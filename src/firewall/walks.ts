@@ -131,12 +131,12 @@ export class Walks {
     const isWhole = reading.stem === name.labels;
     const found = answers > 0 && rcode !== NXDOMAIN;
     table.now = this.time[0] | 0;
-    if (found) {
+    if (isWhole && reading.walked) {
+      this.end(client, name, name.labels, 1);
+    } else if (found) {
       // The twin query may get no records, and the stub stops all the same.
       const stem = reading.thirdStem || reading.ownStem || (reading.walked ? reading.stem : 0);
       if (stem > 0) this.end(client, name, stem, 2);
-    } else if (isWhole && reading.walked) {
-      this.end(client, name, name.labels, 1);
     } else if (isWhole && reading.ownStem === 0 && name.labels > 1 && rcode === NXDOMAIN) {
       table.words[table.lock(client, name, name.labels) + STATE] |= BARE_FIRST;
       table.unlock(client, 0);

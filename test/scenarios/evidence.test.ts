@@ -168,7 +168,13 @@ describe("a wildcard", () => {
       { lookup: "php.net", from: "host", want: "198.51.100.1" },
       { lookup: "api.dev", from: "relay", want: "192.168.1.20", upstream: ["api.dev.home.net"] },
       { lookup: "grafana.dev.home.net", from: "relay", want: "203.0.113.66", upstream: ["grafana.dev.home.net"] },
-      { lookup: "grafana.dev", from: "relay", after: 2100, want: "198.51.100.1", upstream: ["grafana.dev"] },
+      {
+        lookup: "grafana.dev",
+        from: "relay",
+        after: 2100,
+        want: "198.51.100.1",
+        upstream: ["grafana.dev", "grafana.dev.home.net"],
+      },
     ],
   });
 });
@@ -218,9 +224,9 @@ describe("a pod's own search suffix", () => {
     outside: { "sw1.net": PUBLIC },
     steps: [
       ...walk("gone", { upstream: ["gone.corp.example"] }),
-      { ask: `sw1.net.vcluster.svc.${C}`, from: "vcluster", want: NX, upstream: ["sw1.net"] },
+      { ask: `sw1.net.vcluster.svc.${C}`, from: "vcluster", want: NX },
       { lookup: "db.prod", from: "vcluster", queries: 1 },
-      { lookup: "sw1.net", queries: 1 },
+      { lookup: "sw1.net", queries: 1, upstream: ["sw1.net"] },
     ],
   });
 
