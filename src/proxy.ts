@@ -49,7 +49,16 @@ interface ProxyEvents {
 /** The longest that a lookup takes, and a little more. */
 const GRACE_MS = 4000;
 /** These shape the process, and a reload leaves them as they are. */
-const FIXED = ["workers", "sockets", "admin", "kubeconfig", "watchApi", "nodeName", "stateFile"] as const;
+const FIXED = [
+  "workers",
+  "sockets",
+  "admin",
+  "kubeconfig",
+  "watchApi",
+  "nodeName",
+  "stateFile",
+  "kernelCache",
+] as const;
 
 /** Checks the options, and throws a `DNSWEIR_CONFIG` error if one is wrong. Nothing is opened before `start`. */
 export function createProxy(options: ProxyOptions = {}): Proxy {
@@ -189,8 +198,14 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     const addon = (this.addon = this.chooseSockets());
     const config = this.asServed(this.config);
     this.nodeState = new NodeState(config, clock, log);
+    let shared = false;
+    this.nodeState.onPeers = (count) => {
+      shared = count > 0;
+      this.engine?.share(shared);
+    };
     const identity = await this.nodeState.join();
     this.engine = new Engine({ identity, clock, log, addon, first: true });
+    this.engine.share(shared);
     await this.configureQueryLog(config);
     await this.engine.configure(config, config.listen, false);
     if (config.workers > 1) {

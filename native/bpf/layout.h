@@ -18,6 +18,8 @@ enum {
   TRAIL_FRESH_MS = 500,
   // After this long, the proxy has no walk open that the trail was part of.
   TRAIL_IDLE_MS = 16000,
+  // A bit of a step.
+  AMBIGUOUS = 1,
 };
 
 // LEASES: who may be answered, at which address.
@@ -27,13 +29,14 @@ typedef struct {
 
 typedef struct {
   // `owner` is never 0. `link` is 0 for a client behind a bridge, which may use any port.
-  __u32 owner, link, expires_at;
+  __u32 owner, scope, link, expires_at;
 } lease_t;
 
-// INDEX: from a query to its place in ENTRIES. `owner` and `steps` are 0 for a reply that any client may get.
+// INDEX: from a query to its place in ENTRIES. `owner`, `steps` and `ambiguous` are 0 for a reply that any client of
+// the scope may get.
 typedef struct {
   __u32 owner, steps[3];
-  __u16 flags, edns_size, edns_flags, type, class, name_length, unused[2];
+  __u16 flags, edns_size, edns_flags, type, class, name_length, scope, ambiguous;
   __u64 name[MAX_NAME / 8];
 } query_key_t;
 
@@ -51,9 +54,10 @@ typedef struct {
 
 // TRAILS: the latest steps of one client's search walks, among names that begin with the same label.
 typedef struct {
-  __u32 steps[3], at;
+  // `ambiguous_at` is the time of the latest step that had the bit AMBIGUOUS.
+  __u32 steps[3], at, ambiguous_at;
   // Set when a query goes to the socket, and cleared by the proxy once the trail is up to date.
-  __u32 unsettled, for_the_proxy;
+  __u32 unsettled, for_the_proxy[2];
 } trail_t;
 
 // ANSWERED: a ring with one of these for each reply.

@@ -152,9 +152,16 @@ INLINE trail_t *find_trail(__u32 owner, __u64 start) {
   return lookup(MAP(TRAILS), &place);
 }
 
-INLINE void add_step(trail_t *trail, __u32 step, __u32 now) {
-  __s32 age = now - trail->at;
-  bool fresh = age > -TRAIL_FRESH_MS && age < TRAIL_FRESH_MS;
+// Another CPU may have read the clock later than this one.
+INLINE bool is_within(__u32 at, __s32 ms, __u32 now) {
+  __s32 age = now - at;
+  return age > -TRAIL_FRESH_MS && age < ms;
+}
+
+INLINE void add_step(trail_t *trail, __u32 step, __u32 owner, __u32 now) {
+  if (step & AMBIGUOUS) trail->ambiguous_at = now;
+  step ^= owner;
+  bool fresh = is_within(trail->at, TRAIL_FRESH_MS, now);
   if (fresh && trail->steps[2] == step) return;
   trail->steps[0] = fresh ? trail->steps[1] : 0;
   trail->steps[1] = fresh ? trail->steps[2] : 0;
@@ -172,14 +179,14 @@ INLINE entry_t *find_entry(query_key_t *key, __u32 now, __u32 *place) {
   return entry && (__s32)(now - entry->ttls_at) >= 0 && (__s32)(entry->expires_at - now) > 0 ? entry : 0;
 }
 
-// The entry for every client, or else this client's own for the trail that it has left.
+// The entry for every client of the scope, or else this client's own for the trail that it has left.
 INLINE entry_t *choose_entry(query_key_t *key, __u32 owner, trail_t *trail, __u32 now, __u32 *place) {
   entry_t *entry = find_entry(key, now, place);
   if (entry || trail->unsettled) return entry;
-  __s32 age = now - trail->at;
   key->owner = owner;
-  if (age > -TRAIL_FRESH_MS && age < TRAIL_IDLE_MS) {
-    if (age >= TRAIL_FRESH_MS) return 0;
+  if (is_within(trail->at, TRAIL_IDLE_MS, now)) {
+    if (!is_within(trail->at, TRAIL_FRESH_MS, now)) return 0;
+    key->ambiguous = is_within(trail->ambiguous_at, TRAIL_IDLE_MS, now);
     __builtin_memcpy(key->steps, trail->steps, sizeof key->steps);
   }
   return find_entry(key, now, place);
@@ -242,7 +249,7 @@ int answer(struct __sk_buff *skb) {
   if ((__s32)(lease.expires_at - now) <= 0 || (lease.link && lease.link != skb->ifindex)) return PASS;
 
   scratch_t *scratch = lookup(MAP(SCRATCH), &first);
-  query_key_t key = {};
+  query_key_t key = {.scope = lease.scope};
   if (!scratch || !read_data(skb, &p, scratch) || !read_query(skb, &p, (__u16 *)scratch->query, &key)) return PASS;
   trail_t *trail = find_trail(lease.owner, key.name[0]);
   if (!trail) return PASS;
@@ -255,7 +262,7 @@ int answer(struct __sk_buff *skb) {
     trail->unsettled = true;
     return PASS;
   }
-  if (entry->step) add_step(trail, entry->step ^ lease.owner, now);
+  if (entry->step) add_step(trail, entry->step, lease.owner, now);
 
   compose(scratch, entry, now);
   // The name as the client spelled it.

@@ -102,6 +102,8 @@ export interface Options {
 
   workers?: number;
   sockets?: "auto" | "native" | "dgram";
+  /** Answer repeats from an eBPF program on the link that they arrive by. */
+  kernelCache?: boolean;
   /** Listen on addresses that no interface has yet. */
   freebind?: boolean;
   /** Keeps remembered names and the audit's evidence across restarts. */

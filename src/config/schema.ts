@@ -193,6 +193,7 @@ export const SCHEMA = {
     "auto",
     "UDP through the addon or node:dgram; auto prefers the addon",
   ),
+  kernelCache: one(SWITCH, false, "Answer repeats from an eBPF program; needs Linux 6.6, BPF and NET_ADMIN"),
   freebind: one(SWITCH, false, "Listen on addresses that no interface has yet"),
   stateFile: optional(FILE, "Keep remembered names and the audit's evidence here, across restarts"),
 } satisfies Record<keyof Options, Setting>;

@@ -29,6 +29,9 @@ const SHOWN_SECONDS = 300;
 const NONE = -1;
 
 export class ClientTable {
+  /** Called when a client shows another namespace, or a first suffix of its own. */
+  onChange: ((client: number) => void) | undefined = undefined;
+
   /** `time[0]` is the present, in milliseconds. */
   constructor(
     private readonly words: Int32Array,
@@ -44,7 +47,10 @@ export class ClientTable {
     const { words } = this;
     const at = this.open(client);
     // Another namespace means another pod.
-    if (words[at + NAMESPACE] !== namespace && words[at + NAMESPACE] !== NO_NAMESPACE) words[at + TRUSTED_UNTIL] = 0;
+    if (words[at + NAMESPACE] !== namespace && words[at + NAMESPACE] !== NO_NAMESPACE) {
+      words[at + TRUSTED_UNTIL] = 0;
+      this.onChange?.(client);
+    }
     words[at + NAMESPACE] = namespace;
   }
 
@@ -59,14 +65,17 @@ export class ClientTable {
     const first = this.open(client) + SUFFIXES;
     const now = this.seconds();
     let victim = first;
+    let isFirst = true;
     for (let at = first; at < first + MAX_SUFFIXES * SUFFIX_WORDS; at += SUFFIX_WORDS) {
       if (words[at] === suffix && words[at + UNTIL] > now) {
         if (words[at + STEM] !== stem) words[at + STEM] = CONFIRMED;
         words[at + UNTIL] = now + SUFFIX_SECONDS;
         return words[at + STEM] === CONFIRMED;
       }
+      isFirst &&= words[at + UNTIL] <= now;
       if (words[at + UNTIL] < words[victim + UNTIL]) victim = at;
     }
+    if (isFirst) this.onChange?.(client);
     words[victim] = suffix;
     words[victim + STEM] = stem;
     words[victim + UNTIL] = now + SUFFIX_SECONDS;

@@ -13,6 +13,7 @@ import { Shortcut } from "../firewall/shortcut.js";
 import { Patterns, preparePatterns } from "../firewall/patterns.js";
 import { publicSuffixes } from "../firewall/public-suffixes.js";
 import { Topology } from "../firewall/topology.js";
+import type { KernelCache } from "./kernel-cache/kernel-cache.js";
 import type { Identity } from "./identity.js";
 import type { ClusterWatcher, watchCluster } from "../kube/watcher.js";
 import { type Clock, Loop } from "../base/loop.js";
@@ -71,6 +72,9 @@ export class Engine {
   private readonly log: Logger;
   private prepared!: Prepared;
   private system: SystemResolvers | undefined;
+  private kernel: KernelCache | undefined;
+  private kernelMetrics: (() => MetricFamily[]) | undefined;
+  private shared = false;
   private watcher: ClusterWatcher | undefined;
   private unwatch: (() => void)[] = [];
   private faults = 0;
@@ -116,6 +120,7 @@ export class Engine {
     await this.observers.load(config);
     if (!before) {
       await this.watchApi(config);
+      if (config.kernelCache && this.options.first) await this.openKernelCache(config);
       // The first query may come as soon as the first address is bound.
       this.adopt(prepared, listen);
     }
@@ -127,6 +132,12 @@ export class Engine {
     this.adopt(prepared, this.addresses);
   }
 
+  /** Says whether another instance shares this one's walk table, before it does. */
+  share(shared: boolean): void {
+    this.shared = shared;
+    this.kernel?.pause(shared);
+  }
+
   /** Sets or removes the one receiver of verdict events. Without one, none are made. */
   onVerdict(listener: ((event: VerdictEvent) => void) | undefined): void {
     this.observers.listener = listener;
@@ -135,6 +146,7 @@ export class Engine {
 
   /** Drops the cached replies for the names that match, or else all. Returns how many those were. */
   flush(pattern: string | undefined): number {
+    this.kernel?.forgetAll();
     return flushNames(this.prepared.cache, this.parts, pattern === undefined ? undefined : new Patterns([pattern]));
   }
 
@@ -154,6 +166,8 @@ export class Engine {
     const { pipeline, router, tcp, listeners } = this.parts;
     const { cache, observers } = pipeline.plan;
     return [
+      // First, since it brings the other counts up to date.
+      ...(this.kernelMetrics?.() ?? []),
       ...observers.flatMap((observer) => observer.metrics?.() ?? []),
       ...upstreamMetrics(router),
       gauge("dnsweir_cache_entries", "Replies in the cache.", cache.size),
@@ -185,6 +199,7 @@ export class Engine {
   async close(graceMs: number): Promise<void> {
     const { listeners, pipeline, tcp, loop, datagrams, router } = this.parts;
     for (const unwatch of this.unwatch) unwatch();
+    const detached = this.kernel?.close();
     listeners.retire();
     for (let waited = 0, received = -1; waited < graceMs; waited += DRAIN_STEP_MS) {
       if (received === pipeline.received && pipeline.pending === 0 && tcp.size === 0) break;
@@ -198,6 +213,7 @@ export class Engine {
     datagrams.close();
     for (const server of router.servers) server.link.reset();
     this.watcher?.close();
+    await detached;
   }
 
   private adopt(prepared: Prepared, own: readonly Endpoint[]): void {
@@ -265,6 +281,7 @@ export class Engine {
       inventory: this.watcher,
     };
     pipeline.plan = this.options.adapt?.(runtime) ?? runtime;
+    this.kernel?.restart();
     const after = this.describeRoutes();
     if (JSON.stringify(before) !== JSON.stringify(after)) this.log.info(after, "forwarding");
   }
@@ -277,6 +294,13 @@ export class Engine {
       ...Object.fromEntries(routes),
       search: pipeline.plan.topology.suffixes.map((suffix) => suffix.toString()),
     };
+  }
+
+  private async openKernelCache(config: Config): Promise<void> {
+    const { kernelCacheMetrics, openKernelCache } = await import("./kernel-cache/kernel-cache.js");
+    this.kernel = await openKernelCache(this.parts, config, this.log);
+    this.kernel?.pause(this.shared);
+    this.kernelMetrics = () => kernelCacheMetrics(this.kernel);
   }
 
   private async watchApi({ kubeconfig, watchApi, nodeName }: Config): Promise<void> {

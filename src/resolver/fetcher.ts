@@ -71,15 +71,25 @@ export class Fetcher {
     const age = entry ? cache.age(entry) : 0;
     if (entry && age < entry.ttl) {
       query.cache = "hit";
+      query.cacheKey = this.key.hash;
+      query.cachedAt = entry.storedAt;
+      query.cachedUntil = entry.storedAt + 1000 * entry.ttl;
       this.serve(query, entry, cache, age, 0);
-      if (config.prefetch && cache.wantsRefresh(entry) && forwarder.join(this.key, route, query.clientHash))
+      if (
+        config.prefetch &&
+        query.rehearsal !== "quiet" &&
+        cache.wantsRefresh(entry) &&
+        forwarder.join(this.key, route, query.clientHash)
+      )
         counters.events[PREFETCH]++;
       return "answered";
     }
 
     query.cache = "miss";
+    if (query.rehearsal === "quiet") return "failed";
     if (forwarder.failures.find(this.key, route)) return this.fail(query, runtime);
     const flight = forwarder.join(this.key, route, query.clientHash);
+    if (query.rehearsal !== "none") return "failed";
     if (flight === undefined) counters.events[OVER_BUDGET]++;
     const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);
     if (flight === undefined || (stale && route.servesStaleAtOnce(entry))) return this.fail(query, runtime);

@@ -37,6 +37,20 @@ export class Judge {
       walks.noteDoubled(query, subject, suffix);
   }
 
+  /** For a first step that the kernel has sent to its `shortcutStep`: binds its twin, and sets its subject. */
+  noteShortcut(query: Query, { shortcut, topology }: RuntimeConfig): void {
+    const { name, shortcutStep } = query;
+    this.parts.choices.settle(query.clientHash, name, shortcutStep);
+    query.redirect(name);
+    shortcut.spell(
+      name,
+      shortcutStep,
+      this.parts.walks.namespaceOf(query, name, topology),
+      query.subject,
+      query.reading,
+    );
+  }
+
   /** Notes what the reply does to the client's walk. */
   noteReply(query: Query): void {
     if (query.verdict !== SHORTCUT)
@@ -117,18 +131,20 @@ export class Judge {
     if (!namespace || !name.labelIs(stem, namespace) || pod?.isStandard === false) return false;
     if (walks.hasBegun(clientHash, name, stem + 1) || walks.hasBegun(clientHash, name, stem + 2)) return false;
 
-    let step = choices.recall(clientHash, name);
+    const isReal = query.rehearsal === "none";
+    let step = isReal ? choices.recall(clientHash, name) : UNDECIDED;
     if (step === UNDECIDED) {
       const hasOwnSuffix = pod ? pod.ownSuffixes.length > 0 : clientTable.mayHaveOwnSuffix(clientHash);
       runtime.firewall.facts.lacking = false;
       step = shortcut.findTarget(name, namespace, query.policy, room, hasOwnSuffix);
       if (prober.flight) return false;
       if (prober.late || prober.overBudget || runtime.firewall.facts.lacking) step = DECLINED;
-      step = choices.settle(clientHash, name, step);
+      if (isReal) step = choices.settle(clientHash, name, step);
     } else {
       prober.holdUntil = -Infinity;
     }
     if (step === DECLINED) return false;
+    query.shortcutStep = step;
     query.redirect(name);
     if (shortcut.spell(name, step, namespace, query.subject, query.reading)) return true;
     query.subject = name;

@@ -2,7 +2,7 @@
 //
 // A cache hit and a denial run from `receive` to `finish` in one call, and allocate nothing: no string, object,
 // closure, promise or view. A query that has to wait is parked on a flight, and comes back through `wake`.
-import { LOOP, SHORTCUT, STATIC } from "../firewall/verdict.js";
+import { LOOP, REMEMBERED, SHORTCUT, STATIC } from "../firewall/verdict.js";
 import { addSoa, beginReply, composeAlias, composeRenamed, finalizeReply } from "../wire/compose.js";
 import {
   ANCOUNT,
@@ -38,8 +38,16 @@ export interface PipelineParts extends ProbeParts {
   counters: Counters;
 }
 
+/** What the kernel cache is told of each query that a socket serves. */
+export interface KernelHooks {
+  /** Before the query is read by its client's walks. */
+  arrive(query: Query): void;
+  replied(query: Query, channel: Channel): void;
+}
+
 export class Pipeline {
   plan!: RuntimeConfig;
+  kernel: KernelHooks | undefined = undefined;
   /** Queries received since the start, and those that have had no reply yet. */
   received = 0;
   pending = 0;
@@ -54,14 +62,13 @@ export class Pipeline {
 
   /** Returns whether the message will get a reply. */
   receive(message: Packet, peer: Int32Array, channel: Channel, transport: Transport): boolean {
-    const query = this.pool ?? new Query();
+    const query = this.newQuery();
     const rcode = query.parse(message);
     if (rcode === IGNORE) {
       this.parts.counters.events[IGNORED]++;
-      this.pool = query;
+      this.recycle(query);
       return false;
     }
-    this.pool = query.next as Query | undefined;
     this.received = (this.received + 1) & 0xffffff;
     this.pending++;
     query.begin(peer, channel, transport, message.length);
@@ -88,6 +95,41 @@ export class Pipeline {
 
   learn(flight: Flight, reply: Reply | undefined): void {
     this.fetcher.learn(flight, reply, this.plan);
+  }
+
+  newQuery(): Query {
+    const query = this.pool ?? new Query();
+    this.pool = query.next as Query | undefined;
+    return query;
+  }
+
+  /** Gives the query's channel the reply that it would get now, without waiting. Nothing is noted or counted. */
+  rehearse(query: Query): void {
+    const rewritten = this.plan.local.rewrite(query.name);
+    if (rewritten) query.redirect(rewritten);
+    this.pending++;
+    this.answer(query);
+  }
+
+  /** For a query from `newQuery` that the kernel answered at its `arrivedAt`: all that follows from it and its reply. */
+  account(query: Query, reply: Packet): void {
+    const { judge, loop } = this.parts;
+    const { clients, local, config } = this.plan;
+    const now = loop.time[0];
+    clients.identify(query);
+    const rewritten = local.rewrite(query.name);
+    if (rewritten) query.redirect(rewritten);
+    loop.time[0] = query.arrivedAt;
+    judge.noteQuery(query, this.plan);
+    if (query.verdict === SHORTCUT) judge.noteShortcut(query, this.plan);
+    judge.noteReply(query);
+    loop.time[0] = now;
+    query.channel = query.addresses = undefined;
+    query.conflict = query.verdict === REMEMBERED;
+    query.replyBytes = reply.length;
+    query.microseconds = 0;
+    if (query.audited || config.logQueries) noteReply(query, reply, this.plan);
+    this.afterReply(query);
   }
 
   private admit(query: Query, rcode: number): boolean {
@@ -122,11 +164,15 @@ export class Pipeline {
   }
 
   private start(query: Query): void {
-    const { local } = this.plan;
-    const rewritten = local.rewrite(query.name);
+    this.kernel?.arrive(query);
+    const rewritten = this.plan.local.rewrite(query.name);
     if (rewritten) query.redirect(rewritten);
     this.parts.judge.noteQuery(query, this.plan);
-    if (local.answer(query, this.out)) {
+    this.answer(query);
+  }
+
+  private answer(query: Query): void {
+    if (this.plan.local.answer(query, this.out)) {
       query.verdict = STATIC;
       return this.send(query, this.out, this.out.get16(FLAGS) & RCODE);
     }
@@ -139,14 +185,14 @@ export class Pipeline {
   private judge(query: Query): void {
     const { judge, router, counters } = this.parts;
     const room = sizeLimit(query, this.plan.config.maxUdpSize);
-    const flight = judge.decide(query, this.plan, room, true);
+    const flight = judge.decide(query, this.plan, room, query.rehearsal === "none");
     if (flight) {
       query.stage = "judging";
       if (this.parts.forwarder.wait(flight, query)) return;
       judge.decide(query, this.plan, room, false);
     }
     const { action } = query.verdict;
-    if (query.overBudget) counters.events[OVER_BUDGET]++;
+    if (query.overBudget && query.rehearsal === "none") counters.events[OVER_BUDGET]++;
     if (query.overBudget || (action !== "forward" && action !== "release")) query.audited = false;
     if (action === "deny") this.replyEmpty(query, NXDOMAIN);
     else if (action === "fail" || query.overBudget) this.replyEmpty(query, SERVFAIL);
@@ -211,7 +257,13 @@ export class Pipeline {
     query.replyBytes = reply.length;
     query.microseconds = ((this.parts.loop.time[0] - query.arrivedAt) * 1000) | 0;
     channel?.send(reply, query.peer);
+    if (query.rehearsal !== "none") return;
     this.parts.judge.noteReply(query);
+    if (channel && !query.rejected) this.kernel?.replied(query, channel);
+    this.afterReply(query);
+  }
+
+  private afterReply(query: Query): void {
     if (!this.parts.judge.needsReview(query, this.plan)) return this.finish(query);
     query.arrivedAt = this.parts.loop.time[0];
     query.stage = "arriving";
@@ -232,6 +284,10 @@ export class Pipeline {
   private finish(query: Query): void {
     const { observers } = this.plan;
     for (let i = 0; i < observers.length; i++) observers[i].observe(query);
+    this.recycle(query);
+  }
+
+  private recycle(query: Query): void {
     query.next = this.pool;
     this.pool = query;
   }

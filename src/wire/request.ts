@@ -70,14 +70,19 @@ export class Request {
     this.flags = message.get16(FLAGS);
     // Answering a response would let two servers keep each other busy for ever.
     if (this.flags & QR) return IGNORE;
-    this.originalCase.length = this.edns = this.tagAt = this.type = 0;
-    this.hasQuestion = this.dnssecOk = this.withholdsAddress = false;
-    if (this.errors !== undefined) this.errors.length = 0;
-    this.name.clear();
+    this.reset();
     const rcode = this.parseBody(message);
     if (this.flags & OPCODE) return NOTIMP;
     // A transfer is many messages, and its server must see who asks.
     return rcode === NOERROR && (this.type === AXFR || this.type === IXFR) ? REFUSED : rcode;
+  }
+
+  /** Forgets all that follows the header. */
+  reset(): void {
+    this.originalCase.length = this.edns = this.tagAt = this.type = 0;
+    this.hasQuestion = this.dnssecOk = this.withholdsAddress = false;
+    if (this.errors !== undefined) this.errors.length = 0;
+    this.name.clear();
   }
 
   /** Replaces the reply's Extended DNS Errors by the options in `source`. */

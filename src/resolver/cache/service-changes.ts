@@ -13,6 +13,8 @@ const ANY = SLOTS;
 const LAG_MS = 1000;
 
 export class ServiceChanges {
+  /** Gets the label of each Service that changes. */
+  onChange: ((service: Name) => void) | undefined = undefined;
   private readonly settledAt = new Float64Array(SLOTS + 1);
   private any = false;
 
@@ -26,6 +28,7 @@ export class ServiceChanges {
     if (!name) return;
     this.any = true;
     this.settledAt[this.slotOf(name, 0)] = this.settledAt[ANY] = this.loop.clock.now() + LAG_MS;
+    this.onChange?.(new Name().assign(name, 0, 1));
   }
 
   /** Whether the entry, for a name that cluster DNS answered, is from before a change. `services` is `svc.C`. */

@@ -18,12 +18,15 @@ const SERVER = 4;
 const PORT = 8;
 const KEY_WORDS = 9;
 const OWNER = 0;
-const LINK = 1;
-const EXPIRES_AT = 2;
+const SCOPE = 1;
+const LINK = 2;
+const EXPIRES_AT = 3;
 
 interface Lease {
   key: Int32Array;
   channel: Channel;
+  clientHash: number;
+  scope: number;
   grantedAt: number;
 }
 
@@ -50,7 +53,7 @@ export class Leases {
   }
 
   /** For an admitted query that came to a socket. False if its client cannot be answered in the kernel, or not yet. */
-  grant(query: Query, channel: Channel): boolean {
+  grant(query: Query, channel: Channel, scope: number): boolean {
     const { peer } = query;
     const link = query.transport === "udp" && peer[PEER_LINK] !== 0 ? this.links.forLease(peer[PEER_LINK]) : NO_LINK;
     if (link === NO_LINK) return false;
@@ -58,17 +61,21 @@ export class Leases {
     for (let i = 0; i < ADDRESS_WORDS; i++) hash = stir(hash, peer[PEER_LOCAL + i]);
     hash &= SMALL_HASH;
     let lease = this.leases.get(hash);
-    if (lease?.channel === channel && this.time[0] - lease.grantedAt < EXTEND_MS) return true;
+    if (lease?.channel === channel && lease.scope === scope && this.time[0] - lease.grantedAt < EXTEND_MS) return true;
 
     if (lease === undefined || lease.channel !== channel || !hasAddresses(lease.key, peer)) {
       if (lease) this.revoke(hash, lease);
       const port = this.portOf(channel);
       if (port === 0 || this.leases.size >= MAX_LEASES) return false;
-      this.leases.set(hash, (lease = { key: keyOf(peer, port), channel, grantedAt: 0.5 }));
+      this.leases.set(
+        hash,
+        (lease = { key: keyOf(peer, port), channel, clientHash: query.clientHash, scope, grantedAt: 0.5 }),
+      );
       if (link === ANY_LINK) this.links.expectNewPort();
     }
     lease.grantedAt = this.time[0];
     this.value[OWNER] = ownerOf(query.clientHash);
+    this.value[SCOPE] = lease.scope = scope;
     this.value[LINK] = link;
     this.value[EXPIRES_AT] = this.time[0] + LEASE_MS;
     return this.program.write(LEASES, lease.key, this.value);
@@ -80,8 +87,10 @@ export class Leases {
       if (this.time[0] - lease.grantedAt > 2 * LEASE_MS) this.revoke(hash, lease);
   }
 
-  revokeAll(): void {
-    for (const [hash, lease] of this.leases) this.revoke(hash, lease);
+  /** One client's leases, or all. */
+  revokeAll(clientHash?: number): void {
+    for (const [hash, lease] of this.leases)
+      if (lease.clientHash === (clientHash ?? lease.clientHash)) this.revoke(hash, lease);
   }
 
   private revoke(hash: number, lease: Lease): void {

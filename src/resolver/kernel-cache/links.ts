@@ -36,6 +36,11 @@ export class Links {
     return this.attached;
   }
 
+  /** Whether a client has come that may need an attachment. */
+  get hasNews(): boolean {
+    return this.newClient;
+  }
+
   get reviewAt(): number {
     return this.reviewedAt + (this.newClient ? NEW_CLIENT_MS : REVIEW_MS);
   }

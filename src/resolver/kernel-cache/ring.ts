@@ -38,10 +38,6 @@ export class Ring {
     this.data = new Int32Array(program.memory(ANSWERED, 2 * RING_BYTES, 2));
   }
 
-  get empty(): boolean {
-    return Atomics.load(this.producer, 0) === this.position[0];
-  }
-
   /** How many records are waiting. */
   get size(): number {
     return ((Atomics.load(this.producer, 0) - this.position[0]) | 0) / RECORD_BYTES;

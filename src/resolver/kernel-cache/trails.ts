@@ -1,32 +1,38 @@
 // A trail is the last three steps under the cluster domain that one client has asked for, among names with the same
 // first label. All the steps of a walk share that label, so a trail tells the kernel enough about the walk table to
-// know when a verdict that rests on it still holds. The kernel and the proxy each add the steps that they answer.
-// These functions mirror those in native/bpf/program.c. Nothing here allocates.
-import type { Name } from "../../wire/name.js";
+// know how the proxy would read a name. The kernel and the proxy each add the steps that they answer: this mirrors
+// native/bpf/program.c. Nothing here allocates.
+import type { Topology } from "../../firewall/topology.js";
+import { SHORTCUT } from "../../firewall/verdict.js";
+import { NOERROR } from "../../wire/constants.js";
+import type { Hasher } from "../../wire/hash.js";
+import { Name } from "../../wire/name.js";
+import type { Query } from "../server/query.js";
 import { type Program, TRAILS } from "./program.js";
 
+// These match native/bpf/layout.h.
 const TRAIL_BITS = 14;
 const FRESH_MS = 500;
-const IDLE_MS = 16_000;
-
-// trail_t, in words.
-export const STEPS = 3;
+export const IDLE_MS = 16_000;
+/** The bit of a step `X.S.C`. While that walk may be open, the name `X.S` is either its bare name or a step for X. */
+const AMBIGUOUS = 1;
+// trail_t, in words, after its three steps.
 const AT = 3;
-const UNSETTLED = 4;
+const AMBIGUOUS_AT = 4;
+const UNSETTLED = 5;
 /** Whether a step has come to the socket and has had no reply yet. The kernel does not read it. */
-const STEP_PENDING = 5;
-const TRAIL_WORDS = 6;
+const STEP_PENDING = 6;
+const TRAIL_WORDS = 8;
 
 const GOLDEN = 0x9e3779b1 | 0;
 
-/** `idle`: the client has no such walk open. `fresh`: it has just taken the trail's steps. */
-export type TrailState = "idle" | "fresh" | "unknown";
-
 export class Trails {
   private readonly words: Int32Array;
+  private readonly stem = new Name();
 
   constructor(
     program: Program,
+    private readonly hasher: Hasher,
     private readonly time: Float64Array,
   ) {
     this.words = new Int32Array(program.memory(TRAILS, (4 * TRAIL_WORDS) << TRAIL_BITS));
@@ -39,34 +45,36 @@ export class Trails {
     return (Math.imul(Math.imul(owner ^ low, GOLDEN) ^ high, GOLDEN) >>> (32 - TRAIL_BITS)) * TRAIL_WORDS;
   }
 
-  state(trail: number): TrailState {
-    const age = (this.time[0] - this.words[trail + AT]) | 0;
-    return age <= -FRESH_MS || age >= IDLE_MS ? "idle" : age < FRESH_MS ? "fresh" : "unknown";
+  /** What stands for a name under the cluster domain in a trail. It is never 0. */
+  stepFor(name: Name, topology: Topology): number {
+    const stem = this.stem.assign(name, 0, name.labels - topology.domain.labels);
+    return (this.hasher.ofName(name, name.labels) << 2) | 2 | (topology.suffixOf(stem) ? AMBIGUOUS : 0);
   }
 
-  /** Step 0 is the oldest. */
-  step(trail: number, index: number): number {
-    return this.words[trail + index];
+  /** What an answered query adds to its trail: 0 if it is no step, or one that ends its walk at the start. */
+  stepOf({ name, verdict, rcode }: Query, topology: Topology): number {
+    const ends = rcode === NOERROR && (verdict === SHORTCUT || topology.firstStepStem(name) === 1);
+    return ends || !name.endsWith(topology.domain) ? 0 : this.stepFor(name, topology);
   }
 
-  hasPendingStep(trail: number): boolean {
-    return this.words[trail + STEP_PENDING] !== 0;
+  isAmbiguous(trail: number): boolean {
+    return this.isWithin(trail + AMBIGUOUS_AT, IDLE_MS);
   }
 
-  /** A step has come to the socket. Until its reply, the kernel gives this trail no reply that rests on it. */
+  /** A step has come to the socket. Until its reply, the kernel gives no reply that rests on this trail. */
   beginStep(trail: number): void {
     this.words[trail + STEP_PENDING] = this.words[trail + UNSETTLED] = 1;
   }
 
-  /** `step` is 0 for one that ends its walk. */
-  endStep(trail: number, step: number): void {
+  endStep(trail: number, step: number, owner: number): void {
     const { words } = this;
-    const fresh = this.state(trail) === "fresh";
+    const fresh = this.isWithin(trail + AT, FRESH_MS);
     words[trail + STEP_PENDING] = 0;
-    if (step === 0 || (fresh && words[trail + 2] === step)) return;
+    if (step & AMBIGUOUS) words[trail + AMBIGUOUS_AT] = this.time[0];
+    if (step === 0 || (fresh && words[trail + 2] === (step ^ owner))) return;
     words[trail] = fresh ? words[trail + 1] : 0;
     words[trail + 1] = fresh ? words[trail + 2] : 0;
-    words[trail + 2] = step;
+    words[trail + 2] = step ^ owner;
     words[trail + AT] = this.time[0];
   }
 
@@ -75,11 +83,16 @@ export class Trails {
     Atomics.store(this.words, trail + UNSETTLED, this.words[trail + STEP_PENDING]);
   }
 
-  /** Until they go idle, no trail says anything: the walk table may hold steps that they have not seen. */
+  /** For when the walk table may hold steps that the trails have missed. Each is idle only once those are too old. */
   distrustAll(): void {
     for (let trail = 0; trail < this.words.length; trail += TRAIL_WORDS) {
-      this.words[trail + AT] = this.time[0] - FRESH_MS;
+      this.words[trail + AT] = this.words[trail + AMBIGUOUS_AT] = this.time[0] - FRESH_MS;
       this.words[trail + STEP_PENDING] = 0;
     }
+  }
+
+  private isWithin(word: number, ms: number): boolean {
+    const age = (this.time[0] - this.words[word]) | 0;
+    return age > -FRESH_MS && age < ms;
   }
 }

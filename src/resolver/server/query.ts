@@ -40,6 +40,8 @@ export class Query extends Request implements Waiter {
   subject: Name = this.name;
   /** Whether it is a query of ours that cluster DNS has passed back. */
   returned = false;
+  /** Whether it is only run to learn its reply, for the kernel cache, and whether that may refresh the cache's entry. */
+  rehearsal: "none" | "quiet" | "refreshing" = "none";
   /** What it waits for: nothing yet, a fact, its answer, or a fact after its reply. */
   stage: "arriving" | "judging" | "fetching" | "reviewing" = "arriving";
   route: Route | undefined = undefined;
@@ -62,6 +64,12 @@ export class Query extends Request implements Waiter {
   /** In audit mode the verdict is what `enforce` would have given, and the query was forwarded all the same. */
   audited = false;
   cache: CacheResult = "none";
+  /** For a hit: the hash of the entry's key, when it was stored, and when it expires. */
+  cacheKey = 0;
+  cachedAt = 0.5;
+  cachedUntil = 0.5;
+  /** For a shortcut: the step of the walk that it leads to. */
+  shortcutStep = 0;
   rcode = 0;
   /** How many answer records the reply had. */
   answers = 0;

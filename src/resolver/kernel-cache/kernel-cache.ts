@@ -1,0 +1,266 @@
+// `--kernel-cache`: lets an eBPF program answer repeats, and keeps the proxy's own state as if it had answered them.
+//
+// The program records each reply in a ring. That is read before any query is judged, and on a slow timer, so one thread
+// must see every query of the address: the cache is off with workers, and pauses while another instance is serving.
+import { messageOf } from "../../base/errors.js";
+import type { Logger } from "../../base/logger.js";
+import { SYSTEM_CLOCK } from "../../base/loop.js";
+import type { Config } from "../../config/config.js";
+import { PEER_PORT } from "../../net/datagrams.js";
+import { NativeDatagrams } from "../../net/native-datagrams.js";
+import { ANCOUNT, FLAGS, RCODE } from "../../wire/constants.js";
+import { Name } from "../../wire/name.js";
+import { Packet } from "../../wire/packet.js";
+import type { Assembly } from "../assembly.js";
+import { type MetricFamily, counter, gauge } from "../metrics/families.js";
+import type { KernelHooks } from "../pipeline.js";
+import type { Channel, Query } from "../server/query.js";
+import { Admission, scopeNumber } from "./admission.js";
+import { QueryKey } from "./key.js";
+import { LEASE_MS, Leases, ownerOf } from "./leases.js";
+import { Links } from "./links.js";
+import { type Program, loadProgram } from "./program.js";
+import { Renewals } from "./renewals.js";
+import { Ring } from "./ring.js";
+import { type KernelEntry, MAX_REPLY, Table } from "./table.js";
+import { Trails } from "./trails.js";
+
+/** Two ticks fit into the time in which an entry is renewed: one starts the refresh, and the next finds it done. */
+const TICK_MS = 220;
+const OFF = "the kernel cache is off, and the sockets serve";
+const RATE_LIMIT = "--rate-limit must see every query";
+const ROOT = new Name();
+const NOWHERE: Channel = { send() {} };
+
+/** Where it cannot be had, this logs why and returns undefined. */
+export async function openKernelCache(parts: Assembly, config: Config, log: Logger): Promise<KernelCache | undefined> {
+  let program: Program | undefined;
+  try {
+    if (config.workers > 1) throw new Error("it needs --workers 1");
+    if (!(parts.datagrams instanceof NativeDatagrams)) throw new Error("it needs the socket addon");
+    if (parts.loop.clock !== SYSTEM_CLOCK) throw new Error("it needs the system's clock");
+    return new KernelCache(parts, (program = await loadProgram()), log);
+  } catch (error) {
+    program?.close();
+    log.warn({ reason: messageOf(error) }, OFF);
+    return undefined;
+  }
+}
+
+export class KernelCache implements KernelHooks {
+  answers = 0;
+  private readonly table: Table;
+  private readonly trails: Trails;
+  private readonly ring: Ring;
+  private readonly links: Links;
+  private readonly leases: Leases;
+  private readonly admission: Admission;
+  private readonly renewals: Renewals;
+  private readonly key = new QueryKey();
+  private readonly name = new Name();
+  private readonly reply = new Packet(MAX_REPLY);
+  private paused = false;
+  private rateLimited: boolean | undefined = undefined;
+  private ticking = false;
+  private sweepAt = 0.5;
+
+  constructor(
+    private readonly parts: Assembly,
+    private readonly program: Program,
+    private readonly log: Logger,
+  ) {
+    const { hasher, loop, listeners } = parts;
+    this.table = new Table(program, hasher, loop.time);
+    this.trails = new Trails(program, hasher, loop.time);
+    this.ring = new Ring(program);
+    this.links = new Links(program, log);
+    this.leases = new Leases(program, this.links, (channel) => listeners.portOf(channel), loop.time);
+    this.admission = new Admission(parts, this.table, this.trails);
+    this.renewals = new Renewals(this.table, this.admission, loop.time);
+    listeners.reportLink = true;
+    loop.addTask(() => this.tick());
+    parts.facts.onChange = () => this.forgetAll();
+    parts.changes.onChange = (service) => this.forgetService(service);
+    parts.clientTable.onChange = (clientHash) => this.forgetClient(clientHash);
+    parts.pipeline.kernel = this;
+  }
+
+  get active(): boolean {
+    return !this.paused && !this.rateLimited;
+  }
+
+  /** For when the pipeline has a new plan. */
+  restart(): void {
+    const { cache, config } = this.parts.pipeline.plan;
+    this.empty();
+    cache.onChange = (keyHash) => this.forgetSource(keyHash);
+    if (this.rateLimited === config.rateLimit > 0) return;
+    this.rateLimited = config.rateLimit > 0;
+    if (this.rateLimited) this.log.warn({ reason: RATE_LIMIT }, OFF);
+    else this.log.info({}, "the kernel cache is on");
+  }
+
+  /** Once paused, the kernel answers no more, and the walk table has every step that it has answered. */
+  pause(paused: boolean): void {
+    if (paused === this.paused) return;
+    this.paused = paused;
+    this.parts.loop.turn(() => {
+      this.empty();
+      this.catchUp();
+      this.trails.distrustAll();
+    });
+  }
+
+  /** Ends every entry now. Those still wanted are judged again. */
+  forgetAll(): void {
+    for (const entry of this.table.entries) this.renewals.cutShort(entry);
+  }
+
+  catchUp(): void {
+    const { ring } = this;
+    let left = ring.size;
+    if (left === 0) return;
+    while (left-- > 0 && ring.next()) this.account(this.table.entries[ring.entry]);
+    ring.release();
+  }
+
+  arrive({ name, clientHash }: Query): void {
+    const { trails } = this;
+    this.catchUp();
+    if (name.endsWith(this.parts.pipeline.plan.topology.domain))
+      trails.beginStep(trails.find(ownerOf(clientHash), name));
+  }
+
+  replied(query: Query, channel: Channel): void {
+    const { trails } = this;
+    const { loop, pipeline } = this.parts;
+    const { topology } = pipeline.plan;
+    const owner = ownerOf(query.clientHash);
+    const trail = trails.find(owner, query.name);
+    if (query.name.endsWith(topology.domain)) trails.endStep(trail, trails.stepOf(query, topology), owner);
+    trails.settle(trail);
+    if (!this.active || !this.hasSteadyScope(query)) return;
+
+    // No entry may be used again while the ring still names it.
+    this.catchUp();
+    const entry = this.leases.grant(query, channel, scopeNumber(query.policy)) && this.admission.offer(query, trail);
+    if (entry) {
+      entry.repeated ||= entry.usedAt < loop.time[0];
+      entry.usedAt = loop.time[0];
+      this.renewals.schedule(entry);
+    }
+    if (this.links.hasNews) loop.wakeAt(Math.max(this.links.reviewAt, loop.time[0]));
+    else if (!this.ticking && this.leases.size > 0) loop.wakeAt(loop.time[0]);
+  }
+
+  metrics(): { entries: number; links: number } {
+    this.parts.loop.turn(() => this.catchUp());
+    return { entries: this.table.size, links: this.links.size };
+  }
+
+  async close(): Promise<void> {
+    this.pause(true);
+    await this.links.close();
+    this.program.close();
+  }
+
+  /** Whether the client's other queries fall into the same scope, whatever their names. */
+  private hasSteadyScope(query: Query): boolean {
+    const { config, policies, topology } = this.parts.pipeline.plan;
+    if (policies.scoped.length === 0) return true;
+    const namespace = this.parts.walks.namespaceOf(query, ROOT, topology);
+    if (namespace === undefined && config.scopes.some(isByNamespace)) return false;
+    return policies.select(query.client, namespace) === query.policy;
+  }
+
+  /** Takes the ring's current record through all that follows from a query and its reply. */
+  private account(entry: KernelEntry): void {
+    const { ring, table } = this;
+    const { pipeline, loop } = this.parts;
+    const query = pipeline.newQuery();
+    const reply = table.readReply(entry, this.reply);
+    table.readKey(entry, this.key).readRequest(query);
+    query.begin(ring.peer, NOWHERE, "udp", ring.queryLength);
+    query.arrivedAt = loop.time[0] - Math.max((loop.time[0] - ring.at[0]) | 0, 0);
+    query.verdict = entry.verdict;
+    query.route = entry.route;
+    query.cache = entry.cache;
+    query.audited = entry.audited;
+    query.shortcutStep = entry.shortcutStep;
+    query.rcode = reply.get16(FLAGS) & RCODE;
+    query.answers = reply.get16(ANCOUNT);
+    entry.usedAt = query.arrivedAt;
+    entry.repeated = true;
+    for (let i = 0; i < PEER_PORT; i++) entry.peer[i] = ring.peer[i];
+    this.answers++;
+    pipeline.account(query, reply);
+  }
+
+  private tick(): number {
+    const { links, leases } = this;
+    const { loop, pipeline } = this.parts;
+    const { now } = loop;
+    this.catchUp();
+    if (this.active && now >= links.reviewAt && (links.hasNews || leases.size > 0)) links.review(now);
+    if (now >= this.sweepAt) {
+      leases.sweep();
+      this.sweepAt = now + LEASE_MS;
+    }
+    const behind = this.renewals.run(pipeline.plan.config.prefetch);
+    this.ticking = leases.size > 0 || this.table.size > 0;
+    return behind ? now : this.ticking || (this.active && links.hasNews) ? now + TICK_MS : Infinity;
+  }
+
+  private empty(): void {
+    this.leases.revokeAll();
+    for (const entry of this.table.entries) if (entry.live) this.table.remove(entry);
+  }
+
+  private forgetSource(keyHash: number): void {
+    const { table } = this;
+    for (let entry = table.nextFrom(keyHash, -1); entry; entry = table.nextFrom(keyHash, entry.place)) {
+      this.renewals.cutShort(entry);
+      this.parts.loop.wakeAt(this.parts.loop.time[0]);
+    }
+  }
+
+  /** Ends the names that have the Service's label, and the replies of cluster DNS that may lead to it. */
+  private forgetService(service: Name): void {
+    const { router, pipeline } = this.parts;
+    for (const entry of this.table.entries) {
+      if (!entry.live) continue;
+      const name = this.table.readKey(entry, this.key).readName(this.name);
+      const isOther =
+        entry.route !== undefined && entry.route === router.cluster && !name.endsWith(pipeline.plan.topology.services);
+      if (isOther || entry.rewritten || hasLabel(name, service)) this.renewals.cutShort(entry);
+    }
+  }
+
+  /** The client has shown another namespace, or a search suffix of its own. */
+  private forgetClient(clientHash: number): void {
+    this.leases.revokeAll(clientHash);
+    const owner = ownerOf(clientHash);
+    for (const entry of this.table.entries)
+      if (entry.live && this.table.ownerOf(entry) === owner) this.renewals.cutShort(entry);
+  }
+}
+
+function isByNamespace({ namespaces }: Config["scopes"][number]): boolean {
+  return namespaces.length > 0;
+}
+
+function hasLabel(name: Name, label: Name): boolean {
+  for (let at = 0; at < name.labels; at++) if (name.labelIs(at, label)) return true;
+  return false;
+}
+
+/** Also for one that is off, so that an alert can tell. */
+export function kernelCacheMetrics(cache: KernelCache | undefined): MetricFamily[] {
+  const { entries, links } = cache?.metrics() ?? { entries: 0, links: 0 };
+  return [
+    gauge("dnsweir_kernel_cache_active", "Whether the kernel may answer.", Number(cache?.active ?? false)),
+    counter("dnsweir_kernel_cache_answers_total", "Queries that the kernel answered.", cache?.answers ?? 0),
+    gauge("dnsweir_kernel_cache_entries", "Replies that the kernel holds.", entries),
+    gauge("dnsweir_kernel_cache_links", "Links that its program is attached to.", links),
+  ];
+}

@@ -1,0 +1,63 @@
+// Keeps the entries that are in demand from expiring, and removes the others when they have.
+import type { Admission } from "./admission.js";
+import { type KernelEntry, MAX_ENTRIES, type Table } from "./table.js";
+
+/** Just within the time before its end at which using a fact, or a cached reply, starts its refresh. */
+const LEAD_MS = 490;
+/** An entry is in demand if it was asked for more than once, the last time within this. */
+const DEMAND_MS = 20_000;
+/** How long after its expiry an entry is still tried, while its refresh may be under way. */
+const PATIENCE_MS = 1500;
+/** Time for a nearby server to answer. */
+const RETRY_MS = 100;
+/** Some milliseconds' work, so that queries get their turn in between. */
+const MAX_A_TURN = 512;
+
+export class Renewals {
+  /** By place, when each entry is next looked at. */
+  private readonly dueAt = new Float64Array(MAX_ENTRIES).fill(Infinity);
+
+  constructor(
+    private readonly table: Table,
+    private readonly admission: Admission,
+    private readonly time: Float64Array,
+  ) {}
+
+  /** For an entry that has been given a new expiry. */
+  schedule(entry: KernelEntry): void {
+    this.dueAt[entry.place] = Math.max(entry.expiresAt - LEAD_MS, this.time[0] + RETRY_MS);
+  }
+
+  /** Ends the entry now, because something that it rests on has changed, and has it judged again. */
+  cutShort(entry: KernelEntry): void {
+    if (!entry.live) return;
+    entry.cutShort ||= entry.expiresAt > this.time[0];
+    this.table.expire(entry);
+    this.dueAt[entry.place] = 0;
+  }
+
+  /** Returns whether more is due already. */
+  run(prefetch: boolean): boolean {
+    const { dueAt } = this;
+    const { entries } = this.table;
+    const now = this.time[0];
+    for (let place = 0, left = MAX_A_TURN; place < entries.length; place++) {
+      if (dueAt[place] > now) continue;
+      if (left-- === 0) return true;
+      dueAt[place] = Infinity;
+      if (entries[place].live) this.review(entries[place], prefetch);
+    }
+    return false;
+  }
+
+  private review(entry: KernelEntry, prefetch: boolean): void {
+    const now = this.time[0];
+    const isRecent = now - entry.usedAt < DEMAND_MS;
+    const inDemand = prefetch && isRecent && entry.repeated && now < entry.expiresAt + PATIENCE_MS;
+    const renewed = inDemand || (entry.cutShort && isRecent) ? this.admission.renew(entry, inDemand) : undefined;
+    entry.cutShort = false;
+    if (renewed) this.schedule(renewed);
+    else if (entry.live && (inDemand || entry.expiresAt > now)) this.dueAt[entry.place] = now + RETRY_MS;
+    else if (entry.live) this.table.remove(entry);
+  }
+}

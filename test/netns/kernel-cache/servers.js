@@ -1,0 +1,50 @@
+// Cluster DNS and the upstream, each on the loopback address that it is given. home.net is a wildcard.
+import { createSocket } from "node:dgram";
+import packet from "dns-packet";
+
+const NXDOMAIN = 3;
+const SERVICES = ["kubernetes.default", "web.shop", "db.billing"].map((name) => `${name}.svc.cluster.local`);
+const EMPTY = ["", "svc.", "default.svc.", "shop.svc.", "billing.svc."].map((name) => `${name}cluster.local`);
+let changing = 0;
+
+/** Undefined for a name that does not exist. */
+function recordsOf(name, type) {
+  const record = (data, ttl = 300, owner = name) => ({ name: owner, type, ttl, data });
+  const only = (wanted, ...records) => (type === wanted ? records : []);
+  if (name.endsWith("cluster.local"))
+    return SERVICES.includes(name) ? only("A", record("10.96.1.1", 30)) : EMPTY.includes(name) ? [] : undefined;
+  if (name === "nas.home.net") return only("A", record("192.168.1.20"));
+  if (name.endsWith(".home.net")) return only("A", record("203.0.113.66"));
+  if (name === "changing.example.com") return only("A", record(`198.51.100.${++changing}`, 2));
+  const count = Number(/^many(\d+)\.example\.com$/.exec(name)?.[1] ?? 0);
+  if (count > 0) return only("A", ...Array.from({ length: count }, (_, i) => record(`198.51.100.${i}`)));
+  if (name === "alias.example.com")
+    return [{ name, type: "CNAME", ttl: 600, data: "a.example.com" }, ...recordsOf("a.example.com", type)];
+  if (name.endsWith(".example.com"))
+    return [...only("A", record("198.51.100.7")), ...only("AAAA", record("2001:db8::7"))];
+  return undefined;
+}
+
+for (const host of process.argv.slice(2)) {
+  const socket = createSocket("udp4");
+  socket.on("message", (bytes, from) => {
+    const { id, questions } = packet.decode(bytes);
+    const answers = recordsOf(questions[0].name.toLowerCase(), questions[0].type);
+    const soa = { name: ".", type: "SOA", ttl: 60, data: { mname: "ns", rname: "admin", minimum: 60 } };
+    const flags = packet.RECURSION_AVAILABLE | (answers ? 0 : NXDOMAIN);
+    const reply = packet.encode({
+      type: "response",
+      id,
+      flags,
+      questions,
+      answers,
+      authorities: answers?.length ? [] : [soa],
+    });
+    // Not every name survives decoding and encoding.
+    const question = packet.question.encodingLength(questions[0]);
+    bytes.copy(reply, 12, 12, 12 + question);
+    socket.send(reply, from.port, from.address);
+  });
+  await new Promise((resolve) => socket.bind(53, host, resolve));
+}
+console.log();
