@@ -157,7 +157,7 @@ export class Reply extends Packet {
     this.lacksSoa = this.negative && !hasSoa;
     if (this.incomplete && limit > MAX_INCOMPLETE_TTL) return this.limitTtls(0, MAX_INCOMPLETE_TTL);
     this.ttl = this.lacksSoa && !this.incomplete ? 0 : least;
-    this.staleOnly = this.lacksSoa && answers === 0 && limit > 0;
+    this.staleOnly = this.lacksSoa && !this.incomplete && limit > 0;
   }
 
   forbidCaching(): void {

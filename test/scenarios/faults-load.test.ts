@@ -123,3 +123,17 @@ test("a client that does not read is not read from, shuts nobody out, and gets e
   socket.on("data", (chunk) => (received += chunk.length)).resume();
   await until(() => received === 1000 * size);
 });
+
+test("one client's large answers leave another's names cached", async () => {
+  const upstream = await startUpstream({
+    "*.big.test": times(200, (i) => `TXT ${String(i % 10).repeat(250)}`),
+    ...WELL,
+  });
+  const { ask } = await setUp({ upstream: upstream.address, cacheBytes: "256Ki" });
+  // Two clients in 4096 share a portion, so one of two others is enough.
+  const quiet = () => Promise.all([2, 3].map((n) => ask(`quiet${n}.test`, "A", { from: `127.0.0.${n}` })));
+  await quiet();
+  for (let i = 0; i < 12; i++) await ask(`h${i}.big.test`, "TXT", { tcp: true });
+  await quiet();
+  expect(upstream.names.filter((name) => name.startsWith("quiet")).length).toBeLessThan(4);
+});

@@ -160,17 +160,22 @@ test("a negative answer with no SOA is never a hit, yet is served in an outage",
   expect((await timed("a.lan")).got).toBe("NXDOMAIN");
 });
 
-test("cluster DNS that is slow for every name causes no SERVFAIL", async () => {
-  const { ask, clock, first } = await setUp([{}], (clusterDns) => ({ clusterDns }));
-  const slow = zone({ "*.svc.cluster.local": ["A 10.96.0.3"] });
-  first.script = (query) => new Promise((resolve) => clock.after(2200, () => resolve(slow(query))));
-  const lookups: Promise<any>[] = [];
-  for (let i = 0; i < 12; i++, await clock.advance(450)) {
-    lookups.push(ask(`s${i}.shop.svc.cluster.local`));
-    await settle();
-  }
-  expect((await clock.runUntil(Promise.all(lookups)))[0].flatMap(({ data }) => data)).toHaveLength(12);
-});
+test.each(["svc.cluster.local", "com"])(
+  "a lone server that grows slow for all names under %s causes no SERVFAIL",
+  async (domain) => {
+    const { ask, clock, first } = await setUp([{}], (clusterDns) => ({ clusterDns }));
+    const records = zone({ [`*.${domain}`]: ["A 10.96.0.3"] });
+    const lookups: Promise<any>[] = [];
+    for (const delay of [1000, 1800, 2200, 3000]) {
+      first.script = (query) => new Promise((resolve) => clock.after(delay, () => resolve(records(query))));
+      for (let i = 0; i < 10; i++, await clock.advance(450)) {
+        lookups.push(ask(`s${lookups.length}.shop.${domain}`));
+        await settle();
+      }
+    }
+    expect((await clock.runUntil(Promise.all(lookups)))[0].flatMap(({ data }) => data)).toHaveLength(40);
+  },
+);
 
 describe("RFC 9520", () => {
   test.each(["SERVFAIL", "REFUSED"])("%s is cached for 2 s, then 4 s, then 5 s at a time", async (rcode) => {
