@@ -31,7 +31,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "dnsweir on {{ $labels.instance }} passes over {{ $labels.upstream }}."
+          summary: "dnsweir on {{ $labels.instance }} has marked {{ $labels.upstream }} down."
           description: Another server has taken its queries. dnsweir_upstream_failures_total has the cause.
 
       - alert: DnsweirForwardingLoop
@@ -72,11 +72,26 @@ groups:
           description: A client floods it, or it is short of CPU. See dnsweir_turned_away_total and dnsweir_udp_drops_total.
 
       - alert: DnsweirAuditFoundChanges
-        expr: sum without (rule) (increase(dnsweir_audit_changes_total[1h])) > 0
+        expr: sum without (rule) (increase(dnsweir_audit_changes_total{rule!="deny"}[1h])) > 0
         labels: {severity: info}
         annotations:
           summary: "Enforcing on {{ $labels.instance }} would deny names that have real answers."
           description: dnsweir report lists them, with an allow list to paste.
+
+      - alert: DnsweirNameConflict
+        expr: increase(dnsweir_conflicts_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An outside name in use on {{ $labels.instance }} now reads as a cluster name."
+          description: It resolves only where dnsweir remembers it, and a new node denies it. dnsweir report has the allow that settles it.
+
+      - alert: DnsweirWalksEvicted
+        expr: increase(dnsweir_walk_evictions_total[10m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "dnsweir on {{ $labels.instance }} forgets search walks that are still open."
+          description: Their later steps may leak, or get a wildcard's answer. A client is flooding it with names; dnsweir report shows which.
 
       - alert: DnsweirReloadFailed
         expr: increase(dnsweir_reloads_total{result="failed"}[1h]) > 0
@@ -98,7 +113,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "dnsweir on {{ $labels.instance }} cannot read the Kubernetes API."
-          description: Probes of cluster DNS stand in, and stop fewer leaks. The log has the reason.
+          description: Probes of cluster DNS take its place, and stop fewer leaks. The log has the reason.
 
       - alert: DnsweirNodeNotSetUp
         expr: dnsweir_node_synced == 0

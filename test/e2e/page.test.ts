@@ -174,7 +174,9 @@ describe("dnsweir report", () => {
     writeFileSync(file, (await runProgram(["report", "--json", b.admin])).stdout);
     const { code, stdout } = await runProgram(["report", a.admin, `http://${a.admin}/`, file]);
     expect(code).toBe(3);
-    expect(stdout).toMatch(/ 2 +etcd-\*\.home\.net +cluster-name +127\.0\.0\.1 on a, 127\.0\.0\.1 on b\n/);
+    expect(stdout).toMatch(
+      / 2 +etcd-\*\.home\.net +cluster-name +127\.0\.0\.1 in shop1 on a, 127\.0\.0\.1 in shop1 on b\n/,
+    );
     expect(stdout).toContain("\nallow:\n  - 'etcd-9.home.net'\n");
 
     // What a file says stays text, and one that is no report leaves the audit incomplete.

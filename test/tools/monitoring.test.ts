@@ -34,6 +34,9 @@ const WELL = {
   'dnsweir_turned_away_total{reason="rate"}': "0x30",
   'dnsweir_turned_away_total{reason="ignored"}': "0+600x30",
   'dnsweir_audit_changes_total{rule="doubled"}': "0x30",
+  'dnsweir_audit_changes_total{rule="deny"}': "0+60x30",
+  dnsweir_conflicts_total: "0x30",
+  dnsweir_walk_evictions_total: "0x30",
   'dnsweir_reloads_total{result="failed"}': "0x30",
   'dnsweir_reloads_total{result="ok"}': "0+1x30",
   dnsweir_internal_errors_total: "0x30",
@@ -54,6 +57,8 @@ const FAULTS = {
   DnsweirSlowLookups: { 'dnsweir_request_duration_seconds_bucket{le="0.256"}': "0+3000x30" },
   DnsweirDroppingQueries: { dnsweir_udp_drops_total: "0+600x30" },
   DnsweirAuditFoundChanges: { 'dnsweir_audit_changes_total{rule="doubled"}': "0x10 1x19" },
+  DnsweirNameConflict: { dnsweir_conflicts_total: "0x10 1x19" },
+  DnsweirWalksEvicted: { dnsweir_walk_evictions_total: "0+100x30" },
   DnsweirReloadFailed: { 'dnsweir_reloads_total{result="failed"}': "0x10 1x19" },
   DnsweirInternalErrors: { dnsweir_worker_restarts_total: "0x24 1x5" },
   DnsweirApiAway: { dnsweir_api_current: "0x30" },
@@ -107,10 +112,11 @@ test("a Prometheus that scrapes the proxy has data for every panel and every rul
     proxies.map(({ admin }) => admin),
   );
   const query = async (expr) => (await prometheus(`query?query=${encodeURIComponent(expr)}`)).result;
+  let asked = 0;
   const traffic = () =>
     Promise.all([
       ...proxies.flatMap(({ address }) => ["example.com", "etcd-9"].map((name) => walk(address, name))),
-      proxies[0].ask("a.corp.test"),
+      proxies[0].ask(`n${asked++}.corp.test`),
     ]);
   const isScraped = async () => {
     await Promise.all([traffic(), sleep(200)]);

@@ -4,9 +4,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { ask as askAt } from "../support/dns.js";
+import { ask as askAt, until, zone } from "../support/dns.js";
 import { scratchFolder, startProgram } from "../support/proxy.js";
-import { startPage, startWorld, walk } from "../unit/inspect/page/world.js";
+import { CLUSTER, startPage, startWorld, walk } from "../unit/inspect/page/world.js";
 
 let browser;
 beforeAll(async () => {
@@ -216,4 +216,26 @@ test("the filter takes whole addresses, trailing dots and groups, and SERVFAIL i
     "forwarded",
   ]);
   expect(await page.innerText("#reach")).toMatch(/reach back, .*for answers \d+ seconds?\./);
+});
+
+test("shows scopes, answers for one namespace, and lists conflicts and unlisted relays", async () => {
+  const options = { scopes: [{ namespaces: ["billing", "web"], firewall: "audit" }], relay: "10.0.0.1" };
+  const outside = { "crm.shop1": ["A 192.0.2.8"], "ldap.infra": ["A 192.0.2.7"] };
+  const { admin, address, cluster, clock, report } = await startPage(options, outside);
+  await walk(address, "ldap.infra");
+  cluster.script = zone({ ...CLUSTER, "infra.svc.cluster.local": [] });
+  await clock.advance(3_600_000);
+  await until(async () => (await walk(address, "ldap.infra")) && (await report()).conflicts.length > 0);
+  await walk(address, "crm.shop1", { namespace: "billing", from: "127.0.0.2" });
+  await walk(address, "example.com", { namespace: "web", from: "127.0.0.3" });
+  await askAt(address, "db.shop.svc.cluster.local.home.net", "A", { from: "127.0.0.9" });
+
+  const { page, text, later, complaints } = await open(admin);
+  expect(await page.innerText("#node")).toContain("scope billing, web: audit");
+  expect(await page.innerText("#conflicts pre")).toBe("allow:\n  - 'ldap.infra'\n");
+  expect(await page.innerText("#relay")).toContain("127.0.0.9 behaves like a relay");
+  await later("#audit").toMatch(/Not yet[^]*crm\.shop1[^]*in billing scope billing, web/);
+  await page.selectOption("#audit-namespace", "web");
+  await text("#audit").toMatch(/^Can I enforce in web\?[^]*So far, yes/);
+  expect(complaints).toEqual([]);
 });

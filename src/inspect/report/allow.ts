@@ -14,31 +14,25 @@ export function allowFlags(patterns: readonly string[]): string {
   return patterns.map((one) => `--allow${one.startsWith("--") ? "=" : " "}${shellText(one)}`).join(" ");
 }
 
-/** The proxies' present `allow` with these patterns after it, unless one of them has not told its list. */
-export function mergeAllow(nodes: readonly Node[], added: readonly string[]): string[] | undefined {
+/** The proxies' present list with these patterns after it, unless one of them has not told its list. */
+export function mergedList(nodes: readonly Node[], list: List, added: readonly string[]): string[] | undefined {
   if (added.length === 0) return [];
-  if (nodes.some(({ allow }) => !allow)) return undefined;
-  return [...new Set([...nodes.flatMap(({ allow }) => allow ?? []), ...added])];
+  if (nodes.some((node) => !node[list])) return undefined;
+  return [...new Set([...nodes.flatMap((node) => node[list] ?? []), ...added])];
 }
 
-/** The text that adds these patterns to `allow`, in the form of the place where these proxies have their settings. */
-export function allowPaste(nodes: readonly Node[], added: readonly string[]): Paste | undefined {
-  const merged = mergeAllow(nodes, added);
-  return paste(nodes, "allow", merged ?? added, merged ? "in place of any" : "adding to any");
-}
-
-export function denyPaste(nodes: readonly Node[], added: readonly string[]): Paste | undefined {
-  return paste(nodes, "deny", added, "adding to any");
-}
-
-function paste(nodes: readonly Node[], list: List, patterns: readonly string[], how: string): Paste | undefined {
-  if (patterns.length === 0) return undefined;
+/** The text that adds these patterns to a list, in the form of the place where these proxies have their settings. */
+export function pasteOf(nodes: readonly Node[], list: List, added: readonly string[]): Paste | undefined {
+  if (added.length === 0) return undefined;
+  const merged = mergedList(nodes, list, added);
+  const patterns = merged ?? added;
+  const how = merged ? `in place of any ${list} that is there` : `merged with the ${list} that is there`;
   const [{ role, configFile }] = nodes;
   const isAlike = nodes.every((node) => node.role === role && node.configFile === configFile);
-  const at = (place: string, text: string): Paste => ({ where: `${place}, ${how} ${list} that is there`, text });
+  const at = (place: string, text: string): Paste => ({ where: `${place}, ${how}`, text });
   const yaml = allowYaml(patterns, list);
   const inFile = (file: string): Paste => ({
-    where: `Put this in ${file}, ${how} ${list} that is there, and drop any --${list} flag, which would overrule it`,
+    where: `Put this in ${file}, ${how} (--${list} would overrule the file)`,
     text: yaml,
   });
   if (isAlike && configFile && configFile !== CHART_FILE) return inFile(configFile);

@@ -2,7 +2,7 @@
 import { plural } from "../../base/terminal.js";
 import { allowPattern } from "../../firewall/allow-pattern.js";
 import type { Audit, AuditFindings, Client, Findings, NameRow } from "../../resolver/metrics/findings.js";
-import { allowFlags, allowPaste, allowYaml, mergeAllow } from "./allow.js";
+import { allowFlags, allowYaml, mergedList, pasteOf } from "./allow.js";
 import { duration } from "./labels.js";
 
 /** A nightly job has run once by then. */
@@ -85,7 +85,9 @@ export function judge(found: AuditFindings, findings: Findings, gaps: readonly s
     "so-far": `So far, yes: ${unchanged}.`,
     yes: `Yes: ${unchanged}, of ${watched}.`,
   }[canEnforce];
-  const merged = mergeAllow(findings.nodes, allow) ?? allow;
+  // One list serves both, since a second that is pasted over the first would undo it.
+  const offered = allow.length > 0 ? [...new Set([...allow, ...patternsFor(findings.conflicts ?? [])])] : [];
+  const merged = mergedList(findings.nodes, "allow", offered) ?? offered;
   return {
     ...audit,
     canEnforce,
@@ -94,7 +96,7 @@ export function judge(found: AuditFindings, findings: Findings, gaps: readonly s
     allow,
     allowYaml: allowYaml(merged),
     allowFlags: allowFlags(merged),
-    paste: allowPaste(findings.nodes, allow),
+    paste: pasteOf(findings.nodes, "allow", offered),
   };
 }
 

@@ -1,7 +1,7 @@
 // What follows from findings: the totals, the advice, and the answer to "Can I enforce?".
 import type { Findings, Report } from "../../resolver/metrics/findings.js";
 import { ADVICE } from "./advice.js";
-import { allowPaste } from "./allow.js";
+import { pasteOf } from "./allow.js";
 import { judge, patternsFor } from "./audit.js";
 import { remediesFor } from "./remedies.js";
 
@@ -12,15 +12,17 @@ export function conclude(findings: Findings, gaps: readonly string[] = []): Repo
   const walkSteps = (rules["dead-branch"] ?? 0) + (rules.shortcut ?? 0);
   const leaks = outcomes.denied + outcomes.wouldDeny;
   const shown = new Set([...findings.leaks, ...findings.missing, ...(audit?.changes ?? [])].map(({ rule }) => rule));
+  const judged = audit && judge(audit, findings, gaps);
+  const conflictAllow = patternsFor(conflicts);
   return {
     time,
     nodes,
-    audit: audit && judge(audit, findings, gaps),
+    audit: judged,
     queries: Object.values(outcomes).reduce((sum, queries) => sum + queries, 0),
     saved: { total: walkSteps + leaks, walkSteps, leaks },
     ...seen,
-    conflictAllow: patternsFor(conflicts),
-    conflictPaste: allowPaste(nodes, patternsFor(conflicts)),
+    conflictAllow,
+    conflictPaste: conflicts.length > 0 ? (judged?.paste ?? pasteOf(nodes, "allow", conflictAllow)) : undefined,
     remedies: remediesFor(findings),
     advice: Object.fromEntries(Object.entries(ADVICE).filter(([rule]) => shown.has(rule))),
   };

@@ -5,7 +5,7 @@ import { isTopLevelDomain } from "../../firewall/public-suffixes.js";
 import { Topology } from "../../firewall/topology.js";
 import type { Findings, NameRow, Node, Remedy } from "../../resolver/metrics/findings.js";
 import { Name } from "../../wire/name.js";
-import { denyPaste } from "./allow.js";
+import { pasteOf } from "./allow.js";
 
 const NAMED = 3;
 const MAX_PATTERNS = 20;
@@ -41,7 +41,7 @@ export function remediesFor({ nodes, missing, relays = [] }: Findings): Remedy[]
       setting: "deny",
       names: patterns,
       text: "A deny list stops these names, also one that exists later. A pattern for a set takes in every number.",
-      paste: denyPaste(nodes, patterns),
+      paste: pasteOf(nodes, "deny", patterns),
     },
   ];
   return remedies.filter((remedy) => remedy.names.length > 0);

@@ -66,7 +66,7 @@ const NODE = v.object({
   ...texts("name version mode since"),
   ...optionalTexts("problem role configFile"),
   search: v.array(v.string()),
-  ...each(v.optional(v.array(v.string())), "zones allow"),
+  ...each(v.optional(v.array(v.string())), "zones allow deny"),
   scopes: v.optional(list(texts("scope mode"))),
   ruleModes: v.optional(v.record(v.string(), v.string())),
   refusedReload: v.optional(v.object(texts("time reason"))),

@@ -15,8 +15,8 @@ import type { AuditFindings, Client, Counts, Findings, NameRow, Series, Upstream
 
 /** Reading holds the serving thread up, so the rarest leaks are left unread. */
 const MAX_ROWS = 1024;
-/** A longer `allow` is not sent with each report. */
-const MAX_ALLOW = 2000;
+/** A longer `allow` or `deny` is not sent with each report. */
+const MAX_PATTERNS = 2000;
 const DAY_MS = 86_400_000;
 
 type PodName = (address: string, date?: number) => string | undefined;
@@ -85,7 +85,8 @@ export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly,
         ruleModes: Object.fromEntries(config.rule),
         api: inventory !== undefined,
         zones: [...new Set(config.zone.map(([zone]) => zone.toString()))],
-        allow: config.allow.length <= MAX_ALLOW ? config.allow : undefined,
+        allow: config.allow.length <= MAX_PATTERNS ? config.allow : undefined,
+        deny: config.deny.length <= MAX_PATTERNS ? config.deny : undefined,
       },
     ],
     outcomes: countsOf(tallies.totals),

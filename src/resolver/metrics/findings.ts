@@ -61,8 +61,9 @@ export interface Node {
   api?: boolean;
   /** The stub zones. */
   zones?: string[];
-  /** The outer `allow` list, unless it is very long. */
+  /** The outer lists, unless they are very long. */
   allow?: string[];
+  deny?: string[];
   /** In order, each by its selectors. */
   scopes?: { scope: string; mode: string }[];
   /** The rules whose mode is not the firewall's. */
