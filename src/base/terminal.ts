@@ -40,9 +40,14 @@ function escapeByte(byte: number): string {
 
 /** Indented JSON and a newline, with the characters that a terminal would act on escaped. */
 export function jsonText(value: unknown): string {
+  return `${escapeUnsafe(JSON.stringify(value, undefined, 2))}\n`;
+}
+
+/** For JSON, or YAML that has such characters only between double quotes. Line ends stay. */
+export function escapeUnsafe(text: string): string {
   const escapeUnit = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
   const escape = (char: string): string => (char === "\n" ? char : char.split("").map(escapeUnit).join(""));
-  return `${JSON.stringify(value, undefined, 2).replace(UNSAFE, escape)}\n`;
+  return text.replace(UNSAFE, escape);
 }
 
 /** One word for a POSIX shell, quoted where it has to be. */

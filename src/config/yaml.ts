@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import type * as JsYaml from "js-yaml";
 import type * as Yaml from "yaml";
 import { configError } from "../base/errors.js";
-import { count, safeText } from "../base/terminal.js";
+import { count, escapeUnsafe, safeText } from "../base/terminal.js";
 import type { Options } from "./options.js";
 import { SCHEMA, SETTINGS, type SettingName, keyOf } from "./schema.js";
 
@@ -107,7 +107,7 @@ export function settingYaml(
   value: unknown,
   { comment, notes = [], isExample }: Remarks = {},
 ): string {
-  const { Document, isNode } = library("yaml") as typeof Yaml;
+  const { Document, isNode, visit } = library("yaml") as typeof Yaml;
   const setting = { [keyOf(name)]: SCHEMA[name].repeatable ? [value].flat() : value };
   // YAML 1.1 quotes `off`, which keeps it text for Helm and kubectl too.
   const document = new Document(setting, { version: "1.1", aliasDuplicateObjects: false });
@@ -115,7 +115,12 @@ export function settingYaml(
     const item = document.getIn([keyOf(name), i], true);
     if (note && isNode(item)) item.comment = ` ${safeText(note)}`;
   }
-  const text = document.toString({ lineWidth: 0, blockQuote: false, doubleQuotedAsJSON: true });
+  visit(document, {
+    Scalar(_, node) {
+      if (typeof node.value === "string" && safeText(node.value) !== node.value) node.type = "QUOTE_DOUBLE";
+    },
+  });
+  const text = escapeUnsafe(document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }));
   return (comment ? commentYaml(comment) : "") + (isExample ? commentYaml(text.trimEnd()) : text);
 }
 

@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { parseArguments } from "../../../src/base/flags.js";
 import { resolveConfig } from "../../../src/config/config.js";
 import { SETTING_FLAGS, gatherOptions, optionLoader, parseConfigFile } from "../../../src/config/sources.js";
+import { optionsToYaml } from "../../../src/config/yaml.js";
 import { Patterns, preparePatterns } from "../../../src/firewall/patterns.js";
 import { Name } from "../../../src/wire/name.js";
 
@@ -64,6 +65,12 @@ test.each([
   ["an option", () => resolveConfig({ "\u001b[2J": 1 } as any)],
 ])("the control characters of %s do not reach the terminal", (_, read) => {
   expect(read).toThrow(/^[ -~]*\\\d{3}[ -~]*$/);
+});
+
+test.each(["a\u009b2J", "a\u202eb", "a\u001b[2J\nb"])("a printed config escapes %j, and reads the same", (nodeName) => {
+  const text = optionsToYaml({ nodeName });
+  expect(text).toMatch(/^[ -~]+\n$/);
+  expect(parseConfigFile(text, "c.yaml")).toEqual({ nodeName });
 });
 
 test("a file that turns blank is refused, and one of {} is not", () => {
