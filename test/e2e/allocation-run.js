@@ -100,7 +100,7 @@ const configure = (settings) =>
       upstream: `127.0.0.1:${upstream.address().port}`,
       clusterDns: `127.0.0.1:${clusterDns.address().port}`,
       search: "home.net",
-      deny: "*.ads.example",
+      deny: ["*.ads.example", "/^tracker-\\d+\\./", "!/^ok\\./"],
       ...settings,
     }),
   );

@@ -12,6 +12,7 @@ import { NEARBY_RANGES } from "../../resolver/server/acl.js";
 import { SILENT } from "../../base/logger.js";
 import { readCa } from "../../resolver/upstream/links.js";
 import { Name } from "../../wire/name.js";
+import { jsonText } from "../../base/terminal.js";
 import { helpText, parseArguments, refusePositionals } from "../../base/flags.js";
 import { DNS_PORT } from "../../net/address.js";
 
@@ -47,9 +48,7 @@ export async function run(argv: string[]): Promise<number> {
     process.stderr.write(`dnsweir: ${system.problem} "serve" would wait for it, not ready.\n`);
   if (args.isOn("json")) {
     const keys = Object.fromEntries(Object.entries(effective).map(([name, value]) => [keyOf(name), value]));
-    process.stdout.write(
-      `${JSON.stringify({ ...keys, nameservers: needed ? system.nameservers : undefined }, undefined, 2)}\n`,
-    );
+    process.stdout.write(jsonText({ ...keys, nameservers: needed ? system.nameservers : undefined }));
     return 0;
   }
   if (needed) process.stdout.write(`# resolv.conf stands for: ${system.nameservers.join(", ") || "nothing yet"}\n`);
