@@ -18,7 +18,11 @@ async function startDropIn(root = "", { files = {}, env = {} } = {}) {
     "kubernetes.default.svc.cluster.local": ["A 10.96.0.1"],
   });
   const outside = await startUpstream(
-    { "*.example": ["A 192.0.2.80", "AAAA 2001:db8::80"], "new.test": ["A 192.0.2.81"] },
+    {
+      "*.example": ["A 192.0.2.80", "AAAA 2001:db8::80"],
+      "new.test": ["A 192.0.2.81"],
+      "example.com": ["A 192.0.2.80"],
+    },
     "127.0.0.1",
   );
   const shared = "bind __PILLAR__LOCAL__DNS__\n prometheus 127.0.0.1:0\n cache 30";
@@ -65,9 +69,9 @@ test("serves the Corefile's zones, with the firewall on and CoreDNS's metrics", 
   const dropIn = await startDropIn();
   expect((await dropIn.ask("web.default.svc.cluster.local")).answers).toMatchObject([{ data: "10.96.0.50", ttl: 30 }]);
   expect(new Set(dropIn.cluster.queries.map(({ transport }) => transport))).toEqual(new Set(["tcp"]));
-  for (const tcp of [false, true]) expect((await dropIn.ask("a.example", "A", { tcp })).data).toEqual(["192.0.2.80"]);
+  for (const tcp of [false, true]) expect((await dropIn.ask("example.com", "A", { tcp })).data).toEqual(["192.0.2.80"]);
   expect((await dropIn.ask("web.default.svc.cluster.local.example")).rcode).toBe("NXDOMAIN");
-  expect(dropIn.outside.names).toEqual(["a.example"]);
+  expect(dropIn.outside.names).toEqual(["example.com"]);
 
   const text = await dropIn.metrics();
   const expected = [
