@@ -24,7 +24,7 @@ run(join(root, "scripts/public-suffixes.js"));
 await build({
   input: { dnsweir: join(root, "dist/src/cli/main.js"), worker: join(root, "dist/src/resolver/workers/worker.js") },
   // Serving needs pino and lru-cache at once, and finding their files costs more than running them.
-  external: ["dns2", "yaml"],
+  external: ["dns2", "node-sqlite3-wasm", "yaml"],
   platform: "node",
   output: {
     dir: join(root, "dist"),

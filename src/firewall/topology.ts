@@ -13,7 +13,9 @@ const NO_ADDRESS = addressBytes("0.0.0.0");
 
 /** Nobody names a LAN's subdomain after these. `net` is left out, because people do use that. */
 const COMMON_TLDS = tableOf(["com", "org", "io", "edu", "gov"].map((label) => Name.of(label)));
-const PRIVATE_ENDINGS = "pi.hole lan home corp local internal localdomain intranet private consul test arpa";
+/** What the names of LANs end in. */
+export const PRIVATE_ENDINGS: readonly string[] =
+  "pi.hole lan home corp local internal localdomain intranet private consul test arpa".split(" ");
 
 export interface TopologyOptions {
   clusterDomain: Name;
@@ -44,7 +46,7 @@ export class Topology {
   private readonly ranges: readonly Cidr[];
   private readonly zones: NameTable<Name>;
   private readonly configured: NameTable<Name>;
-  private readonly privateEndings = tableOf(PRIVATE_ENDINGS.split(" ").map((ending) => Name.of(ending)));
+  private readonly privateEndings = tableOf(PRIVATE_ENDINGS.map((ending) => Name.of(ending)));
   private readonly lastLabels: NameTable<Name>;
   private readonly address = new Uint8Array(ADDRESS_BYTES);
 
