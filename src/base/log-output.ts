@@ -2,6 +2,7 @@
 import { fstatSync, writeSync } from "node:fs";
 import { type Logger as Pino, pino, stdTimeFunctions } from "pino";
 import type { Logger } from "./logger.js";
+import { escapeUnsafe } from "./terminal.js";
 
 /** Lines are dropped, and counted, while this much waits for a reader. */
 const MAX_UNWRITTEN = 1 << 20;
@@ -94,7 +95,7 @@ export function prettify(line: string, colour: boolean): string {
   const paint = (code: number, text: string): string => (colour ? `\x1b[${code}m${text}\x1b[0m` : text);
   const pairs = Object.entries<unknown>(fields).map(([key, value]) => {
     const text = Array.isArray(value) ? value.join(",") : typeof value === "string" ? value : JSON.stringify(value);
-    return ` ${paint(COLOURS.debug, `${key}=`)}${/^[!#-~]+$/.test(text) ? text : JSON.stringify(text)}`;
+    return ` ${paint(COLOURS.debug, `${key}=`)}${/^[!#-~]+$/.test(text) ? text : escapeUnsafe(JSON.stringify(text))}`;
   });
   return `${paint(COLOURS.debug, time.slice(11, 23))} ${paint(COLOURS[level], level.toUpperCase().padEnd(5))} ${msg}${pairs.join("")}\n`;
 }
