@@ -103,7 +103,9 @@ export class Judge {
       ? runtime.firewall.decide(subject, type, query.reading, policy, rules)
       : query.verdict;
     const stem = prober.flight ? 0 : this.stemToRemember(query, runtime);
-    const match = stem > 0 ? runtime.evidence.matchesWildcard(subject, stem, type) : "yes";
+    // A bare name has no suffix to sample but the root, which is worth its probes only if a rule has spoken against it.
+    const isTrusted = stem === subject.labels && verdict.action !== "deny";
+    const match = stem === 0 ? "yes" : isTrusted ? "no" : runtime.evidence.matchesWildcard(subject, stem, type);
     if (prober.flight) return prober.flight;
     query.verdict = verdict;
     if (match === "no" || match === "unknown") {

@@ -43,14 +43,17 @@ export class WildcardProbes {
     const route = this.parts.router.routeFor(name);
     const v4 = prober.find(name, route, A, LAST_PROBE_MS);
     if (v4.existence === "absent") return "no";
-    const v6 = prober.find(name, route, AAAA, 0);
     const first = this.compare(name, stem, A, v4);
-    if (first === "no") return first;
-    const waited = v6.expiresAt > prober.query.arrivedAt ? v6 : prober.find(name, route, AAAA, LAST_PROBE_MS);
-    const second = waited.existence === "absent" ? "no" : this.compare(name, stem, AAAA, waited);
+    if (first === "no" || (prober.waits > 0 && !this.isSlow)) return first;
+    const v6 = prober.find(name, route, AAAA, LAST_PROBE_MS);
+    const second = v6.existence === "absent" ? "no" : this.compare(name, stem, AAAA, v6);
     // A name whose A is the wildcard's is not cleared by a server that fails for AAAA.
     if (second === "no" || (first === "yes" && second === "yes" && this.hasOwnRecords(name, stem, type))) return "no";
     return first === "yes" && prober.waits > 0 ? "possibly" : first;
+  }
+
+  private get isSlow(): boolean {
+    return this.parts.loop.time[0] - this.prober.query.arrivedAt >= RECHECK_MS;
   }
 
   /** Whether the name has records of this type, and the wildcard has none. */
@@ -62,13 +65,13 @@ export class WildcardProbes {
   }
 
   private compare(name: Name, stem: number, type: number, own: Fact): WildcardMatch {
-    const { wildcards, hasher, loop } = this.parts;
+    const { wildcards, hasher } = this.parts;
     const { prober } = this;
     const record = wildcards.open(hasher.hash(name.bytes, name.starts[stem], name.length, type));
     const hasReply = own.existence === "present";
     // Until the name has its reply, it may turn out not to exist, and then no sample is needed.
-    const isSlow = loop.time[0] - prober.query.arrivedAt >= RECHECK_MS;
-    if (!hasReply && !(prober.waits > 0 && isSlow)) return wildcards.state(record) === NO_WILDCARD ? "no" : "possibly";
+    if (!hasReply && !(prober.waits > 0 && this.isSlow))
+      return wildcards.state(record) === NO_WILDCARD ? "no" : "possibly";
 
     const arrival = (prober.query.arrivedAt / 1000) | 0;
     const replied = hasReply ? (own.storedAt / 1000) | 0 : arrival;
