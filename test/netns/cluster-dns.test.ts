@@ -100,6 +100,16 @@ test("an instance that cannot reach cluster DNS takes no query from one that can
   expect(await world.pod.ask(KUBE_DNS)).toBe(BY_DNSWEIR);
 });
 
+test("a second Service that leads to some other DNS server is not taken for cluster DNS", async () => {
+  const world = await createWorld();
+  world.coredns.sh("ip address add 10.244.1.4/24 dev eth0");
+  await world.coredns.call("serve", { hosts: ["10.244.1.4"] });
+  const instance = world.launch(["node", ...FLAGS, "--cluster-dns=10.244.1.4"]);
+  await expect.poll(() => instance.output).toContain("wrote rules");
+  expect(await world.pod.ask(KUBE_DNS, CLUSTER_NAME)).toBe(BY_COREDNS);
+  expect((await readiness(world)).body).toContain("denies kubernetes.default");
+});
+
 test("the drop-in leaves the ClusterIP to kube-proxy too, and stays alive", async () => {
   const world = await createWorld();
   cutOff(world, "reject", UPSTREAM_SERVICE);

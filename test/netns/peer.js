@@ -8,7 +8,10 @@ import packet from "dns-packet";
 const TIMEOUT_MS = 2000;
 const addressIn = (reply) => reply.answers[0]?.data ?? reply.rcode;
 
+const NXDOMAIN = 3;
+
 function answer(query, address) {
+  if (!address) return { type: "response", id: query.id, flags: NXDOMAIN, questions: query.questions };
   const answers = query.questions
     .filter(({ type }) => type === "A")
     .map(({ name }) => ({ name, type: "A", ttl: 0, data: address }));
@@ -47,7 +50,7 @@ const commands = {
   slowDown({ ms }) {
     delayMs = ms;
   },
-  /** Answers every A query with `address`. */
+  /** Answers every A query with `address`. Without one, every name is NXDOMAIN. */
   async serve({ hosts, address }) {
     for (const host of hosts) {
       const udp = createSocket(isIPv6(host) ? "udp6" : "udp4");

@@ -80,8 +80,11 @@ export class ClusterDnsCheck {
       const pauseMs = await this.round();
       if (this.state === "up") return;
       const other = await peer();
-      if (other === "outage") this.state = "outage";
-      if (other !== "up") return;
+      if (other === undefined || !isUsable(other)) return;
+      if (other === "outage" && this.latest === "silent") {
+        this.state = "outage";
+        return;
+      }
       if (round === START_ROUNDS) {
         throw new DnsweirError(
           "DNSWEIR_ENVIRONMENT",
@@ -127,43 +130,45 @@ export class ClusterDnsCheck {
     if (servers.length === 0 || servers.length < this.config.clusterDns.length) return "answered";
 
     let answered = false;
-    let bypassed: Promise<boolean> | undefined;
-    const attempt = async (n: number): Promise<void> => {
+    let bypassed: Promise<number | undefined> | undefined;
+    const attempt = async (n: number): Promise<number> => {
       if (n > 0) await sleep(n * TRY_INTERVAL_MS);
-      if (answered || this.stopped) return;
+      if (answered || this.stopped) throw new Error("not needed");
       bypassed ??= n > 0 ? this.askClusterIps() : undefined;
-      await Promise.any(servers.map((server) => this.ask(server, ROUND_MS - n * TRY_INTERVAL_MS)));
+      const rcode = await Promise.any(servers.map((server) => this.ask(server, ROUND_MS - n * TRY_INTERVAL_MS)));
       answered = true;
+      return rcode;
     };
     try {
-      await Promise.any(Array.from({ length: TRIES }, (_, n) => attempt(n)));
-      return "answered";
+      const rcode = await Promise.any(Array.from({ length: TRIES }, (_, n) => attempt(n)));
+      // A wrong selector can lead to some other DNS server, which denies what the real one knows.
+      if (rcode === NOERROR || (await (bypassed ?? this.askClusterIps())) !== NOERROR) return "answered";
+      this.failure = "it denies kubernetes.default";
+      return "only-cluster-ip";
     } catch (error) {
       const cause = ((error as AggregateError).errors[0] as AggregateError).errors[0] as Error;
       this.failure = codeOf(cause) ?? cause.message;
-      return (await bypassed) ? "only-cluster-ip" : "silent";
+      return (await bypassed) === undefined ? "silent" : "only-cluster-ip";
     }
   }
 
-  /** Whether any answers through kube-proxy. The packet rules do not capture queries from the bypass ports. */
-  private async askClusterIps(): Promise<boolean> {
+  /** The rcode of any that answers through kube-proxy. The rules do not capture queries from the bypass ports. */
+  private async askClusterIps(): Promise<number | undefined> {
     const queries = this.clusterIps.map(async (endpoint) => {
       const host = await usualSource(endpoint.host);
       if (host === undefined) throw new Error("no route");
       const port = BYPASS_PORTS.first + (this.bypasses++ % (BYPASS_PORTS.last - BYPASS_PORTS.first + 1));
-      await this.ask({ ...endpoint, protocol: "udp", source: { host, port } }, ROUND_MS - TRY_INTERVAL_MS);
+      return this.ask({ ...endpoint, protocol: "udp", source: { host, port } }, ROUND_MS - TRY_INTERVAL_MS);
     });
-    return Promise.any(queries).then(
-      () => true,
-      () => false,
-    );
+    return Promise.any(queries).catch(() => undefined);
   }
 
-  /** Resolves if the server says whether the API's Service exists, which CoreDNS does without its own upstream. */
-  private async ask(server: Destination, timeoutMs: number): Promise<void> {
+  /** Resolves to NOERROR or NXDOMAIN for the API's Service, which CoreDNS knows without its own upstream. */
+  private async ask(server: Destination, timeoutMs: number): Promise<number> {
     const { clusterDomain } = this.config;
     const name = Name.parse(`kubernetes.default.svc.${clusterDomain.toString()}`) ?? clusterDomain;
     const rcode = (await exchange(server, buildQuery(name, A), timeoutMs)).readUInt16BE(FLAGS) & RCODE;
     if (rcode !== NOERROR && rcode !== NXDOMAIN) throw new Error(`rcode ${rcode}`);
+    return rcode;
   }
 }
