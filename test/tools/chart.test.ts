@@ -9,6 +9,7 @@ import { parseArguments } from "../../src/base/flags.js";
 import { resolveConfig } from "../../src/config/config.js";
 import { SETTING_FLAGS, gatherOptions, parseConfigFile } from "../../src/config/sources.js";
 import { NODE_FLAGS } from "../../src/modes/node/settings.js";
+import { templateOf } from "../unit/sidecar/support.js";
 import { VERSION } from "../../src/base/version.js";
 
 const ROOT = join(import.meta.dirname, "../..");
@@ -251,6 +252,19 @@ describe("values", () => {
       "--allow=a.b",
       "--deny=*.example.org",
       "--deny=!/^www\\..*g$$/",
+    ]);
+  });
+
+  test("sidecars take the lists of each namespace's scope, and keep their own mode", () => {
+    const scopes = [
+      { namespaces: ["billing"], firewall: "audit", allow: ["ldap.infra"] },
+      { clients: ["10.244.7.0/24"], deny: ["*.example.org"] },
+    ];
+    const { args } = render({ node: { config: { scopes } }, injector: ON }).find("Deployment").spec.template.spec
+      .containers[0];
+    const { extraArgs } = templateOf(...args.slice(args.findIndex((arg) => arg.startsWith("--image="))));
+    expect(resolveConfig(gatherOptions(parseArguments(extraArgs, SETTING_FLAGS), {})).scopes).toMatchObject([
+      { namespaces: ["billing"], firewall: undefined, allow: ["ldap.infra"] },
     ]);
   });
 

@@ -39,7 +39,10 @@ kubelet reads $$ as $, which keeps it from expanding anything in a regular expre
 {{- end }}
 {{- end -}}
 
-{{/* The node's allow and deny lists and then the sidecars' own, as the injector's flags. */}}
+{{/*
+The node's allow and deny lists and then the sidecars' own, as the injector's flags. Of a namespace's scope a sidecar
+gets the lists alone, since its mode is its own.
+*/}}
 {{- define "dnsweir.sidecar.patternArgs" -}}
 {{- range $flag := list "allow" "deny" }}
   {{- $shared := get ($.Values.node.config | default dict) $flag | default list }}
@@ -50,4 +53,14 @@ kubelet reads $$ as $, which keeps it from expanding anything in a regular expre
   {{- end }}
   {{- include "dnsweir.flags" (dict $flag $patterns) }}
 {{- end }}
+{{- $given := get (.Values.node.config | default dict) "scopes" | default list }}
+{{- $scopes := list }}
+{{- $hasLists := false }}
+{{- range kindIs "slice" $given | ternary $given (list $given) }}
+  {{- if and (kindIs "map" .) .namespaces }}
+    {{- $scopes = append $scopes (printf "--scopes=%s" (pick . "namespaces" "allow" "deny" | toRawJson)) }}
+    {{- $hasLists = or $hasLists .allow .deny }}
+  {{- end }}
+{{- end }}
+{{- if $hasLists }}{{ include "dnsweir.flags" (dict "sidecar-arg" $scopes) }}{{ end }}
 {{- end -}}
