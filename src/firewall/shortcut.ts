@@ -63,6 +63,8 @@ export class Shortcut {
       const v6 = evidence.answerBytes(step, AAAA, LONG_PROBE_MS);
       // Stubs differ in what they do after a failure or NODATA.
       if (v4 < 0 || v6 < 0 || v4 + v6 === 0) return DECLINED;
+      // Any name at all gets a wildcard's address, so that is no sign that the client meant X and not a full name.
+      if (!inCluster && index < last && evidence.matchesWildcard(step, stem, A) !== "no") return DECLINED;
       const size = HEADER + name.length + QUESTION_FIXED + RECORD_BYTES + step.length + Math.max(v4, v6);
       return size <= room ? index : DECLINED;
     }

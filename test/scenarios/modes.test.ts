@@ -128,6 +128,12 @@ describe("--shortcut answer", () => {
     })),
   });
 
+  scenario("a missing member of a missing service does not get the wildcard's address", {
+    config,
+    outside: { "*.home.net": PUBLIC },
+    steps: [{ ask: `pod.gone.default.svc.${C}`, want: NX, upstream: ["pod.gone", "pod.gone.home.net"] }],
+  });
+
   scenario("a stub that asks for one type alone still reaches a later step that has it", {
     config,
     outside: { "api.dev.home.net": PUBLIC, "api.dev": ["AAAA 2001:db8::1"] },
