@@ -1,6 +1,6 @@
 // The library's entry.
 import { EventEmitter } from "node:events";
-import type { Admin } from "./inspect/admin/admin.js";
+import { type Admin, openAdmin } from "./inspect/admin/admin.js";
 import type { AdminSubject, Deployment } from "./inspect/admin/subject.js";
 import type { QueryLog } from "./resolver/metrics/query-log.js";
 import { type Config, parseSetting, resolveConfig } from "./config/config.js";
@@ -219,10 +219,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     await this.nodeState.inherit(new Threads(this.engine, this.pool));
     await this.nodeState.listen(this.engine);
     await this.pool?.bind(this.options, this.addresses);
-    if (config.admin || this.deployment.role) {
-      const { openAdmin } = await import("./inspect/admin/admin.js");
-      this.admin = await openAdmin(this.adminSubject(this.engine));
-    }
+    this.admin = await openAdmin(this.adminSubject(this.engine));
     const admin = this.adminAddress && endpointText(this.adminAddress);
     const fields = {
       listen: this.addresses.map(endpointText),

@@ -66,5 +66,5 @@ test("explain asks the proxy that --admin names, and fails if that one is gone",
   const explain = () => runProgram(["explain", "example.com", "-n", "shop1", "--admin", admin, "--token", "t"]);
   expect(await explain()).toMatchObject({ code: 1, stdout: expect.stringContaining(`Asked the proxy at ${admin}.`) });
   await proxy.close(0);
-  expect(await explain()).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("ECONNREFUSED") });
+  expect(await explain()).toMatchObject({ code: 3, stdout: "", stderr: expect.stringContaining("ECONNREFUSED") });
 });

@@ -6,14 +6,7 @@ import { type ResolvConf, parseResolvConf } from "../../config/resolv-conf.js";
 import { SETTING_FLAGS, gatherOptions } from "../../config/sources.js";
 import { readTextFile } from "../../base/text-file.js";
 import { DnsweirError, configError, messageOf } from "../../base/errors.js";
-import {
-  TARGET_FLAGS,
-  type Target,
-  askProxy,
-  failure,
-  findProxy,
-  findProxyBeside,
-} from "../../inspect/admin/client.js";
+import { TARGET_FLAGS, type Target, askProxy, findProxy, findProxyBeside } from "../../inspect/admin/client.js";
 import type { Explanation } from "../../inspect/explain/explanation.js";
 import { lookupOf } from "../../inspect/explain/question.js";
 import { renderExplanation } from "../../inspect/explain/render.js";
@@ -87,6 +80,7 @@ export async function run(argv: string[]): Promise<number> {
   const explanation = target
     ? await explainAt(target, fields)
     : await explainAlone({ ...(file && impliedBy(file, options)), ...options }, fields);
+  if (!explanation) return 3;
   const asked = target?.label;
   print(args.isOn("json") ? jsonText({ ...explanation, asked }) : renderExplanation(explanation, asked, styleFor()));
   const { status, captured } = explanation.with;
@@ -104,7 +98,8 @@ function runningProxy(args: Arguments): Promise<Target | undefined> | undefined 
       : findProxy(args, process.env);
 }
 
-async function explainAt(target: Target, fields: URLSearchParams): Promise<Explanation> {
+/** If the proxy cannot be asked, it says so and gives nothing. */
+async function explainAt(target: Target, fields: URLSearchParams): Promise<Explanation | undefined> {
   try {
     const text = await askProxy(target, `/api/explain?${fields.toString()}`, { timeoutMs: EXPLAIN_MS });
     const explanation = JSON.parse(text, (_, value: unknown) =>
@@ -114,7 +109,8 @@ async function explainAt(target: Target, fields: URLSearchParams): Promise<Expla
     return explanation;
   } catch (error) {
     if (error instanceof DnsweirError && error.code === "DNSWEIR_CONFIG") throw error;
-    throw failure(`Cannot ask ${target.label}: ${safeText(messageOf(error))}`);
+    process.stderr.write(`dnsweir: Cannot ask ${target.label}: ${safeText(messageOf(error))}\n`);
+    return undefined;
   }
 }
 

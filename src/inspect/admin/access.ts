@@ -32,8 +32,8 @@ export function refusal(peer: string, headers: IncomingHttpHeaders, token: strin
 
 /** No name that somebody else's DNS could point here. */
 function isOwnHost(header: string): boolean {
-  const [, bracketed, plain] = /^(?:\[([^\]]+)\]|([^:]+))(?::\d+)?$/.exec(header.toLowerCase()) ?? [];
-  const host = bracketed ?? plain ?? "";
+  const [, bracketed, hostname] = /^(?:\[([^\]]+)\]|([^:]+))(?::\d+)?$/.exec(header.toLowerCase()) ?? [];
+  const host = bracketed ?? hostname ?? "";
   return isIP(host) ? isLoopback(host) || isWildcard(host) : host === "localhost" || host === "localhost.";
 }
 

@@ -3,6 +3,7 @@ import type { Server } from "node:http";
 import type { Socket } from "node:net";
 import type { Endpoint } from "../../net/address.js";
 import type { HttpHandler } from "../../net/http.js";
+import { listenForTools } from "./control-socket.js";
 import type { AdminSubject } from "./subject.js";
 
 export interface Admin {
@@ -35,9 +36,7 @@ export async function openAdmin(subject: AdminSubject): Promise<Admin> {
   };
   // `serve` on a host has its admin port for the tools, and should leave no file behind when it is killed.
   const isInContainer = role !== undefined && (role !== "serve" || process.pid === 1);
-  const closeSocket = isInContainer
-    ? await (await import("./control-socket.js")).listenForTools(role, onConnection)
-    : undefined;
+  const closeSocket = isInContainer ? await listenForTools(role, onConnection) : undefined;
   return {
     address: port?.address,
     async close() {

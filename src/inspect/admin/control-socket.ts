@@ -1,11 +1,12 @@
 // How `explain`, `report` and `flush` reach the proxy in their own container: a Unix socket that only its user can
 // open, with the admin port's routes behind it. A port could not do this, as it may be off, need a token, or be shared
 // with another pod on the host's network.
-import { createHash, randomBytes } from "node:crypto";
 import { chmodSync, lstatSync, readdirSync, readlinkSync, rmSync } from "node:fs";
 import { type Socket, connect, createServer } from "node:net";
 import { join } from "node:path";
 import { codeOf } from "../../base/errors.js";
+import { randomHex } from "../../base/random.js";
+import { hashLabels } from "../../wire/name-table.js";
 
 const MAX_CONNECTIONS = 32;
 
@@ -22,8 +23,8 @@ function directories({ XDG_RUNTIME_DIR: own }: NodeJS.ProcessEnv): string[] {
 
 /** A tool in another network namespace, or one that is pointed at another admin port, does not mean this proxy. */
 function prefixOf(env: NodeJS.ProcessEnv): string {
-  const place = `${attempt(() => readlinkSync("/proc/self/ns/net"))} ${env.DNSWEIR_ADMIN}`;
-  return `dnsweir-${createHash("sha256").update(place).digest("hex").slice(0, 8)}_`;
+  const place = Buffer.from(`${attempt(() => readlinkSync("/proc/self/ns/net"))} ${env.DNSWEIR_ADMIN}`);
+  return `dnsweir-${(hashLabels(place, 0, place.length) >>> 0).toString(16)}_`;
 }
 
 /** Resolves to the function that closes it, or to undefined if no directory can be written. */
@@ -33,7 +34,7 @@ export async function listenForTools(
   env: NodeJS.ProcessEnv = process.env,
 ): Promise<(() => void) | undefined> {
   for (const directory of directories(env)) {
-    const path = join(directory, `${prefixOf(env)}${role}_${process.pid}_${randomBytes(3).toString("hex")}.sock`);
+    const path = join(directory, `${prefixOf(env)}${role}_${process.pid}_${randomHex(3)}.sock`);
     const server = createServer((socket) => onConnection(socket.on("error", () => {}).unref())).unref();
     server.maxConnections = MAX_CONNECTIONS;
     const isListening = await new Promise((resolve) => {

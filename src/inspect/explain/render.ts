@@ -1,4 +1,4 @@
-// An explanation for a terminal. Its names are already spelled with escapes.
+// An explanation for a terminal. Its names are already written with escapes.
 import { type Style, table, wrap } from "../../base/terminal.js";
 import type { Explanation, Result, Step } from "./explanation.js";
 import { costText, replyText, resultText } from "./wording.js";

@@ -41,7 +41,7 @@ export class Sandbox {
   /** Whether a reply has come from another dnsweir, such as the node's when this runs in a pod. */
   metAnother = false;
   private readonly judging: Engine;
-  private readonly plain: Engine;
+  private readonly unfiltered: Engine;
   private trace: Trace | undefined;
   private observe: (query: Query) => void = () => {};
 
@@ -52,7 +52,7 @@ export class Sandbox {
     const { local, inventory } = model.runtime;
     // An audit goes by what a new node would do, and that remembers no name.
     const remembered = policy.audited === 0 ? model : { remembers: () => false };
-    this.plain = this.createEngine(() => ({}));
+    this.unfiltered = this.createEngine(() => ({}));
     this.judging = this.createEngine(({ evidence, topology }) => {
       const trace = (this.trace = new Trace(evidence, topology, remembered));
       const firewall = new TracedFirewall(topology, trace);
@@ -65,7 +65,7 @@ export class Sandbox {
     const sandbox = new Sandbox(model, policy);
     const config = imitation(model, policy, relay);
     await sandbox.judging.configure(config, []);
-    await sandbox.plain.configure(withoutDnsweir(config), []);
+    await sandbox.unfiltered.configure(withoutDnsweir(config), []);
     return sandbox;
   }
 
@@ -79,7 +79,7 @@ export class Sandbox {
 
   /** Each server once, as the engine that has found it down has it. */
   get servers(): Server[] {
-    const others = this.plain.model().router.servers;
+    const others = this.unfiltered.model().router.servers;
     return this.router.servers.map((own, i) => (own.down || !others[i]?.down ? own : others[i]));
   }
 
@@ -90,11 +90,11 @@ export class Sandbox {
 
   /** Sends the name where it belongs, past the firewall, static hosts and rewrites. */
   async ask(name: Name, type: number): Promise<Reply> {
-    return (await this.receive(this.plain, name, type)).reply;
+    return (await this.receive(this.unfiltered, name, type)).reply;
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.judging.close(0), this.plain.close(0)]);
+    await Promise.all([this.judging.close(0), this.unfiltered.close(0)]);
   }
 
   /** With the model's tag, a query that cluster DNS passes back to the model is known there as its own. */

@@ -124,14 +124,14 @@ export class Trace implements Evidence {
     const isTest = isNonce || short === "default" || short === "kubernetes.default";
     if (topology.hasClusterDns && !(isTest && finding === (isNonce ? "absent" : "present"))) {
       const distrust = isTest && finding !== "unknown" ? ", so facts of that kind are not trusted" : "";
-      this.note("cluster-dns", String(name), finding, `cluster DNS ${SAYS[finding]} ${this.spell(name)}${distrust}`);
+      this.note("cluster-dns", String(name), finding, `cluster DNS ${SAYS[finding]} ${this.describe(name)}${distrust}`);
     }
     return finding;
   }
 
   outside(name: Name, type: number, patience: number): Existence {
     const finding = this.real.outside(name, type, patience);
-    const text = `the upstream ${SAYS[finding]} ${this.spell(name)} (asked for ${typeName(type)})`;
+    const text = `the upstream ${SAYS[finding]} ${this.describe(name)} (asked for ${typeName(type)})`;
     this.note("upstream", String(name), finding, text);
     return finding;
   }
@@ -145,7 +145,7 @@ export class Trace implements Evidence {
     return match;
   }
 
-  private spell(name: Name): string {
+  private describe(name: Name): string {
     return name.labelIs(0, this.topology.nonceLabel)
       ? `a random name under ${nameText(name.bytes, name.starts[1], name.length)}`
       : name.toString();

@@ -50,7 +50,7 @@ export function judge(found: AuditFindings, findings: Findings, gaps: readonly s
   const isEarly = !isUnseen && (seconds < ENOUGH_SECONDS || audit.queries < ENOUGH_QUERIES);
   const blind = findings.nodes.filter(({ mode, scopes }) => mode === "off" && !scopes?.length).length;
 
-  const doubts = [
+  const reservations = [
     ...gaps,
     !found.complete &&
       'The list is incomplete: more names would change than its table holds. The log has a line for each, starting "audit:".',
@@ -74,7 +74,7 @@ export function judge(found: AuditFindings, findings: Findings, gaps: readonly s
   ].filter((text) => text !== false);
 
   const canEnforce =
-    names.length > 0 ? "no" : hidden.length > 0 || isUnseen ? "unknown" : doubts.length > 0 ? "so-far" : "yes";
+    names.length > 0 ? "no" : hidden.length > 0 || isUnseen ? "unknown" : reservations.length > 0 ? "so-far" : "yes";
   const unchanged = `no lookup that had a real answer would change${denied.length > 0 ? " but by your deny list" : ""}`;
   const headline = {
     no: `Not yet: ${audit.complete ? "" : "at least "}${plural(names.length, "name")} with a real answer would be denied.`,
@@ -92,7 +92,7 @@ export function judge(found: AuditFindings, findings: Findings, gaps: readonly s
     ...audit,
     canEnforce,
     headline,
-    caveats: [...doubts, ...notes],
+    caveats: [...reservations, ...notes],
     allow,
     allowYaml: allowYaml(merged),
     allowFlags: allowFlags(merged),

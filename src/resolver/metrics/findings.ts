@@ -1,4 +1,4 @@
-// The data of the page, of its JSON and of `dnsweir report`. Names are spelled as in the query log, and times in ISO 8601.
+// The data of the page, of its JSON and of `dnsweir report`. Names are written as in the query log, and times in ISO 8601.
 import type { Kind } from "./tally-timeline.js";
 import type { VerdictEvent } from "./verdict-event.js";
 

@@ -1,11 +1,11 @@
 // All that verdicts rest on, as plain data. Comparing two of these tells whether what an audit saw under the first
 // still predicts the second, after a reload or a restart alike.
-import { createHash } from "node:crypto";
 import type { Config } from "../../config/config.js";
 import { Patterns } from "../../firewall/patterns.js";
 import { SWITCHABLE_RULES } from "../../config/scopes.js";
 import { ruleBit } from "../../firewall/verdict.js";
 import { addressBytes, inRanges, parseCidr } from "../../net/address.js";
+import { hashLabels } from "../../wire/name-table.js";
 import { Name } from "../../wire/name.js";
 import type { RuntimeConfig } from "../runtime-config.js";
 
@@ -70,11 +70,13 @@ export function mayAudit(config: Config): boolean {
   );
 }
 
+/** It has to notice only honest changes, which is not worth the megabytes of node:crypto. */
 function digest(value: unknown): string {
   const text = JSON.stringify(value, (_, part: unknown) =>
     part instanceof Name || part instanceof RegExp ? part.toString() : part,
   );
-  return createHash("sha256").update(text).digest("hex").slice(0, 16);
+  const bytes = Buffer.from(text);
+  return (hashLabels(bytes, 0, bytes.length) >>> 0).toString(16);
 }
 
 /** A setting that only one side knows, being from another version, is not compared. */

@@ -9,7 +9,7 @@ import type { MetricFamily } from "./families.js";
 import { type Settings, mayAudit } from "./grounds.js";
 import type { SavedTallies } from "./saved-tallies.js";
 import type { QueryLog } from "./query-log.js";
-import type { RelayWatch } from "./relay-watch.js";
+import { RelayWatch } from "./relay-watch.js";
 import type { ClusterWatcher } from "../../kube/watcher.js";
 import type { Tallies } from "./tallies.js";
 import { type ClientLog, type VerdictEvent, describeQuery } from "./verdict-event.js";
@@ -26,7 +26,6 @@ export interface Observer {
 export class Observers {
   listener: ((event: VerdictEvent) => void) | undefined = undefined;
   private names: NameLog | undefined;
-  private RelayWatch: typeof RelayWatch | undefined;
   private relays: RelayWatch | undefined;
   private tallies: Tallies | undefined;
   /** By the number of another instance on the same address: what this thread has counted since a snapshot passed. */
@@ -47,7 +46,6 @@ export class Observers {
       const { hasher, loop } = this.parts;
       this.tallies ??= new Tallies(hasher, loop.time, Date.now() - loop.clock.now());
     }
-    if (isShim(config)) this.RelayWatch = (await import("./relay-watch.js")).RelayWatch;
     if (config.corednsMetrics.length > 0) {
       const { CorednsMetrics } = await import("./coredns.js");
       const { pipeline, router } = this.parts;
@@ -66,8 +64,7 @@ export class Observers {
       observers.push((this.names ??= new NameLog(this.lateLog, this.parts.hasher, describe)));
     if (config.corednsMetrics.length > 0 && this.coredns) observers.push(this.coredns.configure(config));
     if (this.relays?.topology !== topology)
-      this.relays =
-        isShim(config) && this.RelayWatch ? new this.RelayWatch(topology, this.parts.hasher, log) : undefined;
+      this.relays = isShim(config) ? new RelayWatch(topology, this.parts.hasher, log) : undefined;
     if (this.relays) observers.push(this.relays);
     if (listener) observers.push({ observe: (query) => listener(describe(query)) });
     return observers;

@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { DENY } from "../../../../src/firewall/verdict.js";
+import { groundsOf } from "../../../../src/resolver/metrics/grounds.js";
 import { addTallies, saveTallies } from "../../../../src/resolver/metrics/saved-tallies.js";
 import { Name } from "../../../../src/wire/name.js";
-import { AUDIT, REAL, setUp } from "./support.js";
+import { AUDIT, REAL, setUp, settingsOf } from "./support.js";
 
 const START = Date.parse("2030-01-01T00:00:00Z");
 const MINUTE = 60_000;
@@ -61,4 +62,46 @@ test("a rule of another version is skipped, and damage changes nothing", () => {
   const { tallies } = setUp(AUDIT);
   expect(() => addTallies(tallies, saved, 0)).toThrow("Invalid IP");
   expect([tallies.since, tallies.leaks.size]).toEqual([0, 0]);
+});
+
+test("the digests of a config stay as state files have them, or an upgrade would restart every audit", () => {
+  const servers = {
+    clusterDns: "10.96.0.10",
+    zone: "corp.test=10.0.0.2",
+    clusterCidr: "10.0.0.0/8",
+    relay: "10.0.0.3",
+  };
+  const names = { search: "home.net", host: "a.lan=192.0.2.1", rewrite: "b.lan=a.lan", deny: "ads.example" };
+  expect(groundsOf(settingsOf({ ...AUDIT, ...servers, ...names }))).toMatchInlineSnapshot(`
+    {
+      "policies": [
+        {
+          "allow": [],
+          "audited": [
+            "deny",
+            "dead-branch",
+            "cluster",
+            "buried",
+            "doubled",
+            "cluster-name",
+            "public-name",
+            "catch-all",
+          ],
+          "catchAllAlways": false,
+          "deny": "49c95de",
+          "selectors": [],
+        },
+      ],
+      "settings": {
+        "api": "b068f55",
+        "cluster-cidr": "6560a751",
+        "cluster-dns": "1b018252",
+        "cluster-domain": "6a47ff3b",
+        "relay": "17bc5cdd",
+        "search": "2d3a1d87",
+        "static": "58b106f6",
+        "zone": "2d67fe84",
+      },
+    }
+  `);
 });
