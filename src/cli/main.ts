@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 // The `dnsweir` command. Each subcommand is a module of cli/commands, loaded only when it is asked for.
 import { DnsweirError, configError } from "../base/errors.js";
 import { VERSION } from "../base/version.js";
@@ -54,7 +53,7 @@ async function main(argv: string[]): Promise<number> {
 }
 
 main(process.argv.slice(2)).then(
-  (code) => (process.exitCode = code),
+  (code) => (process.exitCode ||= code),
   (error: unknown) => {
     if (!(error instanceof DnsweirError)) throw error;
     process.stderr.write(`dnsweir: ${error.message}\n`);
