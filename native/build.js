@@ -32,14 +32,24 @@ function buildKernelCache() {
   }
 }
 
+function loads(addon) {
+  try {
+    process.dlopen({ exports: {} }, addon);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+// A release's npm package has the addons built, and they stay where they fit this machine.
+if (process.argv.includes("--if-needed") && loads(join(here, "sockets.node"))) process.exit();
+
 try {
   const sources = readdirSync(here).filter((file) => file.endsWith(".c"));
   build(sources, process.env.DNSWEIR_ADDON ?? join(here, "sockets.node"));
   if (!process.env.DNSWEIR_ADDON) buildKernelCache();
 } catch (error) {
   console.error(`dnsweir: the socket addon was not built: ${error.message}`);
-  console.error(
-    "dnsweir: node:dgram will serve instead. For the fast path, install a C compiler and run `npm rebuild`.",
-  );
+  console.error("dnsweir: node:dgram will serve instead. The fast path needs a C compiler and Node.js's headers.");
   if (process.argv.includes("--required")) process.exitCode = 1;
 }

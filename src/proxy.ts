@@ -12,7 +12,7 @@ import { DnsweirError } from "./base/errors.js";
 import { NodeState } from "./resolver/state/node-state.js";
 import { Threads } from "./resolver/state/threads.js";
 import { type Clock, SYSTEM_CLOCK } from "./base/loop.js";
-import { type Addon, addonFailure, loadAddon } from "./net/addon.js";
+import { type Addon, addonFailure, buildCommand, loadAddon } from "./net/addon.js";
 import { type Endpoint, endpointText } from "./net/address.js";
 import { type MetricFamily, counter, gauge } from "./resolver/metrics/families.js";
 import { type Logger, SILENT } from "./base/logger.js";
@@ -239,7 +239,7 @@ export class Proxy extends EventEmitter<ProxyEvents> {
     const { sockets } = this.config;
     const addon = sockets === "dgram" ? undefined : loadAddon();
     if (addon || sockets === "dgram") return addon;
-    const cure = "Install a C compiler and run `npm rebuild dnsweir`";
+    const cure = `Install a C compiler and run \`${buildCommand()}\``;
     if (sockets === "native") {
       throw new DnsweirError(
         "DNSWEIR_ENVIRONMENT",

@@ -101,14 +101,9 @@ export function wrap(text: string, indent = "", width = TEXT_WIDTH): string[] {
   return lines;
 }
 
-/** Writes a command's result. A reader that stops early, such as `head`, is no error. */
+/** Writes a command's result. cli/bin.ts handles a failed write. */
 export function print(text: string): void {
-  if (!process.stdout.listeners("error").includes(ignoreClosedPipe)) process.stdout.on("error", ignoreClosedPipe);
   process.stdout.write(text);
-}
-
-function ignoreClosedPipe(error: NodeJS.ErrnoException): void {
-  if (error.code !== "EPIPE") throw error;
 }
 
 /** One line that is drawn again and again on a terminal, and nothing anywhere else. */

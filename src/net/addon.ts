@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { getSystemErrorName } from "node:util";
 import { messageOf } from "../base/errors.js";
+import { shellWord } from "../base/terminal.js";
 import { PACKAGE_ROOT } from "../base/version.js";
 
 /** One proxy's UDP sockets (native/udp-batcher.c). A negative number is -errno. */
@@ -53,6 +54,11 @@ export function loadAddon(): Addon | undefined {
 
 export function addonFailure(): string | undefined {
   return failure;
+}
+
+/** Builds the addons in place. Unlike `npm rebuild`, it works in a global install, and where npm runs no scripts. */
+export function buildCommand(): string {
+  return [process.execPath, join(PACKAGE_ROOT, "native/build.js")].map(shellWord).join(" ");
 }
 
 /** Returns a descriptor from the addon, or throws its -errno as Node would. */

@@ -2,7 +2,7 @@ import { buffer } from "node:stream/consumers";
 import { injectManifests } from "../../../sidecar/offline/manifests.js";
 import { TEMPLATE_FLAGS, readTemplate } from "../../../sidecar/pod/template.js";
 import { decodeText, readTextFile } from "../../base/text-file.js";
-import { codeOf, configError } from "../../base/errors.js";
+import { configError } from "../../base/errors.js";
 import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
 
 const INTRO = `
@@ -40,9 +40,6 @@ export async function run(argv: string[]): Promise<number> {
     for (const note of notes) process.stderr.write(`dnsweir: warning: ${note}\n`);
     texts.push(text);
   }
-  process.stdout.on("error", (error) => {
-    if (codeOf(error) !== "EPIPE") throw error;
-  });
   process.stdout.write(texts.join("---\n"));
   return 0;
 }

@@ -4,7 +4,7 @@ import { endianness } from "node:os";
 import { join } from "node:path";
 import { codeOf } from "../../base/errors.js";
 import { PACKAGE_ROOT } from "../../base/version.js";
-import { checked } from "../../net/addon.js";
+import { buildCommand, checked } from "../../net/addon.js";
 
 export interface LinkInfo {
   index: number;
@@ -85,7 +85,7 @@ function readFiles(): { loader: Loader; instructions: ArrayBufferLike } {
   if (process.platform !== "linux" || endianness() !== "LE") throw new Error("it needs Linux, on a little-endian CPU");
   const [addon, object] = ["loader.node", "program.bin"].map((file) => join(DIRECTORY, file));
   if (!existsSync(addon) || !existsSync(object))
-    throw new Error("its program was not built: install clang and run `npm rebuild dnsweir`");
+    throw new Error(`its program was not built: install clang and a C compiler, and run \`${buildCommand()}\``);
   const offsets = "/proc/self/timens_offsets";
   if (existsSync(offsets) && /^monotonic.*[1-9]/m.test(readFileSync(offsets, "utf8")))
     throw new Error("this process's time namespace has another clock than the kernel");
