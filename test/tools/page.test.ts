@@ -232,7 +232,8 @@ test("shows scopes, answers for one namespace, and lists conflicts and unlisted 
 
   const { page, text, later, complaints } = await open(admin);
   expect(await page.innerText("#node")).toContain("scope billing, web: audit");
-  expect(await page.innerText("#conflicts pre")).toBe("allow:\n  - 'ldap.infra'\n");
+  // One list serves the audit and the conflicts, so that pasting either undoes nothing.
+  await later("#conflicts pre").toBe("allow:\n  - 'crm.shop1'\n  - 'ldap.infra'\n");
   expect(await page.innerText("#relay")).toContain("127.0.0.9 behaves like a relay");
   await later("#audit").toMatch(/Not yet[^]*crm\.shop1[^]*in billing scope billing, web/);
   await page.selectOption("#audit-namespace", "web");
