@@ -11,6 +11,7 @@ const FALLBACK_TTL_MS = 5000;
 const STALE_TTL_MS = 30_000;
 /** A server this slow may be taken for silent, and its fallback asked. */
 const SLOW_MS = 600;
+const VERY_SLOW_MS = 1000;
 /** Past its TTL, for how long a change in the cluster may be under way to a stub. */
 const CHANGE_MS = 10_000;
 
@@ -58,6 +59,13 @@ export class Disturbances {
     );
   }
 
+  /** Whether cluster DNS and the upstream were both so slow that a step's evidence and answer may not fit its time. */
+  get bothSlow() {
+    const isSlow = (inCluster: boolean) => (fault: Fault) =>
+      fault.kind === "delay" && fault.by >= VERY_SLOW_MS && (fault.of === "cluster") === inCluster;
+    return this.during(isSlow(true), 0) && (this.world.upstreams === "cluster, lan" || this.during(isSlow(false), 0));
+  }
+
   get inHandover() {
     return this.during(({ kind }) => kind === "handover", 0);
   }
@@ -70,7 +78,7 @@ export class Disturbances {
       fault.kind === "loss" ||
       fault.kind === "pause" ||
       (fault.kind === "delay" && this.world.upstreams !== undefined && fault.by >= SLOW_MS);
-    return !this.world.tightBudget && !this.during(harms, RECOVERY_MS + (this.hasCache ? STALE_TTL_MS : 0));
+    return !this.world.tightBudget && !this.bothSlow && !this.during(harms, RECOVERY_MS + (this.hasCache ? STALE_TTL_MS : 0));
   }
 
   /** Whether a cache may still hold what was true of this name before the cluster changed. */

@@ -76,7 +76,9 @@ function drawCluster(dice: Dice): ClusterObject[] {
     const service = dice.pick([set, `${set}-headless`, dice.pick(SERVICES)]);
     return { namespace, service, set, replicas: 1 + dice.below(3), unready, ...life };
   });
-  return [...new Map(objects.map((object) => [`${object.service}.${object.namespace}`, object])).values()];
+  const clash = (a: ClusterObject, b: ClusterObject) =>
+    a.namespace === b.namespace && (a.service === b.service || (a.set !== undefined && a.set === b.set));
+  return objects.filter((object, index) => !objects.slice(0, index).some((other) => clash(object, other)));
 }
 
 /** A name as an application would type it. */

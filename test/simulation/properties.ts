@@ -108,6 +108,7 @@ export class Judge {
     const { name } = search.questions[step];
     if (met.starved || met.serverFailed(name)) return true;
     if (!this.enforcing) return false;
+    if (met.bothSlow) return true;
     // A step that only a wildcard answers waits for its evidence, and fails with it.
     if (this.stage.truth.isCaught(name) && (met.failed("cluster") || met.serverFailed(search.stem))) return true;
     return this.history.isExcepted(seen, step);
@@ -153,7 +154,7 @@ export class Judge {
   private checkOutage(seen: Seen, earlier: Seen) {
     const { last } = seen.walk;
     const before = earlier.walk.last;
-    if (seen.met.calm || seen.met.starved || before.record <= WILDCARD) return;
+    if (seen.met.calm || seen.met.starved || seen.met.bothSlow || before.record <= WILDCARD) return;
     this.judged.outage++;
     if (same(last, before) || this.history.isEntangled(seen) || this.history.isEntangled(earlier)) return;
     this.report("outage", `a known name got ${last.addresses > 0 ? "other addresses" : last.status}`, seen, last.name);
@@ -188,10 +189,11 @@ export class Judge {
       const end = expected.steps.find(
         ({ addresses, record }, i) => addresses > 0 && (record === last.record || !this.history.isExcepted(seen, i)),
       );
-      // If one type's query is lost, its resend may meet another choice than its twin did.
+      // A query that comes apart from its twin may meet another choice.
+      if (last.split && end?.record === last.record) return;
       if (
         last.addresses > 0 &&
-        !(end && (same(last, end) || ((last.failed || met.failed("client", 0)) && end.record === last.record)))
+        !(end && (same(last, end) || (last.failed && end.record === last.record)))
       ) {
         const what = end?.record === last.record ? "addresses were lost" : "it led to another record";
         return this.report("shortcut", what, seen, last.name);

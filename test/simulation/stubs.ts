@@ -23,6 +23,8 @@ export interface Step {
   failed: boolean;
   /** Whether a type got NXDOMAIN. */
   missing: boolean;
+  /** Whether one type was asked for without the other, which was cached or had its reply. */
+  split: boolean;
   record: number;
   addresses: number;
   /** dnsweir's verdict, where it reported one. */
@@ -88,7 +90,7 @@ export class Walk {
       at: now,
       status: "timeout",
       failed: true,
-      missing: false,
+      missing: false, split: false,
       record: 0,
       addresses: 0,
       rule: undefined,
@@ -99,8 +101,9 @@ export class Walk {
       const entry = cached?.[type === A ? 0 : 1];
       return entry && entry.until > now ? entry.reply : undefined;
     });
-    if (this.replies.includes(undefined)) this.send(question, 0);
-    else this.endStep();
+    if (this.replies.includes(undefined)) return this.send(question, 0);
+    this.last.split = cached?.[0]?.until !== cached?.[1]?.until;
+    this.endStep();
   }
 
   private send(question: Question, resends: number) {
@@ -108,6 +111,7 @@ export class Walk {
     const { timeline } = nameserver;
     const { resendsMs, timeoutMs } = STUBS[this.pod.stub];
     for (let i = 0; i < types.length; i++) {
+      last.split ||= replies[i] !== undefined;
       if (replies[i]) continue;
       nameserver.ask(this.pod, question, types[i], last, (reply) => {
         if (replies !== this.replies || replies[i] || this.endedAt < Infinity) return;
