@@ -66,6 +66,10 @@ export class Disturbances {
     return this.during(isSlow(true), 0) && (this.world.upstreams === "cluster, lan" || this.during(isSlow(false), 0));
   }
 
+  get lossy() {
+    return this.during(({ kind }) => kind === "loss", RECOVERY_MS);
+  }
+
   get inHandover() {
     return this.during(({ kind }) => kind === "handover", 0);
   }
@@ -78,7 +82,9 @@ export class Disturbances {
       fault.kind === "loss" ||
       fault.kind === "pause" ||
       (fault.kind === "delay" && this.world.upstreams !== undefined && fault.by >= SLOW_MS);
-    return !this.world.tightBudget && !this.bothSlow && !this.during(harms, RECOVERY_MS + (this.hasCache ? STALE_TTL_MS : 0));
+    return (
+      !this.world.tightBudget && !this.bothSlow && !this.during(harms, RECOVERY_MS + (this.hasCache ? STALE_TTL_MS : 0))
+    );
   }
 
   /** Whether a cache may still hold what was true of this name before the cluster changed. */

@@ -63,9 +63,13 @@ export class History {
     );
   }
 
-  /** Whether any lookup of the same stem has, in any way. */
-  mayBeRemembered({ search, walk }: Seen) {
-    return this.of(search.stem).some((other) => other.walk.startedAt <= walk.endedAt + WALK_MS && endsOutside(other));
+  /** Whether any lookup has, in any way. While a walk is open, a name that starts with its stem may count as a step. */
+  mayBeRemembered({ search: { stem }, walk }: Seen) {
+    return [...this.stage.lookupsOf.keys()]
+      .filter((other) => other === stem || other.startsWith(`${stem}.`))
+      .flatMap((other) => this.of(other))
+      .filter((other) => other.walk.startedAt <= walk.endedAt + WALK_MS && endsOutside(other))
+      .some((other) => other.search.stem === stem || this.nearby(other, stem).length > 0);
   }
 
   /** Whether the step has a search suffix of the pod's own, which dnsweir may not have learnt yet. */
@@ -91,9 +95,12 @@ export class History {
     const names = outsideNames(search);
     for (const stem of this.stage.lookupsOf.keys()) {
       const isPart = names.some((name) => name === stem || name.startsWith(`${stem}.`) || stem.startsWith(`${name}.`));
-      for (const { search: other } of isPart ? this.nearby(seen, stem) : []) {
+      for (const { search: other, walk } of isPart ? this.nearby(seen, stem) : []) {
         if (stem === search.stem) {
           if (search.questions[0].name === stem && other.walkedFrom < Infinity) return true;
+          // A query for X bare reads as the last step, and ends the walk early.
+          const endsIt = other.questions[0].name === stem && walk.endedAt >= seen.walk.startedAt;
+          if (endsIt && search.walkedFrom < Infinity) return true;
         } else if (outsideNames(other).some((name) => names.includes(name))) return true;
       }
     }

@@ -49,7 +49,7 @@ export class Manual {
     const { truth, world } = this;
     if (!stem.includes(".") || truth.answer(stem, this.state).rcode !== NOERROR) return undefined;
     const isCaught = truth.isCaught(`${stem}.${suffix}`);
-    if (!this.suffixes.includes(suffix!)) return isCaught && this.mood === "may" ? "catch-all" : undefined;
+    if (!this.suffixes.includes(suffix!)) return isCaught && walkedIn ? "catch-all" : undefined;
     if ((walkedIn || relay) && /\.(com|org|io|edu|gov)$/.test(stem)) return "public-name";
     if (walkedIn && /\.(net|co\.uk)$/.test(stem)) return "public-name";
     return isCaught && (walkedIn || (world.catchAllAlways && endsInTld(stem))) ? "catch-all" : undefined;

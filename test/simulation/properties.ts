@@ -30,6 +30,8 @@ export interface Violation {
   name: string;
 }
 
+const GUESS_MS = 1000;
+
 /** Judges the run in one mode. */
 export class Judge {
   private readonly violations: Violation[] = [];
@@ -108,7 +110,7 @@ export class Judge {
     const { name } = search.questions[step];
     if (met.starved || met.serverFailed(name)) return true;
     if (!this.enforcing) return false;
-    if (met.bothSlow) return true;
+    if (met.bothSlow || (seen.walk.steps[step].rule === "shortcut" && met.serverFailed(search.stem))) return true;
     // A step that only a wildcard answers waits for its evidence, and fails with it.
     if (this.stage.truth.isCaught(name) && (met.failed("cluster") || met.serverFailed(search.stem))) return true;
     return this.history.isExcepted(seen, step);
@@ -121,10 +123,13 @@ export class Judge {
     this.judged.capture++;
     const { last, steps } = walk;
     if (last.record !== WILDCARD && !(last.status === "NODATA" && search.pod.stub === "musl")) return;
+    // After a shortcut, the wildcard's address may be that of any later step.
+    const caught = (right: Expected) => right.record === WILDCARD;
     const byShortcut = last.record === WILDCARD && isUnder(last.name, C);
-    const end = byShortcut ? expected.steps.findIndex(({ record }) => record === WILDCARD) : steps.length - 1;
+    if (byShortcut && expected.steps.some((right) => caught(right) && !isRescued(right))) return;
+    const end = byShortcut ? expected.steps.findIndex(caught) : steps.length - 1;
     if (end < 0 || !isRescued(expected.steps[end]) || !truth.isCaught(search.questions[end].name)) return;
-    if (this.history.isEntangled(seen) || met.fellBack(search.stem)) return;
+    if (this.history.isEntangled(seen) || this.history.isUnlearnt(seen, end) || met.fellBack(search.stem)) return;
     this.report(
       "capture",
       last.record === WILDCARD ? "the wildcard answered" : "NODATA ended the walk",
@@ -146,7 +151,7 @@ export class Judge {
       if (inOutage && !(earlier && earlier.walk.steps.length > i)) continue;
       const own = times.filter((at) => at >= walk.startedAt && at <= walk.endedAt);
       if (own.every((at) => history.isWantedByOther(seen, name, at)) || history.isEntangled(seen)) continue;
-      if (history.isUnlearnt(seen, i)) continue;
+      if (history.isUnlearnt(seen, i) && !isGuessed(seen, i)) continue;
       this.report("leak", `a short cluster name leaked${inOutage ? " in an outage" : ""}`, seen, name);
     }
   }
@@ -155,6 +160,8 @@ export class Judge {
     const { last } = seen.walk;
     const before = earlier.walk.last;
     if (seen.met.calm || seen.met.starved || seen.met.bothSlow || before.record <= WILDCARD) return;
+    // A server that loses some packets is not down, and no negative answer is served stale for it.
+    if (seen.met.lossy || this.history.isAssumedPlain(earlier)) return;
     this.judged.outage++;
     if (same(last, before) || this.history.isEntangled(seen) || this.history.isEntangled(earlier)) return;
     this.report("outage", `a known name got ${last.addresses > 0 ? "other addresses" : last.status}`, seen, last.name);
@@ -187,14 +194,12 @@ export class Judge {
       }
       if (this.history.isAssumedPlain(seen)) return;
       const end = expected.steps.find(
-        ({ addresses, record }, i) => addresses > 0 && (record === last.record || !this.history.isExcepted(seen, i)),
+        ({ addresses, record }, i) =>
+          i >= walk.steps.length && addresses > 0 && (record === last.record || !this.history.isExcepted(seen, i)),
       );
       // A query that comes apart from its twin may meet another choice.
       if (last.split && end?.record === last.record) return;
-      if (
-        last.addresses > 0 &&
-        !(end && (same(last, end) || (last.failed && end.record === last.record)))
-      ) {
+      if (last.addresses > 0 && !(end && (same(last, end) || (last.failed && end.record === last.record)))) {
         const what = end?.record === last.record ? "addresses were lost" : "it led to another record";
         return this.report("shortcut", what, seen, last.name);
       }
@@ -202,6 +207,9 @@ export class Judge {
     const twin = this.enforcedTwin(seen);
     if (!twin || same(last, twin.walk.last) || this.eitherIsEntangled(seen, twin) || this.mayRestOnMemory(seen, twin))
       return;
+    const unlearnt = (step: number) =>
+      this.history.isUnlearnt(seen, step) || this.histories.enforce!.isUnlearnt(twin, step);
+    if (search.questions.some((_, step) => unlearnt(step))) return;
     this.report("shortcut", "the result differs", seen, last.name);
   }
 
@@ -237,4 +245,10 @@ export class Judge {
 /** Whether a step that does not exist was answered all the same. */
 function isShortcut({ status, name }: Step, right: Expected) {
   return right.status === "NXDOMAIN" && (status === "addresses" || status === "NODATA") && name.endsWith(`.svc.${C}`);
+}
+
+/** Whether the step's suffix is taken for the pod's own at first sight. */
+function isGuessed({ search: { stem, walkedFrom }, walk: { steps } }: Seen, step: number) {
+  const isSoon = step < steps.length && walkedFrom === 3 && steps[step].at < steps[2].at + GUESS_MS;
+  return isSoon && !steps[step].split && /\.|-(0|[1-9]\d*)$/.test(stem);
 }
