@@ -41,8 +41,6 @@ export interface Evidence {
   inCluster(name: Name, patienceMs: number): Existence;
   /** Whether the name exists where a query for it would go. */
   outside(name: Name, type: number, patienceMs: number): Existence;
-  /** Whether the name existed when it was last asked for. Starts no probe. */
-  existed(name: Name): boolean;
   /** The size of the answer records that the client's own query would get; 0 for NODATA. */
   answerBytes(name: Name, type: number, patienceMs: number): number;
   /** The suffix is what follows the name's first `stem` labels. */

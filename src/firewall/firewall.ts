@@ -155,8 +155,7 @@ export class Firewall {
 
   private decidePublic(name: Name, end: number): Verdict {
     const { evidence } = this;
-    // A LAN name that has worked does not wait long for a public one that may never answer.
-    let stem = this.findStem(name, end, evidence.existed(name) ? SHORT_PROBE_MS : LONG_PROBE_MS);
+    let stem = this.findStem(name, end, LONG_PROBE_MS);
     if (stem === "unknown" && !evidence.waiting) {
       const match = evidence.matchesWildcard(name, end, this.type);
       if (match === "no" || match === "unknown") return PUBLIC_NAME_ABSENT;

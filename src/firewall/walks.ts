@@ -27,7 +27,7 @@ const BARE_FIRST = 0x100;
 /** A walk that has only begun is worth keeping for one resend. */
 const BEGUN_MS = 6000;
 /** Within this time, a name that reads like a first step from another namespace does not replace the usual one. */
-const FIRST_STEP_MS = 1000;
+const FIRST_STEP_MS = 4000;
 /** A suffix that was never seen before is taken for the pod's own only this soon after `X.C`. */
 const GUESS_MS = 4000;
 
@@ -60,6 +60,11 @@ export class Walks {
     if (inner >= 2 && name.labelIs(inner - 1, SVC)) {
       const isSecond = this.noteSecond(client, name, inner - 1);
       if (inner >= 3) this.noteFirst(client, name, inner - 2, isSecond);
+      // The third step for an X that ends in `.svc` is some other walk's first or second, which a stub may have cached.
+      if (inner >= 3 && name.labelIs(inner - 2, SVC)) {
+        this.noteThird(client, name, inner - 1, WALK_MS);
+        reading.thirdStem = inner - 1;
+      }
       // As a third step it would be one for an X that ends in `.svc`.
       if (!this.hasBegun(client, name, inner)) {
         if (this.clients.namespace(client) === NO_NAMESPACE) this.noteThird(client, name, inner, 0);

@@ -19,7 +19,7 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { CLUSTER_MS, FALLBACK_TTL, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
+import { CLUSTER_MS, EVIDENCE_GRACE_MS, FALLBACK_TTL, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** The TTL of a stale answer (RFC 8767). */
 const STALE_TTL = 30;
@@ -94,7 +94,8 @@ export class Fetcher {
     const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);
     if (flight === undefined || (stale && route.servesStaleAtOnce(entry))) return this.fail(query, runtime);
     query.stage = "fetching";
-    query.wakeAt = query.arrivedAt + (stale || query.fallback ? STALE_MS : flight.limitMs);
+    const patientFrom = Math.min(loop.now, query.arrivedAt + EVIDENCE_GRACE_MS);
+    query.wakeAt = stale || query.fallback ? query.arrivedAt + STALE_MS : patientFrom + flight.limitMs;
     // A server that is merely slow looks silent too, until its first reply.
     if (route === router.cluster && route.down && route.wasDownAt(loop.now - flight.limitMs))
       query.wakeAt = Math.min(query.wakeAt, loop.now + CLUSTER_MS);
@@ -117,7 +118,8 @@ export class Fetcher {
       runtime.cache.store(key, reply, flight.client, fromFallback);
     if (factMs === 0) return;
     const ms = reply ? Math.max(1000 * reply.ttl, fromFallback ? Math.min(factMs, 1000 * FALLBACK_TTL) : factMs) : 1000;
-    this.parts.facts.learn(key, reply, ms);
+    const fact = this.parts.facts.learn(key, reply, ms);
+    if (reply) fact.fromFallback = fromFallback;
   }
 
   /** False if the client is over its budget. */

@@ -66,11 +66,12 @@ export class Judge {
     const { firewall, topology } = runtime;
     const { subject, policy } = query;
     const mayShortcut = policy.shortcut && mayTakeShortcut(query) && runtime.shortcut.stemOf(subject) > 0;
-    if (mayShortcut) {
+    if (mayShortcut && !query.declined) {
       prober.reset(query, runtime, mayWait ? SHORTCUT_MS : 0);
       if (this.takeShortcut(query, runtime, query.edns === 0 ? room : room - OPT_BYTES)) this.conclude(query, SHORTCUT);
       query.personal = true;
       if (prober.flight || query.verdict === SHORTCUT) return prober.flight;
+      query.declined = true;
     }
 
     prober.reset(query, runtime, mayWait ? NO_LIMIT_MS : 0);

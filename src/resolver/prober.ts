@@ -85,12 +85,6 @@ export class Prober {
     return fact;
   }
 
-  /** The last known fact, however old. Starts no probe. */
-  peek(name: Name, route: Route, type: number): Fact {
-    this.setKey(name, route, type);
-    return this.withCache(this.parts.facts.find(this.key)) ?? UNKNOWN_FACT;
-  }
-
   private renew(held: Fact | undefined, name: Name, route: Route, type: number, patienceMs: number): Fact {
     const { query } = this;
     const { time } = this.parts.loop;

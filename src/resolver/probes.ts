@@ -54,10 +54,6 @@ export class Probes implements Evidence {
     return this.prober.find(name, this.parts.router.routeFor(name), type, patienceMs).existence;
   }
 
-  existed(name: Name): boolean {
-    return this.prober.peek(name, this.parts.router.routeFor(name), A).answerBytes > 0;
-  }
-
   answerBytes(name: Name, type: number, patienceMs: number): number {
     const { local } = this.prober.runtime;
     if (type === AAAA && local.hidesAaaaOf(name)) return 0;

@@ -114,7 +114,8 @@ export class WildcardProbes {
     for (let i = 0; i < SAMPLES[depth]; i++) {
       if (!this.spell(name, stem, round, i)) return false;
       const fact = prober.find(sample, route, type, route.down && before !== NEVER_SAMPLED ? 0 : patienceMs);
-      if (fact.existence === "unknown") continue;
+      // A fallback upstream may not know the suffix at all.
+      if (fact.existence === "unknown" || (fact.negative && fact.fromFallback)) continue;
       heard++;
       if (fact.existence === "absent") continue;
       first ??= fact;

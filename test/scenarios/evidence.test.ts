@@ -1,6 +1,6 @@
 // Verdicts when servers are slow or away, when steps come late, and when the cluster changes.
 import { describe, expect, test } from "vitest";
-import { until, zone } from "../support/dns.js";
+import { startUpstream, until, zone } from "../support/dns.js";
 import { clusterRecords, scenario, startWorld } from "../support/scenario.js";
 
 const C = "cluster.local";
@@ -45,6 +45,28 @@ describe.each([1000, 1800, 2400])("with servers that take %i ms", (ms) => {
   });
 });
 
+test("a slow probe of cluster DNS leaves a slow upstream the time to answer", async () => {
+  const { dns, upstream, clusterDns, play } = await startWorld({ outside: { "sw-7.home.net": LAN } });
+  for (const server of [upstream, clusterDns]) slowDown(server, dns.clock, 1800);
+  await play({ lookup: "sw-7", want: "192.168.1.20", upstream: ["sw-7.home.net"] });
+});
+
+test("a slow public name wins over a LAN name that has answered", async () => {
+  const { dns, upstream, play } = await startWorld({ outside: { "a.com": PUBLIC, "a.com.home.net": LAN } });
+  await play({ ask: "a.com.home.net", want: "192.168.1.20", upstream: ["a.com.home.net"] });
+  slowDown(upstream, dns.clock, 600);
+  await play({ lookup: "a.com", want: "198.51.100.1", upstream: ["a.com"] });
+});
+
+test("a fallback upstream's NXDOMAIN does not show that a suffix has no wildcard", async () => {
+  const names = { "a.de": PUBLIC, "b.de": PUBLIC };
+  const [first, fallback] = [await startUpstream(() => undefined), await startUpstream(names)];
+  const { play } = await startWorld({ config: { upstream: [first.address, fallback.address] } });
+  await play({ lookup: "a.de", want: "198.51.100.1" });
+  first.script = zone({ ...WILDCARD, ...names });
+  await play({ lookup: "b.de", after: 3000, want: "198.51.100.1" });
+});
+
 describe("a walk", () => {
   const outside = { ...WILDCARD, "google.com": PUBLIC };
 
@@ -64,6 +86,22 @@ describe("a walk", () => {
     ],
   });
 
+  scenario("for a name that ends in .svc needs no third step, which a stub may have cached from another walk", {
+    steps: [...clusterSteps("redis.shop.svc").slice(0, 2), { ask: "redis.shop.svc.home.net", ...denied }],
+  });
+
+  scenario("keeps its namespace when a full name comes between two slow steps", {
+    outside: { "ledger.home.net": LAN },
+    steps: [
+      { ask: `ledger.default.svc.${C}` },
+      { ask: `ledger.svc.${C}` },
+      { ask: `ledger.default.svc.${C}` },
+      { ask: `ledger.billing.svc.${C}`, after: 1500 },
+      ...clusterSteps("ledger").slice(1),
+      { ask: "ledger.home.net", want: "192.168.1.20", upstream: ["ledger.home.net"] },
+    ],
+  });
+
   scenario("is not ended by another for the same name", {
     outside,
     steps: [
@@ -78,7 +116,7 @@ describe("a walk", () => {
     for (const stem of ["redis", "a.com", "hook.nowhere.svc"]) {
       const ttls: number[] = [];
       for (const { ask } of clusterSteps(stem)) ttls.push((await dns.ask(ask)).authorities[0].ttl);
-      expect(ttls, stem).toEqual([5, 5, 0]);
+      expect(ttls, stem).toEqual([5, stem.endsWith(".svc") ? 0 : 5, 0]);
     }
   });
 });

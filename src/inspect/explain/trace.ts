@@ -94,10 +94,6 @@ export class Trace implements Evidence {
     return this.real.isStatic(name);
   }
 
-  existed(name: Name): boolean {
-    return this.real.existed(name);
-  }
-
   remembers(name: Name, from: number, to: number): boolean {
     const known = this.remembered.remembers(name, from, to);
     const typed = name.toString(from, to);

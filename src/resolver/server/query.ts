@@ -59,6 +59,8 @@ export class Query extends Request implements Waiter {
   /** Whether another client might get another verdict, and for how many milliseconds more its facts hold. */
   personal = false;
   verdictMs = 0;
+  /** Whether the shortcut has declined it. That stands through any later wait, as its twin may have its reply by then. */
+  declined = false;
   /** Whether it was failed because its client had no budget left for the evidence. */
   overBudget = false;
   /** In audit mode the verdict is what `enforce` would have given, and the query was forwarded all the same. */
@@ -113,7 +115,7 @@ export class Query extends Request implements Waiter {
     this.subject = this.name;
     this.route = this.fallback = undefined;
     this.returned = this.fellBack = this.rejected = this.audited = false;
-    this.conflict = this.personal = this.overBudget = false;
+    this.conflict = this.personal = this.declined = this.overBudget = false;
     this.namespace = undefined;
     this.verdictMs = 0;
     this.stage = "arriving";

@@ -23,6 +23,8 @@ export const RETRY_MS = 200;
 export const UNREACHABLE_MS = 1200;
 /** The end of a lookup. A stub waits 5 s, and should hear SERVFAIL before then. */
 export const GIVE_UP_MS = 3500;
+/** This much of a wait for the firewall's evidence comes on top, so that two slow servers in a row still answer. */
+export const EVIDENCE_GRACE_MS = 1200;
 
 /** A failed question is not asked again for this long (RFC 9520). A new Service must still resolve within 5 s. */
 export const FIRST_FAILURE_MS = 2000;
