@@ -264,7 +264,7 @@ describe("a pod's own search suffix", () => {
       ...walk("gone", { upstream: ["gone.corp.example"] }),
       { ask: `sw1.net.vcluster.svc.${C}`, from: "vcluster", want: NX, upstream: ["sw1.net"] },
       { lookup: "db.prod", from: "vcluster", queries: 1 },
-      { lookup: "sw1.net", queries: 1 },
+      { lookup: "sw1.net", queries: 1, upstream: ["sw1.net"] },
     ],
   });
 
