@@ -38,22 +38,17 @@ export class Classifier {
     if (inner !== undefined) return !outside && this.isInnerStep(name, inner) ? "inner" : "full";
     const under = world.suffixOf(name);
     const stem = world.stemOf(name, under);
-    if (this.isBuried(name, stem)) return "buried";
+    if (world.isBuried(name)) return "buried";
     const short = this.shortKind(stem);
     if (short) return short;
     if (world.facts.has(Fact.RuledCluster, name)) return "service";
-    if (under && world.suffixOf(stem) && !world.isReal(name)) return "doubled";
+    if (under && world.isDoubled(name) && !world.isReal(name)) return "doubled";
     if (world.facts.has(Fact.RuledStep, name)) return "searched";
     if (!under || !stem.includes(".") || world.isReal(name)) return "other";
     const isOutsideName = shapes.isTld(shapes.lastLabel(stem)) && world.facts.has(Fact.Asked, stem);
     // `sw1.net.home.net` may be a host, unless the log shows that it is none.
     const isNoHost = world.facts.has(Fact.Absent, name) || under.kind === "wildcard" || under.kind === "nodata";
-    return isOutsideName || (isNoHost ? shapes.looksPublic(stem) : shapes.isPlainlyPublic(stem)) ? "searched" : "other";
-  }
-
-  private isBuried(name: string, stem: string): boolean {
-    if (stem !== name && this.world.underCluster(stem) !== undefined) return true;
-    return name.includes(".svc.") && this.world.clusterDomains.some((domain) => name.includes(`.svc.${domain}.`));
+    return isOutsideName || shapes.looksPublic(stem, isNoHost) ? "searched" : "other";
   }
 
   private shortKind(whole: string): "member" | "service" | undefined {

@@ -104,10 +104,9 @@ export class RemedyBuilder {
   private hasRule(name: string, stem: string, kind: Kind): boolean {
     const [domain] = this.world.clusterDomains;
     if (kind === "full" || kind === "buried") return stem.endsWith(`.${domain}`) || name.includes(`.svc.${domain}.`);
-    if (kind === "searched") return shapes.isPlainlyPublic(stem) && !this.world.facts.has(Fact.Absent, stem);
+    if (kind === "searched") return shapes.looksPublic(stem, false) && !this.world.facts.has(Fact.Absent, stem);
     if (kind !== "doubled") return stem === name && name.endsWith(".svc");
-    const inner = this.world.suffixOf(stem)!;
-    return inner.suffix.includes(".") || inner === this.world.suffixOf(name);
+    return true;
   }
 
   /**

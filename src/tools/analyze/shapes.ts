@@ -1,17 +1,12 @@
 // What a name's text alone says about it.
+import { setOf } from "../../firewall/kubernetes-names.js";
 import { isTopLevelDomain, isTwoLabelSuffix } from "../../firewall/public-suffixes.js";
+import { PRIVATE_ENDINGS, looksPublic as isWorthProbing } from "../../firewall/topology.js";
 import { MAX_NAME } from "../../wire/constants.js";
 import { Name } from "../../wire/name.js";
 
 /** Last labels that LANs use. A name that ends in one is never taken for `SERVICE.NAMESPACE`. */
-const PRIVATE_TLDS = new Set(
-  "lan home corp local internal localdomain intranet private consul test arpa hole localhost invalid example".split(
-    " ",
-  ),
-);
-/** The top-level domains for which the `public-name` rule needs no walk. */
-const PLAIN_PUBLIC_TLDS = new Set(["com", "org", "io", "edu", "gov"]);
-const MEMBER = /^[a-z\d][a-z\d-]*-(?:0|[1-9]\d{0,8})$/;
+const PRIVATE_TLDS = new Set(PRIVATE_ENDINGS.map(lastLabel));
 const LABEL = /^[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?$/;
 const HOST_NAME = /^[\w-]{1,63}(?:\.[\w-]{1,63})*$/;
 /** How charts name the service that governs a StatefulSet. */
@@ -20,8 +15,9 @@ const HEADLESS = /(?:^|-)(?:headless|hl)(?:-|$)/;
 const wire = new Uint8Array(MAX_NAME);
 const scratch = new Name();
 
-/** `Name.parse` is too slow to call for each of a million names, and these need no escapes. */
-function asName(text: string): Name {
+/** Valid until the next call. `Name.parse` is too slow to call for each of a million names. */
+export function asName(text: string): Name {
+  if (text.includes("\\")) return Name.parse(text) ?? scratch.clear();
   if (text.length > MAX_NAME - 2) return scratch.clear();
   let lengthAt = 0;
   for (let i = 0; i <= text.length; i++) {
@@ -32,12 +28,12 @@ function asName(text: string): Name {
     }
   }
   wire[lengthAt] = 0;
-  scratch.read(wire, 0, lengthAt + 1);
-  return scratch;
+  return scratch.read(wire, 0, lengthAt + 1) > 0 ? scratch : scratch.clear();
 }
 
 export function isPublicTld(label: string): boolean {
-  return asName(label).labels === 1 && isTopLevelDomain(scratch, 0);
+  const name = asName(label);
+  return name.labels === 1 && isTopLevelDomain(name, 0);
 }
 
 export function isPrivateTld(label: string): boolean {
@@ -55,22 +51,14 @@ export function isPublicSuffix(text: string): boolean {
   if (last === text) return isPublicTld(text);
   // No registry has a second level under these, and they are what most names end in.
   if (last === "com" || last === "net" || last === "org") return false;
-  return asName(text).labels === 2 && isTwoLabelSuffix(scratch, 0);
+  const name = asName(text);
+  return name.labels === 2 && isTwoLabelSuffix(name, 0);
 }
 
-/** Whether the firewall takes `stem` for a public name wherever it runs. */
-export function isPlainlyPublic(stem: string): boolean {
-  return stem.includes(".") && PLAIN_PUBLIC_TLDS.has(lastLabel(stem));
-}
-
-/** Whether the firewall takes `stem` for a public name when it sees the walk. */
-export function looksPublic(stem: string): boolean {
-  const dot = stem.lastIndexOf(".");
-  if (dot <= 0) return false;
-  const last = stem.slice(dot + 1);
-  if (last === "net" || PLAIN_PUBLIC_TLDS.has(last)) return true;
-  const before = stem.lastIndexOf(".", dot - 1);
-  return before > 0 && last.length === 2 && isPublicSuffix(stem.slice(before + 1));
+/** Whether the firewall takes `stem` for a public name. Where it sees no walk, it takes fewer. */
+export function looksPublic(stem: string, onWalk = true): boolean {
+  const name = asName(stem);
+  return isWorthProbing(name, 0, name.labels, onWalk);
 }
 
 export function firstLabel(name: string): string {
@@ -95,9 +83,8 @@ export function withoutServiceLabels(name: string): string {
 
 /** Splits the label `SET-N`. */
 export function asMember(label: string): { set: string; ordinal: string } | undefined {
-  if (!MEMBER.test(label)) return undefined;
-  const dash = label.lastIndexOf("-");
-  return { set: label.slice(0, dash), ordinal: label.slice(dash + 1) };
+  const set = label.includes("-") && isObjectName(label) && setOf(label);
+  return set ? { set, ordinal: label.slice(set.length + 1) } : undefined;
 }
 
 /** Whether Kubernetes would take it as the name of a service or a namespace. */

@@ -1,5 +1,7 @@
 // What the log shows of the LAN: where a name's stem ends, which suffixes answer for everything, and so which names
 // are real.
+import { Topology } from "../../firewall/topology.js";
+import { Name } from "../../wire/name.js";
 import { Fact, type Facts } from "./facts.js";
 import { EMPTY, SUCCESS } from "./formats.js";
 import type { Log } from "./log.js";
@@ -21,15 +23,23 @@ const MIN_CAUGHT = 2;
 const MAX_SAMPLE = 64;
 const MAX_VALUES = 256;
 
+/** The firewall wants a label for its probes. None is sent. */
+export const NONCE_LABEL = Name.of("dnsweir-probe");
+
 export class World {
   readonly facts: Facts;
   readonly clusterDomains: readonly string[];
   readonly search: readonly SearchSuffix[];
+  /** The firewall's view of these suffixes, for each cluster domain. */
+  private readonly topologies: readonly Topology[];
 
   constructor(log: Log, suffixes: Suffixes) {
     this.facts = log.facts;
     this.clusterDomains = suffixes.clusterDomains;
     this.search = suffixes.search.map((suffix) => ({ suffix, kind: "plain", values: [] }));
+    const search = suffixes.search.map((suffix) => Name.of(suffix));
+    const common = { search, zones: [], clusterCidr: [], hasClusterDns: false, nonceLabel: NONCE_LABEL };
+    this.topologies = this.clusterDomains.map((domain) => new Topology({ ...common, clusterDomain: Name.of(domain) }));
     if (this.search.length > 0) this.findCatchAlls(log);
   }
 
@@ -53,6 +63,18 @@ export class World {
     return undefined;
   }
 
+  isBuried(text: string): boolean {
+    const name = shapes.asName(text);
+    return this.topologies.some((topology) => topology.isBuried(name));
+  }
+
+  isDoubled(text: string): boolean {
+    const [topology] = this.topologies;
+    const name = shapes.asName(text);
+    const suffix = topology.suffixOf(name);
+    return suffix !== undefined && topology.isDoubled(name, suffix);
+  }
+
   /** Whether the log shows an answer that is the name's own, and no wildcard's. */
   isReal(name: string): boolean {
     if (!this.facts.has(Fact.Answered, name)) return false;
@@ -69,7 +91,7 @@ export class World {
   private isNonsense(name: string, under: SearchSuffix): boolean {
     const stem = this.stemOf(name, under);
     if (!stem.includes(".")) return false;
-    if (shapes.looksPublic(stem) || this.suffixOf(stem) || this.underCluster(stem) !== undefined) return true;
+    if (shapes.looksPublic(stem) || this.isDoubled(name) || this.isBuried(name)) return true;
     const [first, service, namespace] = stem.split(".", 3);
     if (!shapes.asMember(first)) return false;
     if (shapes.looksHeadless(service) || first.startsWith(`${service}-`)) return true;
