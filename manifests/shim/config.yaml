@@ -33,7 +33,7 @@ relay:
 
 # With read access to the API, short names of services and StatefulSet members are stopped too.
 # Any StatefulSet "web" then hides an outside host "web-1" from the nodes; "allow" lifts that.
-# The service's user must be able to read the file. Under the systemd unit it cannot be in a home folder.
+# The service's user must be able to read the file. Under the systemd unit it cannot be in a home directory.
 # kubeconfig: /etc/dnsweir/kubeconfig
 
 # "audit" forwards everything, and reports each real answer that "enforce" would have denied.

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { parseResolvConf } from "../../config/resolv-conf.js";
 import { readTextFile } from "../../base/text-file.js";
-import type { Setting } from "../../tools/doctor/exam.js";
-import { examine } from "../../tools/doctor/examine.js";
+import { type Setting, examine } from "../../tools/doctor/examine.js";
 import { renderDiagnosis } from "../../tools/doctor/render.js";
 import { configError } from "../../base/errors.js";
 import { Name } from "../../wire/name.js";

@@ -26,7 +26,7 @@ export function findingsOf(report: Omit<Report, "findings">, sightings: Sighting
       cause:
         `${queries(sightings.leakedMembers)} left the cluster for members of a StatefulSet: ${named.join(", ")}${more}. ` +
         "A pod that looks up a peer which does not exist goes on through its whole search list.",
-      cure: "Use the config below, or have the workload name its peers in full, with a closing dot.",
+      cure: "Use the config below, or have the workload name its peers in full, with a trailing dot.",
     });
   }
   if (sightings.strayFullNames > 0) {
@@ -44,7 +44,7 @@ export function findingsOf(report: Omit<Report, "findings">, sightings: Sighting
       cause:
         `${count(report.walkSteps)} of the queries are dead steps of search walks. With ndots:5 a pod tries an outside ` +
         "name under each search suffix before it asks for the name itself, at one round trip each.",
-      cure: "dnsweir on the node ends these walks early. In one pod, a closing dot or ndots:1 in dnsConfig does.",
+      cure: "dnsweir on the node ends these walks early. In one pod, a trailing dot or ndots:1 in dnsConfig does.",
     });
   }
   return findings;

@@ -5,7 +5,7 @@ export type Format = "dnsmasq" | "coredns" | "dnsweir";
 
 export interface Entry {
   format: Format;
-  /** In lower case, with no closing dot and only printable ASCII. Absent on a line that is about no name. */
+  /** In lower case, with no trailing dot and only printable ASCII. Absent on a line that is about no name. */
   name?: string;
   /** Who asked. Present only on a query. */
   client?: string;

@@ -82,7 +82,7 @@ export class Ledger {
         this.fileBytes += piece.length;
       }
     } catch (error) {
-      const cure = "Set TMPDIR to a folder that has room for about the size of the log.";
+      const cure = "Set TMPDIR to a directory that has room for about the size of the log.";
       const message = `This log has too many different names for memory, and ${tmpdir()} cannot take them`;
       throw new DnsweirError("DNSWEIR_ENVIRONMENT", `${message} (${messageOf(error)}). ${cure}`);
     }

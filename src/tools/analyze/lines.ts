@@ -23,7 +23,7 @@ const OTHER_KINDS: readonly (readonly [magic: string, advice: string])[] = [
 const REASONS: Readonly<Record<string, string>> = {
   ENOENT: "there is no such file",
   EACCES: "this user may not read it",
-  EISDIR: "it is a folder. Name the files in it",
+  EISDIR: "it is a directory. Name the files in it",
   Z_BUF_ERROR: "its gzip data is cut short",
   Z_DATA_ERROR: "its gzip data is damaged",
 };

@@ -1,4 +1,5 @@
 // One question to one server, as a stub resolver asks it: UDP, again if that is lost, and TCP if the reply is cut.
+import { randomHex } from "../../base/random.js";
 import { codeOf } from "../../base/errors.js";
 import type { Endpoint } from "../../net/address.js";
 import { exchange } from "../../net/exchange.js";
@@ -50,4 +51,24 @@ function decode(message: Buffer): Reply {
     reply.answers.flatMap(({ type, data }) => (types.includes(type) ? data : []));
   const values = dataOf(wire.A, wire.AAAA, wire.CNAME, wire.PTR);
   return { status: reply.rcode, values, addresses: dataOf(wire.A, wire.AAAA), authority: reply.authority };
+}
+
+/** A label that no zone holds and no cache has seen. */
+export function nonceLabel(): string {
+  return `dnsweir-${randomHex(6)}`;
+}
+
+/** Whether the server said what it knows of the name, as against failing. */
+export function isAnswer({ status }: Reply): boolean {
+  return status === "NOERROR" || status === "NXDOMAIN";
+}
+
+/** Whether nothing came back from the server. */
+export function isSilence({ status }: Reply): boolean {
+  return status === "timeout" || status === "closed" || status === "unreachable";
+}
+
+/** The outcome as words that follow "got". */
+export function outcome(reply: Reply): string {
+  return isSilence(reply) ? "no reply" : reply.status === "malformed" ? "a malformed reply" : reply.status;
 }

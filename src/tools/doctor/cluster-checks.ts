@@ -3,7 +3,8 @@ import { randomInt } from "node:crypto";
 import { ADDRESS_BYTES, addressBytes, addressText, reverseName } from "../../net/address.js";
 import { topLevelDomains } from "../../firewall/public-suffixes.js";
 import { PTR } from "../../wire/constants.js";
-import { type Exam, isAnswer, madeUp, outcome } from "./exam.js";
+import { isAnswer, nonceLabel, outcome } from "./client.js";
+import type { Exam } from "./examine.js";
 
 /** Addresses beside the API's to try, for one that no service has. */
 const REVERSE_TRIES = 4;
@@ -17,7 +18,7 @@ const DNSWEIR_SOA = "dnsweir.invalid";
 
 /** An unused address in the service range is the cluster's to deny. If the denial is another's, the name left. */
 export async function checkReverse(exam: Exam, server: string, apiAddress: string): Promise<void> {
-  const own = await exam.ask(server, `${madeUp()}.default.svc.${exam.setting.clusterDomain}`);
+  const own = await exam.ask(server, `${nonceLabel()}.default.svc.${exam.setting.clusterDomain}`);
   const bytes = addressBytes(apiAddress);
   for (let tries = 0; tries < REVERSE_TRIES; tries++) {
     // Within the /24, the smallest service range in common use.
@@ -50,7 +51,7 @@ export async function checkNamespaces(exam: Exam, server: string): Promise<void>
     (await exam.ask(server, `${label}.svc.${clusterDomain}`)).status;
   const tlds = topLevelDomains();
   const found = new Set(tlds.filter((tld) => conf.search.includes(`${tld}.svc.${clusterDomain}`)));
-  const shown = (await statusOf("default")) === "NOERROR" && (await statusOf(madeUp())) === "NXDOMAIN";
+  const shown = (await statusOf("default")) === "NOERROR" && (await statusOf(nonceLabel())) === "NXDOMAIN";
   let failures = 0;
   const work = async (): Promise<void> => {
     for (let tld; failures < MAX_FAILURES && (tld = tlds.pop());) {
@@ -71,6 +72,6 @@ export async function checkNamespaces(exam: Exam, server: string): Promise<void>
     severity: "problem",
     title: `${found.size > 1 ? "Namespaces hide" : "A namespace hides"} a public top-level domain: ${list}`,
     cause: `Pods try web.${names[0]}.svc.${clusterDomain} before web.${names[0]}, so a service there takes over that public name in every pod. And when such a service is missing, its clients go to whoever owns the public name.`,
-    cure: `Rename the namespace (${names[0]}-apps). Until then, write public names under .${names[0]} with a closing dot, and those services as NAME.${names[0]}.svc.${clusterDomain}.`,
+    cure: `Rename the namespace (${names[0]}-apps). Until then, write public names under .${names[0]} with a trailing dot, and those services as NAME.${names[0]}.svc.${clusterDomain}.`,
   });
 }

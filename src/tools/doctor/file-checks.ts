@@ -1,9 +1,11 @@
 // What resolv.conf shows without a query.
 import { RESOLVED_STUBS, isLoopback } from "../../net/address.js";
-import { type Exam, POINT_KUBELET, RESTART } from "./exam.js";
+import type { Exam } from "./examine.js";
 
 /** Resolvers use the first three, and so does kubelet. */
 export const MAX_NAMESERVERS = 3;
+export const POINT_KUBELET = "Set resolvConf in kubelet's config to";
+export const RESTART = "then restart kubelet and the CoreDNS pods";
 
 export function checkFile(exam: Exam): void {
   const { path, conf, place } = exam.setting;

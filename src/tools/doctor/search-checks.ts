@@ -1,7 +1,8 @@
 // What the search list does to a lookup of an outside name.
 import { A, AAAA } from "../../wire/constants.js";
-import type { Reply } from "./client.js";
-import { type Exam, POINT_KUBELET, isAnswer, madeUp, outcome } from "./exam.js";
+import { type Reply, isAnswer, nonceLabel, outcome } from "./client.js";
+import type { Exam } from "./examine.js";
+import { POINT_KUBELET } from "./file-checks.js";
 import { PUBLIC_NAME, type Server } from "./server-checks.js";
 
 /** As many as kubelet allows. */
@@ -19,7 +20,7 @@ export async function checkSearch(exam: Exam, server: Server): Promise<void> {
 
 /** A wildcard may serve one family only, or only names of several labels. */
 function probeSuffix(exam: Exam, server: string, suffix: string): Promise<Reply[]> {
-  const [plain, dotted] = [`${madeUp()}.${suffix}`, `${madeUp()}.${madeUp()}.${suffix}`];
+  const [plain, dotted] = [`${nonceLabel()}.${suffix}`, `${nonceLabel()}.${nonceLabel()}.${suffix}`];
   return Promise.all([exam.ask(server, plain, A), exam.ask(server, plain, AAAA), exam.ask(server, dotted, A)]);
 }
 
@@ -55,7 +56,7 @@ function judgeSuffix(exam: Exam, server: Server, suffix: string, replies: Reply[
       id: "wildcard-suffix",
       severity,
       title: `The search suffix ${suffix} has a wildcard`,
-      cause: `A made-up name under it got ${captured.addresses[0]}. With ndots:5 a pod tries ${PUBLIC_NAME}.${suffix} before ${PUBLIC_NAME}, and so connects to that address.${shield}`,
+      cause: `A random name under it got ${captured.addresses[0]}. With ndots:5 a pod tries ${PUBLIC_NAME}.${suffix} before ${PUBLIC_NAME}, and so connects to that address.${shield}`,
       cure: isShielded ? "None is needed while that stays in place." : cure,
     });
   } else if (replies[0].status === "NOERROR" || replies[2].status === "NOERROR") {
@@ -63,10 +64,10 @@ function judgeSuffix(exam: Exam, server: Server, suffix: string, replies: Reply[
       id: "nodata-suffix",
       severity,
       title: `The search suffix ${suffix} answers NODATA for everything`,
-      cause: `A made-up name under it got NOERROR with no address, not NXDOMAIN. musl (Alpine) ends its search there, so outside names do not resolve in such pods. Zones signed on the fly, and wildcards of other types, do this.${shield}`,
+      cause: `A random name under it got NOERROR with no address, not NXDOMAIN. musl (Alpine) ends its search there, so outside names do not resolve in such pods. Zones signed on the fly, and wildcards of other types, do this.${shield}`,
       cure: isShielded ? "None is needed while that stays in place." : cure,
     });
-  } else if (!failed) exam.passed.push(`Made-up names under ${suffix} get NXDOMAIN`);
+  } else if (!failed) exam.passed.push(`Random names under ${suffix} get NXDOMAIN`);
   else if (inner ? !server.apiAddress : !isAnswer(server.outside)) {
     exam.skipped.push(`The search suffix ${suffix}, because ${server.address} fails for other names too`);
   } else {
@@ -74,7 +75,7 @@ function judgeSuffix(exam: Exam, server: Server, suffix: string, replies: Reply[
       id: "failing-suffix",
       severity: "problem",
       title: `The search suffix ${suffix} fails`,
-      cause: `A made-up name under it got ${outcome(failed)} from ${server.address}, while other names are answered. Its server is down, or two resolvers forward it to each other in a loop. Each search waits or ends there.`,
+      cause: `A random name under it got ${outcome(failed)} from ${server.address}, while other names are answered. Its server is down, or two resolvers forward it to each other in a loop. Each search waits or ends there.`,
       cure: `Have one server answer for ${suffix} itself (dnsmasq: local=/${suffix}/), or take it off the search line.`,
     });
   }
@@ -86,6 +87,6 @@ function reportCost(exam: Exam, steps: number): void {
     severity: "note",
     title: `An outside name costs ${steps + 1} round trips`,
     cause: `With ndots:${exam.setting.conf.ndots}, ${PUBLIC_NAME} is first tried under each search suffix. Names that the cluster does not have go on to the resolver outside in the same way: dnsweir analyze finds them in its log.`,
-    cure: "dnsweir with --shortcut answer makes it one. In one pod, so does a closing dot, or ndots:1 in dnsConfig.",
+    cure: "dnsweir with --shortcut answer makes it one. In one pod, so does a trailing dot, or ndots:1 in dnsConfig.",
   });
 }

@@ -1,13 +1,14 @@
 // Whether each nameserver answers, for the outside and for the cluster.
 import { A, AAAA } from "../../wire/constants.js";
-import type { Reply } from "./client.js";
-import { type Exam, POINT_KUBELET, RESTART, isAnswer, isSilence, madeUp, outcome } from "./exam.js";
+import { type Reply, isAnswer, isSilence, nonceLabel, outcome } from "./client.js";
+import type { Exam } from "./examine.js";
+import { POINT_KUBELET, RESTART } from "./file-checks.js";
 
 export interface Server {
   address: string;
   /** Whether anything came back. */
   alive: boolean;
-  /** For a made-up outside name, which no cache can answer. */
+  /** For a random outside name, which no cache can answer. */
   outside: Reply;
   /** For the Kubernetes API's service, which every cluster has. */
   api: Reply;
@@ -31,7 +32,7 @@ export async function probeServer(exam: Exam, address: string): Promise<Server> 
     exam.ask(address, "localhost"),
     exam.ask(address, "version.bind", TXT, CHAOS),
   ]);
-  const outside = await exam.ask(address, `${madeUp()}.${PUBLIC_NAME}`);
+  const outside = await exam.ask(address, `${nonceLabel()}.${PUBLIC_NAME}`);
   const v6 = api.status === "NOERROR" && api.addresses.length === 0 ? await exam.ask(address, apiName, AAAA) : api;
   // A resolver that gives every name one address does not know the cluster.
   const apiAddress = v6.addresses.find((value) => !outside.addresses.includes(value));
@@ -68,7 +69,7 @@ export function checkServer(exam: Exam, { address, alive, outside, apiAddress }:
       id: "invented-answers",
       severity: "problem",
       title: `${address} gives an address for names that do not exist`,
-      cause: `A made-up name under ${PUBLIC_NAME} got ${outside.addresses[0]}, so a search ends at its first outside step.`,
+      cause: `A random name under ${PUBLIC_NAME} got ${outside.addresses[0]}, so a search ends at its first outside step.`,
       cure: "Turn off that resolver's redirection of unknown names, or use another.",
     });
   } else exam.passed.push(`${address} resolves outside names`);

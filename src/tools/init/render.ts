@@ -30,7 +30,7 @@ ${list("relay", plan.relay, "192.168.1.16/28")}
 ${settingYaml("clusterDns", plan.clusterDns.length > 0 ? plan.clusterDns : "10.96.0.10", { isExample: true })}
 # With read access to the API, short names of services and StatefulSet members are stopped too.
 # Any StatefulSet "web" then hides an outside host "web-1" from the nodes; "allow" lifts that.
-# The service's user must be able to read the file. Under the systemd unit it cannot be in a home folder.
+# The service's user must be able to read the file. Under the systemd unit it cannot be in a home directory.
 ${settingYaml("kubeconfig", plan.kubeconfig || "/etc/dnsweir/kubeconfig", { isExample: !plan.kubeconfig })}
 # "audit" forwards everything, and reports each real answer that "enforce" would have denied.
 firewall: enforce
