@@ -1,5 +1,6 @@
 # dnsweir as a shim: pod -> CoreDNS -> dnsweir -> your resolver.
 # Check this file with: dnsweir check --config FILE
+# A StatefulSet's missing members are stopped only with a kubeconfig, or by: dnsweir init --from LOG
 
 # The address to give the nodes as their only nameserver.
 listen:
@@ -31,7 +32,8 @@ relay:
 # cluster-dns:
 #   - 10.96.0.10
 
-# With read access to the API, short names of services and StatefulSet members are stopped too.
+# With read access to the API, short names of services and StatefulSet members are stopped too,
+# and each node is a relay with no edit.
 # Any StatefulSet "web" then hides an outside host "web-1" from the nodes; "allow" lifts that.
 # The service's user must be able to read the file. Under the systemd unit it cannot be in a home directory.
 # kubeconfig: /etc/dnsweir/kubeconfig

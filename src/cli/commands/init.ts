@@ -1,13 +1,15 @@
-// `dnsweir init`: writes a shim's config from this host's resolv.conf and, if there is one, its kubeconfig.
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+// `dnsweir init`: writes a shim's config from this host's resolv.conf, its kubeconfig and the resolver's log.
+import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { parseSetting } from "../../config/config.js";
-import { SCHEMA } from "../../config/schema.js";
+import { SCHEMA, keyOf } from "../../config/schema.js";
 import { DnsweirError, codeOf, configError, messageOf } from "../../base/errors.js";
 import { type ClusterSurvey, surveyCluster } from "../../tools/init/cluster-survey.js";
 import { lanAddresses, readResolvers } from "../../tools/init/host-survey.js";
-import { planShim } from "../../tools/init/plan.js";
+import { analyzeFiles } from "../../tools/analyze/analyze.js";
+import { effectOf } from "../../tools/analyze/render.js";
+import { knownOptions, planShim } from "../../tools/init/plan.js";
 import { renderConfig } from "../../tools/init/render.js";
 import { createKubeClient } from "../../kube/client.js";
 import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
@@ -16,13 +18,21 @@ import { safeText } from "../../base/terminal.js";
 /** Someone is waiting at a terminal, and the config is of use without the cluster's part. */
 const API_LIMIT_MS = 8000;
 
+const NO_LOG = { report: undefined, hasFailed: false };
+
 const INTRO = `
 Usage: dnsweir init [FLAGS]
 
 Writes a commented config for a shim between a cluster's nodes and their resolver. Upstreams and suffixes come from
-this host's resolv.conf. The cluster domain, its ranges and its nodes come from the API, which is only read.`;
+this host's resolv.conf. The cluster domain, its ranges and its nodes come from the API, which is only read.
+The resolver's query log adds the StatefulSets to deny, and whatever else it shows; see "dnsweir analyze".`;
 
 const FLAGS: FlagTable = {
+  from: {
+    value: "LOG",
+    repeatable: true,
+    help: "The resolver's query log or Pi-hole's database; more logs may follow, and - is standard input",
+  },
   output: { value: "FILE", short: "o", help: "Write here (default: standard output)" },
   force: { help: "Replace the output file if it exists" },
   "resolv-conf": { value: "FILE", help: "Best a copy of a node's (default: /etc/resolv.conf)" },
@@ -35,6 +45,7 @@ const FLAGS: FlagTable = {
   upstream: { value: "SERVER", repeatable: true, help: "In place of resolv.conf's nameservers" },
   search: { value: "SUFFIX", repeatable: true, help: "In place of resolv.conf's suffixes" },
   relay: { value: "CIDR", repeatable: true, help: "In place of the nodes' addresses" },
+  "cluster-cidr": { value: "CIDR", repeatable: true, help: "In place of the pod and service ranges" },
 };
 
 export async function run(argv: string[]): Promise<number> {
@@ -43,11 +54,13 @@ export async function run(argv: string[]): Promise<number> {
     process.stdout.write(helpText(INTRO, FLAGS));
     return 0;
   }
-  if (args.positionals.length > 0)
-    throw configError(`init takes no arguments. Did you mean --output ${args.positionals[0]}?`);
+  // The shell spreads `--from pihole.log*` into several words.
+  const logs = [...new Set([...args.all("from"), ...args.positionals])];
+  if (logs.length > 0 && args.all("from").length === 0)
+    throw configError(`init takes no arguments. Did you mean --from ${logs[0]}, or --output ${logs[0]}?`);
 
-  for (const key of ["listen", "upstream", "search", "relay"] as const)
-    parseSetting(SCHEMA[key], args.all(key), `--${key}`);
+  for (const key of ["listen", "upstream", "search", "relay", "clusterCidr"] as const)
+    parseSetting(SCHEMA[key], args.all(keyOf(key)), `--${keyOf(key)}`);
   const resolvers = readResolvers(args.get("resolv-conf") ?? "/etc/resolv.conf");
   const kubeconfig = args.get("kubeconfig");
   if (kubeconfig && args.isOn("no-cluster")) throw configError("Give --kubeconfig or --no-cluster, not both.");
@@ -58,12 +71,17 @@ export async function run(argv: string[]): Promise<number> {
     upstream: args.all("upstream"),
     search: args.all("search"),
     relay: args.all("relay"),
+    clusterCidr: args.all("cluster-cidr"),
     kubeconfig: kubeconfig && resolve(kubeconfig),
   };
-  const plan = planShim({ resolvers, addresses: lanAddresses(neighbours), cluster, given });
+  const found = { resolvers, addresses: lanAddresses(neighbours), cluster, given };
+  const { report, hasFailed } = logs.length > 0 ? await analyzeFiles(logs, knownOptions(found)) : NO_LOG;
+  if (hasFailed) throw configError("No config was written, as it would lack what that file shows.");
+  const plan = planShim(found, report);
   const config = renderConfig(plan);
 
   for (const warning of plan.warnings) say(warning);
+  if (report?.leaked) say(`${effectOf(report)}.`);
   const output = args.get("output") ?? "-";
   if (output === "-") process.stdout.write(config);
   else save(output, config, args.isOn("force"));
@@ -100,9 +118,12 @@ async function survey(kubeconfig: string): Promise<ClusterSurvey> {
 }
 
 function save(path: string, config: string, force: boolean): void {
+  const isNew = !existsSync(path);
   try {
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, config, { flag: force ? "w" : "wx" });
+    // It holds no secret, and the service's user must be able to read it whatever the umask is.
+    if (isNew) chmodSync(path, 0o644);
   } catch (error) {
     const exists = codeOf(error) === "EEXIST" && existsSync(path);
     throw configError(

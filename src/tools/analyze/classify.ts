@@ -1,11 +1,12 @@
 // Says what one name is, given all that the log has shown. When in doubt it is `other`.
 import type { Cluster } from "./cluster.js";
 import { Fact } from "./facts.js";
+import type { Ranges } from "./ranges.js";
 import * as shapes from "./shapes.js";
 import type { World } from "./world.js";
 
 /** The kinds of cluster name. */
-export const CLUSTER_KINDS = ["member", "service", "full", "buried"] as const;
+export const CLUSTER_KINDS = ["member", "service", "full", "buried", "reverse"] as const;
 /** The kinds of walk step. */
 export const STEP_KINDS = ["searched", "doubled", "inner"] as const;
 
@@ -16,24 +17,27 @@ export const KIND_MEANINGS: Readonly<Record<Exclude<Kind, "other">, string>> = {
   service: "services, in short forms",
   full: "names under the cluster domain",
   buried: "full cluster names under a search suffix",
+  reverse: "reverse names of pods and services",
   searched: "outside names under a search suffix",
   doubled: "LAN names with the suffix twice",
   inner: "outside names under the cluster domain",
 };
 
 export function isClusterKind(kind: Kind): boolean {
-  return kind === "member" || kind === "service" || kind === "full" || kind === "buried";
+  return (CLUSTER_KINDS as readonly Kind[]).includes(kind);
 }
 
 export class Classifier {
   constructor(
     private readonly world: World,
     private readonly cluster: Cluster,
+    private readonly ranges: Ranges,
   ) {}
 
   /** `outside` says that the query was seen beyond the cluster. */
   kindOf(name: string, outside: boolean): Kind {
     const { world } = this;
+    if (this.ranges.has(name)) return "reverse";
     const inner = world.underCluster(name);
     if (inner !== undefined) return !outside && this.isInnerStep(name, inner) ? "inner" : "full";
     const under = world.suffixOf(name);
@@ -47,8 +51,11 @@ export class Classifier {
     if (!under || !stem.includes(".") || world.isReal(name)) return "other";
     const isOutsideName = shapes.isTld(shapes.lastLabel(stem)) && world.facts.has(Fact.Asked, stem);
     // `sw1.net.home.net` may be a host, unless the log shows that it is none.
-    const isNoHost = world.facts.has(Fact.Absent, name) || under.kind === "wildcard" || under.kind === "nodata";
-    return isOutsideName || shapes.looksPublic(stem, isNoHost) ? "searched" : "other";
+    const isNoHost = world.facts.has(Fact.Absent, name) || world.matchesWildcard(name);
+    if (isOutsideName || shapes.looksPublic(stem, isNoHost) || shapes.isSurelyPublic(stem)) return "searched";
+    // Under a wildcard the bare name never follows. A pod that asks for `X.S.S` has typed `X.S` in full.
+    const isCaptured = world.matchesWildcard(name) && !world.facts.has(Fact.Asked, `${name}.${under.suffix}`);
+    return isCaptured && shapes.isPublicTld(shapes.lastLabel(stem)) ? "searched" : "other";
   }
 
   private shortKind(whole: string): "member" | "service" | undefined {

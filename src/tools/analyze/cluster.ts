@@ -18,7 +18,7 @@ const MAX_OBJECTS = 20_000;
 export class Cluster {
   /** By `SET.SERVICE[.NAMESPACE]`. */
   readonly sets = new Map<string, StatefulSet>();
-  /** The set that each of `SET`, `SET.SERVICE` and `SET.SERVICE.NAMESPACE` stands for. */
+  /** The set that each of `SET`, `SET.SERVICE` and `SET.SERVICE.NAMESPACE` means. */
   readonly forms = new Map<string, StatefulSet>();
   readonly namespaces = new Set(["default", "kube-system"]);
   /** `SERVICE.NAMESPACE`, and `SERVICE` where cluster DNS answered for it or it governs a set. */
@@ -29,7 +29,7 @@ export class Cluster {
     log: Log,
     private readonly world: World,
   ) {
-    log.queries.forEach((name, detail) => this.learn(name, detail[0] === Place.Outside));
+    log.forEachQuery(({ name, place }) => this.learn(name, place === Place.Outside));
     // Sorted, so that the same set wins a short form whatever the order of the log. Those with a namespace go first.
     const keys = [...this.sets.keys()].sort();
     const withoutNamespace = keys.filter((key) => !this.sets.get(key)!.namespace);

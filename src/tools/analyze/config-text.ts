@@ -2,15 +2,21 @@ import type { SettingName } from "../../config/schema.js";
 import { commentYaml, settingYaml } from "../../config/yaml.js";
 import type { Remedy } from "./remedy.js";
 
-const COMMENTS: Readonly<Record<string, string>> = {
+export const COMMENTS: Readonly<Record<string, string>> = {
   search: "The nodes' search suffixes.",
+  clusterCidr: "The pod and service ranges. Their reverse names never go upstream.",
+  catchAll:
+    "A search suffix answers for everything, and so captures public names. With this, example.de.SUFFIX gets NXDOMAIN\n" +
+    "if example.de exists, and the pod goes on to the real name. A name that only the wildcard serves, such as\n" +
+    "grafana.app.SUFFIX, is still found by a pod that asks for it in full. With a trailing dot it needs an allow.",
   relay: "The clients that sent these names. Keep those that are nodes of the cluster.",
-  allow: "These have real answers, though they look like walk steps.",
-  deny: "What no rule stops by its shape alone.",
+  allow: "These have real answers, though they look like cluster names or walk steps.",
+  deny: "What no rule stops by its shape alone. Each /expression/ is all the members of one StatefulSet.",
 };
 
 const SHIM_HEADER = [
-  "For a shim between the nodes and this resolver. Fill in the first two.",
+  "For a shim between the nodes and this resolver. This is no whole config: dnsweir init --from LOG writes one.",
+  "To use it as it is, fill in:",
   "listen: [SHIM_ADDRESS]",
   "upstream: [THIS_RESOLVER]",
 ];
@@ -20,7 +26,7 @@ const NODE_HEADER = [
 ];
 
 /** The settings as a config file. `outside` says that the log is a resolver's beyond the cluster. */
-export function configText({ clusterDomain, ...lists }: Remedy["options"], outside: boolean): string {
+export function configText({ clusterDomain, ...lists }: Remedy, outside: boolean): string {
   const settings = Object.entries({ firewall: "enforce", clusterDomain, ...lists })
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => settingYaml(name as SettingName, value, { comment: COMMENTS[name] }));

@@ -1,43 +1,19 @@
 // What one log line says. Each format is found by its own shape, wherever in the line it starts, so that any prefix
 // from syslog, the journal, kubectl or a container runtime is passed over without being known.
 
-export type Format = "dnsmasq" | "coredns" | "dnsweir";
-
-export interface Entry {
-  format: Format;
-  /** In lower case, with no trailing dot and only printable ASCII. Absent on a line that is about no name. */
-  name?: string;
-  /** Who asked. Present only on a query. */
-  client?: string;
-  /** An address or other record data, or one of the three constants below. Absent when not known, or a failure. */
-  outcome?: string;
-  /** From dnsweir's own log: the rule that decided, and whether it denied. */
-  rule?: string;
-  denied?: boolean;
-  /** How many times syslog saw this line. */
-  times?: number;
-  /** The text of a line that is about no name. */
-  message?: string;
-}
-
-export const ABSENT = "NXDOMAIN";
-export const EMPTY = "NODATA";
-/** Success, in a log that does not show whether there were records. */
-export const SUCCESS = "NOERROR";
-
-/** A name of 255 bytes, each of them escaped. */
-const MAX_NAME_TEXT = 1020;
-const MAX_CLIENT_TEXT = 320;
-/** The size of an OPT record, which a reply may have and its query not. */
-const OPT_BYTES = 11;
+import { isIP } from "node:net";
+import { addressBytes, reverseName } from "../../net/address.js";
+import { A, AAAA, HEADER, OPT_BYTES, QUESTION_FIXED } from "../../wire/constants.js";
+import { decodeReply } from "../../wire/decode.js";
+import { EMPTY, type Entry, MAX_NAME_TEXT, NXDOMAIN, SUCCESS, cleanName, printable, queryEntry } from "./entry.js";
 
 const COLOUR_CODE = new RegExp(`${"\u001b"}\\[[0-9;]*[mK]`, "g");
 const REPEATED = /message repeated (\d{1,9}) times: \[ ?(.*)\]\s*$/;
 
 const DNSMASQ_QUERY =
-  /(?:^|\s)(?:query|auth)\[[\w=-]+\] (.+) from (\d+\.\d+\.\d+\.\d+|[\da-f]*:[\da-f.:]+)(?:[%#/ ]|$)/;
+  /(?:^|\s)(?:query|auth)\[([\w=-]+)\] (.+) from (\d+\.\d+\.\d+\.\d+|[\da-f]*:[\da-f.:]+)(?:[%#/ ]|$)/;
 const DNSMASQ_ANSWER =
-  /(?:^|\s)(?:reply|cached|cached-stale|config|DHCP|auth|\/\S+) (\S+) is (NXDOMAIN|NODATA\S*|SERVFAIL|REFUSED|<\S+>|[\w-]*[.:][\w.:-]+)/;
+  /(?:^|\s)(reply|cached|cached-stale|config|DHCP|auth|\/\S+) (\S+) is (NXDOMAIN|NODATA\S*|SERVFAIL|REFUSED|<\S+>|[\w-]*[.:][\w.:-]+)/;
 const DNSMASQ_OTHER =
   /(?:^|\s)(?:forwarded \S+ to [\da-f]*[.:]|(?:blocked|denied|blacklisted|validation) \S+ is [\dA-Z:]|dnssec-\w+\[)/;
 const DNSMASQ_TAG = /(?:^|\s)(?:dnsmasq(?:-\w+)?|pihole-FTL)(?:\[\d+\])?: +(?!.*\bquery\[)(\S+ .*)/;
@@ -48,6 +24,11 @@ const COREDNS_QUERY =
   /(?:^|\s)(\S+):\d+ - (?:\[[^\]]*\] )?\d+ "(\S+) \S+ (.+) (?:udp|tcp) (\d+) \w+ \d+" (\S+) \S* (\d+)/;
 const COREDNS_OTHER =
   /\[(?:INFO|WARNING|ERROR|FATAL|DEBUG)\] (?:plugin\/|Reloading|SIG|Still waiting)|plugin\/\w+: |(?:^|\s)(?:CoreDNS-\d|linux\/\w+, go|maxprocs: |\S*\.:\d+(?: on \S+)?$)|reflector\.go:\d+/;
+
+/** `log-queries`, and with four more fields `log-replies`. The tag is `info` without `log-tag-queryreply`. */
+const UNBOUND_QUERY =
+  /\] (?:info|query|reply): ([\da-f]*[.:][\da-f.:]+)(?:%\S+)? (\S*\.) (\S+) (?:IN|CH|HS|NONE|ANY|CLASS\d+)(?: (\w+) [\d.]+ [01] (\d+)(?: .*)?)?$/;
+const UNBOUND_OTHER = /\d+:[\da-f]+\] (?:info|notice|warning|error|debug|fatal error): (.*)/;
 
 const DNSWEIR_PRETTY = /(?:^|\s)\d\d:\d\d:\d\d\.\d{3} (?:DEBUG|INFO|WARN|ERROR) +(.*)/;
 const PRETTY_FIELD = /\b(\w+)=("(?:[^"\\]|\\.)*"|\S*)/g;
@@ -74,25 +55,56 @@ export function parseLine(raw: string): Entry | undefined {
 
 function parseText(line: string): Entry | undefined {
   const entry = line.includes('" ') ? parseCoreDns(line) : undefined;
-  return entry ?? (line.includes(" query client=") ? undefined : parseDnsmasq(line)) ?? parseRest(line);
+  return (
+    entry ?? (line.includes(" query client=") ? undefined : parseDnsmasq(line)) ?? parseUnbound(line) ?? parseRest(line)
+  );
+}
+
+function parseUnbound(line: string): Entry | undefined {
+  const match = UNBOUND_QUERY.exec(line);
+  if (!match) {
+    const message = UNBOUND_OTHER.exec(line)?.[1];
+    return message === undefined ? undefined : { format: "unbound", message };
+  }
+  const [, client, name, type, rcode, bytes] = match;
+  const entry = queryEntry("unbound", name, client, type);
+  if (!entry || !rcode) return entry;
+  const questionBytes = HEADER + name.length + 1 + QUESTION_FIXED;
+  return { ...entry, isEcho: true, outcome: outcomeOf(rcode, type, Number(bytes) <= questionBytes + OPT_BYTES) };
+}
+
+/** A line of AdGuard Home's querylog.json, which holds the whole reply. */
+function adguardQuery({ QH, QT, IP, Answer, Result }: Record<string, unknown>): Entry | undefined {
+  if (typeof QH !== "string" || typeof QT !== "string" || typeof IP !== "string") return undefined;
+  const entry = queryEntry("adguard", QH, IP, QT);
+  const isBlocked = (Result as { IsFiltered?: unknown } | null | undefined)?.IsFiltered === true;
+  const message = Buffer.from(typeof Answer === "string" && !isBlocked ? Answer : "", "base64");
+  const reply = message.length >= HEADER ? attempt(() => decodeReply(message)) : undefined;
+  if (!entry || !reply) return entry;
+  const addresses = reply.answers.filter(({ type }) => type === A || type === AAAA).map(({ data }) => data);
+  const outcome = addresses.sort().at(0) ?? outcomeOf(reply.rcode, QT, reply.answers.length === 0);
+  return outcome === undefined || NO_OUTCOME.has(outcome) ? entry : { ...entry, outcome };
 }
 
 function parseDnsmasq(line: string): Entry | undefined {
   const format = "dnsmasq";
   const asked = line.includes(" from ") && DNSMASQ_QUERY.exec(line);
-  if (asked) return query(format, asked[1], asked[2]);
+  if (asked) return queryEntry(format, asked[2], asked[3], asked[1]);
   const answer = line.includes(" is ") && DNSMASQ_ANSWER.exec(line);
   if (!answer) return DNSMASQ_OTHER.test(line) ? { format } : undefined;
-  const [, name, value] = answer;
-  if (NO_OUTCOME.has(value) || name.length > MAX_NAME_TEXT) return { format };
-  return { format, name: cleanName(name), outcome: value.startsWith(EMPTY) ? EMPTY : printable(value.slice(0, 64)) };
+  const [, source, subject, value] = answer;
+  if (NO_OUTCOME.has(value) || subject.length > MAX_NAME_TEXT) return { format };
+  // The answer to a reverse lookup is logged under the address.
+  const name = isIP(subject) ? reverseName(addressBytes(subject)) : cleanName(subject);
+  const outcome = value.startsWith(EMPTY) ? EMPTY : printable(value.slice(0, 64));
+  return { format, name, outcome, isLocal: source === "config" };
 }
 
 function parseCoreDns(line: string): Entry | undefined {
   const match = COREDNS_QUERY.exec(line);
   if (!match) return undefined;
   const [, client, type, name, asked, rcode, replied] = match;
-  const entry = query("coredns", name, client.replace(/^.*\[|\]$/g, ""));
+  const entry = queryEntry("coredns", name, client.replace(/^.*\[|\]$/g, ""), type);
   if (!entry) return undefined;
   entry.outcome = outcomeOf(rcode, type, Number(replied) <= Number(asked) + OPT_BYTES);
   return entry;
@@ -111,11 +123,12 @@ function parseRest(line: string): Entry | undefined {
   return message === undefined ? undefined : { format: "dnsmasq", message };
 }
 
-/** dnsweir's own lines, and lines wrapped by Docker's json-file driver or `journalctl -o json`. */
+/** dnsweir's and AdGuard Home's lines, and lines wrapped by Docker's json-file driver or `journalctl -o json`. */
 function parseJson(line: string): Entry | undefined {
   const start = line.indexOf('{"');
   const fields = start < 0 ? undefined : (tryJson(line.slice(start)) as Record<string, unknown> | undefined);
   if (!fields) return undefined;
+  if ("QH" in fields) return adguardQuery(fields);
   if (typeof fields.log === "string") return parseLine(fields.log);
   if (typeof fields.MESSAGE === "string") {
     const tag = typeof fields.SYSLOG_IDENTIFIER === "string" ? `${fields.SYSLOG_IDENTIFIER}: ` : "";
@@ -128,7 +141,12 @@ function parseJson(line: string): Entry | undefined {
 function ownQuery(fields: Record<string, unknown>): Entry | undefined {
   const { name, type, client, pod, rule, action, rcode, answers } = fields;
   if (typeof name !== "string" || typeof client !== "string") return undefined;
-  const entry = query("dnsweir", name, typeof pod === "string" && pod ? `${client} (${pod})` : client);
+  const entry = queryEntry(
+    "dnsweir",
+    name,
+    typeof pod === "string" && pod ? `${client} (${pod})` : client,
+    String(type),
+  );
   if (!entry) return undefined;
   entry.denied = action === "denied";
   entry.rule = typeof rule === "string" ? rule : undefined;
@@ -137,27 +155,10 @@ function ownQuery(fields: Record<string, unknown>): Entry | undefined {
   return entry;
 }
 
-function query(format: Format, name: string, client: string): Entry | undefined {
-  if (name.length > MAX_NAME_TEXT || client.length > MAX_CLIENT_TEXT) return undefined;
-  return { format, name: cleanName(name), client: printable(client), outcome: undefined };
-}
-
 function outcomeOf(rcode: unknown, type: unknown, hasNoRecords: boolean): string | undefined {
   // A host with no AAAA is everyday, and says nothing.
   if (rcode === SUCCESS && hasNoRecords) return type === "A" ? EMPTY : undefined;
-  return rcode === ABSENT || rcode === SUCCESS ? rcode : undefined;
-}
-
-function cleanName(text: string): string {
-  const name = /[^ -@[-~]/.test(text) ? printable(text).toLowerCase() : text;
-  return name.length > 1 && name.endsWith(".") ? name.slice(0, -1) : name || ".";
-}
-
-/** Escapes every byte outside printable ASCII, as zone files do. */
-function printable(text: string): string {
-  if (!/[^ -~]/.test(text)) return text;
-  const escape = (byte: number): string => `\\${String(byte).padStart(3, "0")}`;
-  return text.replace(/[^ -~]+/g, (run) => [...Buffer.from(run)].map(escape).join(""));
+  return rcode === NXDOMAIN || rcode === SUCCESS ? rcode : undefined;
 }
 
 function unquote(value: string): unknown {
@@ -165,8 +166,12 @@ function unquote(value: string): unknown {
 }
 
 function tryJson(text: string): unknown {
+  return attempt((): unknown => JSON.parse(text));
+}
+
+function attempt<T>(read: () => T): T | undefined {
   try {
-    return JSON.parse(text);
+    return read();
   } catch {
     return undefined;
   }

@@ -1,5 +1,5 @@
 // A log file or standard input as lines, whatever it was packed or saved as. Nothing is held but one chunk.
-import { createReadStream } from "node:fs";
+import { createReadStream, statSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { codeOf, messageOf } from "../../base/errors.js";
@@ -11,6 +11,7 @@ export const STANDARD_INPUT = "-";
 const MAX_LINE = 16_384;
 /** Enough to tell every kind below. */
 const MAGIC_BYTES = 16;
+const SQLITE = "SQLite format 3";
 const GZIP = "\x1f\x8b";
 const OTHER_KINDS: readonly (readonly [magic: string, advice: string])[] = [
   ["\x28\xb5\x2f\xfd", "it is packed with zstd. Use: zstdcat FILE | dnsweir analyze -"],
@@ -18,7 +19,7 @@ const OTHER_KINDS: readonly (readonly [magic: string, advice: string])[] = [
   ["BZh", "it is packed with bzip2. Use: bzcat FILE | dnsweir analyze -"],
   ["PK\x03\x04", "it is a zip archive. Use: unzip -p FILE | dnsweir analyze -"],
   ["LPKSHHRH", "it is a binary journal. Use: journalctl --file FILE | dnsweir analyze -"],
-  ["SQLite format 3", "it is a database. Pi-hole's text log is /var/log/pihole/pihole.log"],
+  [SQLITE, "it is a database, which cannot be piped or packed. Name the file itself, or pipe pihole.log"],
 ];
 const REASONS: Readonly<Record<string, string>> = {
   ENOENT: "there is no such file",
@@ -52,6 +53,16 @@ export async function* readLines(path: string, onBytes: (bytes: number) => void)
     if (rest) yield [rest];
   } catch (error) {
     throw new Error(REASONS[codeOf(error) ?? ""] ?? messageOf(error), { cause: error });
+  }
+}
+
+/** False too for a file that cannot be read, whose reason `readLines` gives. */
+export async function isDatabase(path: string): Promise<boolean> {
+  try {
+    if (path === STANDARD_INPUT || !statSync(path).isFile()) return false;
+    return Buffer.concat(await createReadStream(path, { end: SQLITE.length - 1 }).toArray()).toString() === SQLITE;
+  } catch {
+    return false;
   }
 }
 

@@ -1,20 +1,45 @@
 // The first pass: reads the files, and keeps their queries and answers in a form that does not grow with them.
-import { messageOf } from "../../base/errors.js";
+import { DnsweirError, messageOf } from "../../base/errors.js";
+import { EMPTY, type Entry, type Format, NXDOMAIN, SUCCESS, isOutside } from "./entry.js";
 import { Fact, Facts } from "./facts.js";
-import { ABSENT, EMPTY, type Entry, type Format, SUCCESS, isBlank, parseLine } from "./formats.js";
+import { isBlank, parseLine } from "./formats.js";
 import { Ledger } from "./ledger.js";
-import { readLines } from "./lines.js";
+import { isDatabase, readLines } from "./lines.js";
+import { readDatabase } from "./pihole-database.js";
+import { publicStemOf } from "./shapes.js";
+import { Few } from "./tally.js";
 import { type Finding, symptomOf } from "./symptoms.js";
 
-/** Where a query was seen. A ledger's detail is one of these letters and then the client. */
+/** Where a query was seen. */
 export const Place = {
-  /** At dnsmasq or Pi-hole, beyond the cluster. */
+  /** At a resolver beyond the cluster. */
   Outside: "o",
   /** At CoreDNS or dnsweir. */
   Inside: "i",
   /** At dnsweir, which denied it. */
   Denied: "d",
 } as const;
+
+/** Equal queries. The same ones may come more than once, each time with a part of their count. */
+export interface Queries {
+  name: string;
+  type: number;
+  place: string;
+  client: string;
+  times: number;
+}
+
+/** What a ledger keeps beside the name. */
+export function detailOf({ place, type, client }: Omit<Queries, "name" | "times">): string {
+  return `${place}${type} ${client}`;
+}
+
+export function forEachQuery(ledger: Ledger, visit: (queries: Queries) => void): void {
+  ledger.forEach((name, detail, times) => {
+    const space = detail.indexOf(" ");
+    visit({ name, type: Number(detail.slice(1, space)), place: detail[0], client: detail.slice(space + 1), times });
+  });
+}
 
 export interface FileSummary {
   path: string;
@@ -38,6 +63,8 @@ export const EMPTY_FILE = "it is empty";
 const SAMPLES_PER_FILE = 3;
 const MAX_SAMPLES = 10;
 const SAMPLE_LENGTH = 160;
+const MAX_LOCAL_TAILS = 32;
+const ROWS_PER_PROGRESS = 10_000;
 const RULE_FACTS = new Map<string | undefined, Fact>([
   ["cluster-name", Fact.RuledCluster],
   ["buried", Fact.RuledCluster],
@@ -47,8 +74,8 @@ const RULE_FACTS = new Map<string | undefined, Fact>([
   ["catch-all", Fact.RuledStep],
 ]);
 const UNKNOWN_FORMAT =
-  "no line is in a known format. It reads the query logs of Pi-hole, dnsmasq (log-queries), CoreDNS (the log " +
-  "plugin's default format) and dnsweir (--log-queries)";
+  "no line is in a known format. It reads the query logs of Pi-hole, dnsmasq (log-queries), Unbound (log-replies), " +
+  "AdGuard Home (querylog.json), CoreDNS (the log plugin's default format) and dnsweir (--log-queries)";
 
 export class Log {
   readonly facts = new Facts();
@@ -58,27 +85,39 @@ export class Log {
   readonly files: FileSummary[] = [];
   readonly samples: UnreadableLine[] = [];
   readonly symptoms = new Map<string, Finding>();
+  /** The suffixes under which the resolver's own config answers for public names. */
+  readonly localTails = new Few(MAX_LOCAL_TAILS);
   lines = 0;
   bytes = 0;
+  /** Whether the file being read has lines for queries, so that those for replies only repeat them. */
+  private logsQueries = false;
 
   constructor(ledgerBytes?: number) {
     this.queries = new Ledger(ledgerBytes);
     this.answers = new Ledger(ledgerBytes);
   }
 
+  /** Whether any file is from a resolver beyond the cluster. */
+  get isOutside(): boolean {
+    return this.files.some(({ formats }) => formats.some(isOutside));
+  }
+
+  forEachQuery(visit: (queries: Queries) => void): void {
+    forEachQuery(this.queries, visit);
+  }
+
   /** A file that cannot be read gets an `error` in its summary; what came before the failure is kept. */
   async read(path: string, onProgress: () => void = () => {}): Promise<void> {
     const file: FileSummary = { path, formats: [], lines: 0, queries: 0, unreadable: 0 };
     this.files.push(file);
-    const chunks = readLines(path, (bytes) => (this.bytes += bytes));
-    const fail = (error: unknown): undefined => void (file.error = messageOf(error));
-    let number = 0;
+    this.logsQueries = false;
     try {
-      for (let next; (next = await chunks.next().catch(fail)) && !next.done; onProgress()) {
-        for (const line of next.value) this.take(file, line, ++number);
-      }
-    } finally {
-      await chunks.return(undefined);
+      if (await isDatabase(path)) this.readRows(file, onProgress);
+      else await this.readText(file, onProgress);
+    } catch (error) {
+      // That one is the ledger's, and no fault of this file.
+      if (error instanceof DnsweirError) throw error;
+      file.error = messageOf(error);
     }
     if (file.formats.length === 0) file.error ??= file.lines === 0 ? EMPTY_FILE : UNKNOWN_FORMAT;
   }
@@ -88,11 +127,27 @@ export class Log {
     this.answers.close();
   }
 
-  private take(file: FileSummary, line: string, number: number): void {
-    if (isBlank(line)) return;
+  private async readText(file: FileSummary, onProgress: () => void): Promise<void> {
+    let number = 0;
+    for await (const lines of readLines(file.path, (bytes) => (this.bytes += bytes))) {
+      for (const line of lines) {
+        number++;
+        if (!isBlank(line)) this.take(file, parseLine(line), number, line);
+      }
+      onProgress();
+    }
+  }
+
+  private readRows(file: FileSummary, onProgress: () => void): void {
+    for (const entry of readDatabase(file.path)) {
+      this.take(file, entry, file.lines + 1, "a row with no name or no client");
+      if (file.lines % ROWS_PER_PROGRESS === 0) onProgress();
+    }
+  }
+
+  private take(file: FileSummary, entry: Entry | undefined, number: number, line: string): void {
     file.lines++;
     this.lines++;
-    const entry = parseLine(line);
     if (entry) {
       if (!file.formats.includes(entry.format)) file.formats.push(entry.format);
       this.record(file, entry);
@@ -101,23 +156,28 @@ export class Log {
     }
   }
 
-  private record(file: FileSummary, { format, name, client, outcome, rule, denied, times = 1, message }: Entry): void {
+  private record(file: FileSummary, entry: Entry): void {
+    const { format, name, type = 0, client, outcome, rule, denied, times = 1, message } = entry;
     const symptom = message && symptomOf(message);
     if (symptom) this.symptoms.set(symptom.id, symptom);
     if (name === undefined) return;
-    if (client !== undefined) {
-      const place = format === "dnsmasq" ? Place.Outside : denied ? Place.Denied : Place.Inside;
+    if (client !== undefined && !(entry.isEcho && this.logsQueries)) {
+      const place = isOutside(format) ? Place.Outside : denied ? Place.Denied : Place.Inside;
+      const detail = detailOf({ place, type, client });
+      this.logsQueries ||= !entry.isEcho;
       file.queries += times;
-      if (this.facts.add(Fact.Asked, name)) this.queries.append(name, place + client, times);
-      else this.queries.count(name, place + client, times);
+      if (this.facts.add(Fact.Asked, name)) this.queries.append(name, detail, times);
+      else this.queries.count(name, detail, times);
       // Some rules also name a query that they forwarded after all, which then had an answer.
-      const ruled = outcome === undefined || outcome === ABSENT ? RULE_FACTS.get(rule) : undefined;
+      const ruled = outcome === undefined || outcome === NXDOMAIN ? RULE_FACTS.get(rule) : undefined;
       if (ruled) this.facts.add(ruled, name);
     }
     if (outcome === undefined) return;
-    let isNew = outcome !== EMPTY && this.facts.add(outcome === ABSENT ? Fact.Absent : Fact.Answered, name);
-    if (outcome === ABSENT || !name.includes(".")) return;
+    let isNew = outcome !== EMPTY && this.facts.add(outcome === NXDOMAIN ? Fact.Absent : Fact.Answered, name);
+    if (outcome === NXDOMAIN || !name.includes(".")) return;
     if (outcome !== SUCCESS) isNew = this.facts.add(Fact.Gave, `${name} ${outcome}`);
     if (isNew) this.answers.append(name, outcome, 1);
+    const tail = entry.isLocal && outcome !== EMPTY && publicStemOf(name)?.tail;
+    if (tail) this.localTails.add(tail);
   }
 }

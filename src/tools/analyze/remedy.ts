@@ -1,134 +1,147 @@
-// Works out the settings that stop what was found, and nothing else that is in the log.
+// Works out the settings that stop what was found, and nothing else that is in the log. The firewall says what its rules
+// stop by themselves, and patterns are written for the rest.
 import { isIP } from "node:net";
 import type { Options } from "../../config/options.js";
-import { nameGroup } from "../../firewall/kubernetes-names.js";
+import { PATTERN } from "../../config/pattern.js";
+import { A } from "../../wire/constants.js";
 import { type Kind, isClusterKind } from "./classify.js";
-import type { Cluster } from "./cluster.js";
+import { type Cluster, type StatefulSet, keyOf } from "./cluster.js";
 import { Fact } from "./facts.js";
 import { kept } from "./ledger.js";
+import { Replay, fateOf } from "./replay.js";
 import * as shapes from "./shapes.js";
 import { DEFAULT_CLUSTER_DOMAIN } from "./suffixes.js";
-import { Few, Tally } from "./tally.js";
+import { Few, Tally, byText } from "./tally.js";
 import type { World } from "./world.js";
 
-export interface Remedy {
-  options: Pick<Options, "clusterDomain"> & Partial<Record<"search" | "relay" | "allow" | "deny", string[]>>;
-  /** The leaked queries that these settings stop. */
-  stops: number;
-}
+export type Remedy = Pick<Options, "clusterDomain" | "catchAll"> &
+  Partial<Record<"search" | "clusterCidr" | "relay" | "allow" | "deny", string[]>>;
 
 /** A list that people can still read through. The names asked most often come first. */
 const MAX_PATTERNS = 1000;
+/** Within what a list of regular expressions may have. Further sets get the names that were seen. */
+const MAX_SETS = 100;
 const MAX_RELAYS = 256;
-/** With this many dead names under `TLD.S` and no other, one pattern stands for them all. */
+/** With this many dead names under `TLD.S` and no other, one pattern covers them all. */
 const MIN_NAMES_FOR_PATTERN = 5;
 
-interface Branch {
-  queries: number;
-  names: Few;
-}
-
 export class RemedyBuilder {
-  private readonly patterns = new Tally(
+  private readonly names = new Tally(
     () => ({ queries: 0 }),
     ({ queries }) => queries,
   );
-  /** Walk steps, by `TLD.S`. There are at most as many as top-level domains times suffixes. */
-  private readonly branches = new Map<string, Branch>();
+  /** The sets whose members leaked, and how often. */
+  private readonly sets = new Map<StatefulSet, number>();
+  /** Each SET for which some `SET-N` is a host on the LAN. */
+  private readonly lanSets = new Set<string>();
+  /** Dead walk steps, by `TLD.S`. There are at most as many as top-level domains times suffixes. */
+  private readonly branches = new Map<string, Few>();
   /** The `TLD.S` under which some name is no walk step. */
   private readonly inhabited = new Set<string>();
   private readonly relays = new Few(MAX_RELAYS);
   private readonly allowed = new Few(MAX_PATTERNS);
-  private byRule = 0;
+  private readonly base: Remedy;
+  private readonly rules: Replay;
 
   constructor(
     private readonly world: World,
     private readonly cluster: Cluster,
-  ) {}
+    private readonly isShim: boolean,
+    clusterCidr: string[],
+  ) {
+    const [domain] = world.clusterDomains;
+    this.base = withoutEmptyLists({
+      ...(domain === DEFAULT_CLUSTER_DOMAIN ? {} : { clusterDomain: domain }),
+      search: world.search.map(({ suffix }) => suffix),
+      clusterCidr,
+      ...(isShim && world.search.some(({ kind }) => kind !== "plain") ? { catchAll: "always" } : {}),
+    });
+    this.rules = new Replay(this.base, isShim, world, cluster);
+  }
 
   /** A name that must go on working. */
   keep(name: string): void {
-    const under = this.world.suffixOf(name);
-    const stem = this.world.stemOf(name, under);
-    if (!under || !shapes.isTld(shapes.lastLabel(stem))) return;
-    const branch = `${shapes.lastLabel(stem)}.${under.suffix}`;
-    if (stem.includes(".") && !this.inhabited.has(branch)) this.inhabited.add(kept(branch));
-    if (shapes.looksPublic(stem) && shapes.isHostName(name) && this.world.isReal(name)) this.allowed.add(name);
+    const { world } = this;
+    const stem = world.stemOf(name);
+    const branch = this.branchOf(name);
+    if (branch && !this.inhabited.has(branch)) this.inhabited.add(kept(branch));
+    const set = this.cluster.setOf(shapes.withoutServiceLabels(stem));
+    if (set && !stem.includes(".")) this.lanSets.add(set.name);
+    else if (set && shapes.isHostName(name)) this.allowed.add(name);
+    const isHost = world.isReal(name) && shapes.isHostName(name);
+    if (isHost && this.rules.judge(name, A, this.isShim).action === "deny") this.allowed.add(name);
   }
 
   /** A name that leaked. `relay` is the client, if the query was seen outside, where a shim would get it. */
-  stop(name: string, kind: Kind, relay: string | undefined, times: number): void {
+  stop(name: string, type: number, kind: Kind, relay: string | undefined, times: number): void {
     const { world } = this;
-    const under = world.suffixOf(name);
-    const stem = world.stemOf(name, under);
-    if (relay && kind !== "full" && kind !== "buried") this.relays.add(relay);
-    if (this.hasRule(name, stem, kind)) this.byRule += times;
-    else if (!shapes.isHostName(name)) return;
-    else if (isClusterKind(kind)) this.patterns.at(this.patternFor(name, stem)).queries += times;
-    else if (under) this.stopStep(name, `${shapes.lastLabel(stem)}.${under.suffix}`, times);
+    const stem = world.stemOf(name);
+    if (relay && kind !== "full" && kind !== "buried" && kind !== "reverse") this.relays.add(relay);
+    const set = this.cluster.setOf(shapes.withoutServiceLabels(stem).split(".", 3).join("."));
+    if (set) this.sets.set(set, (this.sets.get(set) ?? 0) + times);
+    if (kind === "reverse" || !shapes.isHostName(name)) return;
+    if (fateOf(this.rules.judge(name, type, this.isShim)) === "stopped") return;
+    const domain = world.clusterDomains.find((known) => stem.endsWith(`.${known}`));
+    // A step that was answered may be a LAN's name that the wildcard serves. Only the running firewall can tell.
+    const isAnswered = world.facts.has(Fact.Answered, name);
+    if (kind === "searched" && isAnswered && !shapes.isSurelyPublic(stem) && !world.facts.has(Fact.Asked, stem))
+      return this.keep(name);
+    this.names.at(domain ? `*.${domain}${name.slice(stem.length)}` : name).queries += times;
+    const branch = isClusterKind(kind) || isAnswered ? undefined : this.branchOf(name);
+    if (!branch) return;
+    if (!this.branches.has(branch)) this.branches.set(kept(branch), new Few(MIN_NAMES_FOR_PATTERN));
+    this.branches.get(branch)?.add(name);
   }
 
-  finish(): Remedy {
-    const wide = [...this.branches].filter(
-      ([branch, { names }]) => names.size >= MIN_NAMES_FOR_PATTERN && !this.inhabited.has(branch),
-    );
-    const covered = new Set(wide.map(([branch]) => branch));
-    const isCovered = (pattern: string): boolean => {
-      const under = this.world.suffixOf(pattern);
-      const stem = this.world.stemOf(pattern, under);
-      return !!under && stem.includes(".") && covered.has(`${shapes.lastLabel(stem)}.${under.suffix}`);
-    };
-    const chosen = [
-      ...wide
-        .map(([branch, { queries }]) => [`*.${branch}`, { queries }] as const)
-        .sort(([a], [b]) => (a < b ? -1 : 1)),
-      ...this.patterns.sorted().filter(([pattern]) => !isCovered(pattern)),
-    ].slice(0, MAX_PATTERNS);
-    const [domain] = this.world.clusterDomains;
-    const lists = {
-      search: this.world.search.map(({ suffix }) => suffix),
-      relay: this.relays.items.filter((client) => isIP(client)).map((ip) => `${ip}/${isIP(ip) === 4 ? 32 : 128}`),
+  /** `knownRelays` are ranges that the log need not show. */
+  finish(knownRelays: readonly string[] = []): Remedy {
+    const sets = [...this.sets]
+      .sort(([a, p], [b, q]) => q - p || byText(keyOf(a), keyOf(b)))
+      .slice(0, MAX_SETS)
+      .map(([set]) => this.patternOf(set))
+      .filter((pattern) => PATTERN.parse(pattern) !== undefined);
+    while (PATTERN.listProblem?.(sets)) sets.pop();
+    const branches = [...this.branches]
+      .filter(([branch, names]) => names.size >= MIN_NAMES_FOR_PATTERN && !this.inhabited.has(branch))
+      .map(([branch]) => `*.${branch}`);
+    const wide = [...sets, ...branches.sort(byText)];
+    const byWide = new Replay({ ...this.base, deny: wide, relay: knownRelays }, this.isShim, this.world, this.cluster);
+    const rest = this.names
+      .sorted()
+      .map(([name]) => name)
+      .filter((name) => byWide.judge(name, A, false).rule !== "deny")
+      .slice(0, Math.max(MAX_PATTERNS - wide.length, 0));
+    const seen = this.relays.items.filter((client) => isIP(client) && !byWide.isRelay(client));
+    return withoutEmptyLists({
+      ...this.base,
+      relay: [...knownRelays, ...seen.map((ip) => `${ip}/${isIP(ip) === 4 ? 32 : 128}`)],
       allow: this.allowed.items,
-      deny: chosen.map(([pattern]) => pattern).sort(new Intl.Collator("en", { numeric: true }).compare),
-    };
-    return {
-      options: {
-        ...(domain === DEFAULT_CLUSTER_DOMAIN ? {} : { clusterDomain: domain }),
-        ...Object.fromEntries(Object.entries(lists).filter(([, list]) => list.length > 0)),
-      },
-      stops: chosen.reduce((sum, [, { queries }]) => sum + queries, this.byRule),
-    };
-  }
-
-  /** Whether the firewall stops it by its shape, once it knows the suffixes and the relays. */
-  private hasRule(name: string, stem: string, kind: Kind): boolean {
-    const [domain] = this.world.clusterDomains;
-    if (kind === "full" || kind === "buried") return stem.endsWith(`.${domain}`) || name.includes(`.svc.${domain}.`);
-    if (kind === "searched") return shapes.looksPublic(stem, false) && !this.world.facts.has(Fact.Absent, stem);
-    if (kind !== "doubled") return stem === name && name.endsWith(".svc");
-    return true;
+      deny: [...wide, ...rest.sort(new Intl.Collator("en", { numeric: true }).compare)],
+    });
   }
 
   /**
-   * A `*` also spans dots, so `db-*` would deny `db-1.example.com`, and `db-*.home.net` a LAN's `db-backup`. It is used
-   * only before labels that no outside name has.
+   * Every member in each of its forms, bare and under each suffix. An ordinal has no leading zero, so `web-01` and
+   * `web-backup` stay. Where the LAN has a host `SET-N` it may have more, so that form is left out.
    */
-  private patternFor(name: string, stem: string): string {
-    const domain = this.world.clusterDomains.find((known) => stem.endsWith(`.${known}`));
-    if (domain) return `*.${domain}${name.slice(stem.length)}`;
-    const short = shapes.withoutServiceLabels(stem);
-    const set = this.cluster.setOf(short);
-    if (!set || !short.includes(".")) return name;
-    const isOwn = shapes.looksHeadless(set.service) || (short.split(".").length > 2 && !shapes.isTld(set.namespace!));
-    return isOwn ? nameGroup(name) : name;
+  private patternOf({ name, service, namespace }: StatefulSet): string {
+    const suffixes = this.world.search.map(({ suffix }) => suffix.replaceAll(".", "\\."));
+    // `redis-1.redis.io` may be a public name, but no public domain is called like a headless Service.
+    const namespaces = namespace ?? (shapes.looksHeadless(service) ? "[^.]+" : undefined);
+    const longer = `\\.${service}${namespaces ? `(\\.${namespaces}(\\.svc)?)?` : ""}`;
+    const forms = this.lanSets.has(name) ? longer : `(${longer})?`;
+    const ending = suffixes.length > 0 ? `(${suffixes.map((suffix) => `\\.${suffix}`).join("|")})?` : "";
+    return `/^${name}-(0|[1-9][0-9]*)${forms}${ending}$/`;
   }
 
-  private stopStep(name: string, key: string, times: number): void {
-    this.patterns.at(name).queries += times;
-    if (!shapes.isTld(shapes.firstLabel(key))) return;
-    let branch = this.branches.get(key);
-    if (!branch) this.branches.set(kept(key), (branch = { queries: 0, names: new Few(MIN_NAMES_FOR_PATTERN) }));
-    branch.queries += times;
-    branch.names.add(name);
+  /** `TLD.S`, for a country's top-level domain only: LANs name subdomains `net`, `dev` and `app`. */
+  private branchOf(name: string): string | undefined {
+    const under = this.world.suffixOf(name);
+    const stem = this.world.stemOf(name, under);
+    return under && shapes.endsInCountry(stem) ? `${shapes.lastLabel(stem)}.${under.suffix}` : undefined;
   }
+}
+
+function withoutEmptyLists(remedy: Remedy): Remedy {
+  return Object.fromEntries(Object.entries(remedy).filter(([, value]) => !Array.isArray(value) || value.length > 0));
 }

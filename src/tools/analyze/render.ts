@@ -1,11 +1,12 @@
 // The report as people read it.
 import { type Style, count, percent, plural, safeText, table, wrap } from "../../base/terminal.js";
 import { CLUSTER_KINDS, KIND_MEANINGS, STEP_KINDS } from "./classify.js";
+import { EMPTY_FILE } from "./log.js";
 import type { Report } from "./report.js";
 
 const NAME_WIDTH = 80;
 const TURN_ON_LOGGING =
-  "Query logging seems to be off. Turn it on with log-queries (dnsmasq), pihole logging on, the log plugin " +
+  "Query logging seems to be off. Turn it on with log-queries (dnsmasq), log-replies (Unbound), pihole logging on and privacy level 0, the log plugin " +
   "(CoreDNS) or --log-queries (dnsweir).";
 
 export function renderReport(report: Report, style: Style): string {
@@ -45,12 +46,22 @@ export function renderReport(report: Report, style: Style): string {
       `${plural(report.unreadable, "line")} could not be read`,
       report.unreadableSamples.map(({ path, line, text }) => `  ${safeText(`${path}:${line}: ${text}`, 160)}`),
     ),
-    ...section(
-      `This config stops ${count(report.stoppedByConfig)} of the ${plural(report.leaked, "leaked query", "leaked queries")}`,
-      report.leaked > 0 ? config(report, style) : [],
+    ...listing(
+      "Still leaking with the config below",
+      ["queries", "name"],
+      "rl",
+      report.remaining.map(({ name, queries }) => [count(queries), safeText(name, NAME_WIDTH)]),
     ),
+    ...section(effectOf(report), report.leaked > 0 ? config(report, style) : []),
   ];
   return `${lines.join("\n")}\n`;
+}
+
+/** What the replay showed. */
+export function effectOf({ leaked, stoppedByConfig, correctedByConfig }: Report): string {
+  const stops = `This config stops ${count(stoppedByConfig)} of the ${plural(leaked, "leaked query", "leaked queries")}`;
+  if (correctedByConfig === 0) return stops;
+  return `${stops}. ${count(correctedByConfig)} more still reach the resolver, but lose the wildcard's answer`;
 }
 
 function summary(report: Report, style: Style): string[] {
@@ -71,18 +82,23 @@ function summary(report: Report, style: Style): string[] {
   const verdict =
     report.leaked > 0
       ? style.red(`${count(report.leaked)} (${percent(report.leaked, queries)}) leaked out of the cluster.`)
-      : style.green("Nothing leaked out of the cluster.");
+      : report.suspected > 0
+        ? style.yellow(`${count(report.suspected)} may have leaked, but the log shows too little to be sure.`)
+        : report.unreadable > 0 || report.truncated || report.files.some(({ error }) => error && error !== EMPTY_FILE)
+          ? style.yellow("No leak is in the part that could be read.")
+          : style.green("Nothing leaked out of the cluster.");
   const limit = report.truncated
     ? ["There are more names or clients than the lists hold, so they may count short."]
     : [];
   return [title, ...table(rows, "lrr"), "", verdict, ...limit];
 }
 
-function inferred({ clusterDomain, search, statefulSets }: Report): string[] {
+function inferred({ clusterDomain, search, statefulSets, options }: Report): string[] {
   const suffixes = search.map(({ suffix, kind }) => (kind === "plain" ? suffix : `${suffix} (${kind})`));
   return table([
     ["cluster domain", clusterDomain],
     ["search suffixes", suffixes.join(", ") || "none seen; name them with --search"],
+    ...(options.clusterCidr ? [["cluster ranges", options.clusterCidr.join(", ")]] : []),
     ...statefulSets.map(({ name, service, namespace, queries }) => [
       "StatefulSet",
       `${name}, service ${service}${namespace ? `, namespace ${namespace}` : ""}: ${plural(queries, "query", "queries")}`,

@@ -12,6 +12,10 @@ const HOST_NAME = /^[\w-]{1,63}(?:\.[\w-]{1,63})*$/;
 /** How charts name the service that governs a StatefulSet. */
 const HEADLESS = /(?:^|-)(?:headless|hl)(?:-|$)/;
 
+/** Content networks and blocklists whose own names hold a whole public name, as a walk step does. */
+export const EMBEDDERS =
+  /(?:^|\.)(?:(?:edgekey|edgesuite|akadns|akamaized|akamaihd|cloudflare|fastly|footprint|llnwi|trafficmanager|edgecastcdn|cdngc|msedge|azureedge)\.net|(?:surbl|spamhaus|ampproject)\.org|(?:uribl|amazonaws|cdn20|wscdns)\.com|(?:in-addr|ip6)\.arpa)$/;
+
 const wire = new Uint8Array(MAX_NAME);
 const scratch = new Name();
 
@@ -59,6 +63,26 @@ export function isPublicSuffix(text: string): boolean {
 export function looksPublic(stem: string, onWalk = true): boolean {
   const name = asName(stem);
   return isWorthProbing(name, 0, name.labels, onWalk);
+}
+
+/** Whether no LAN would have `stem` under its suffix, as it may have `sw1.net`, `quay.io` or `office.de`. */
+export function isSurelyPublic(stem: string): boolean {
+  return looksPublic(stem) && (/\.(?:com|org)$/.test(stem) || (stem.split(".").length > 2 && !stem.endsWith(".io")));
+}
+
+/** Whether it has dots, and ends in a country's top-level domain. */
+export function endsInCountry(stem: string): boolean {
+  return stem.at(-3) === "." && isPublicTld(lastLabel(stem));
+}
+
+/** Reads the name as a surely public one with a tail, if it can be read so. */
+export function publicStemOf(name: string): { stem: string; tail: string } | undefined {
+  if (!/\.(?:com|org|net|edu|gov|[a-z]{2,3}\.[a-z]{2})\./.test(name) || EMBEDDERS.test(name)) return undefined;
+  for (let dot = name.lastIndexOf("."); dot > 0; dot = name.lastIndexOf(".", dot - 1)) {
+    const [stem, tail] = [name.slice(0, dot), name.slice(dot + 1)];
+    if (isSurelyPublic(stem) && !isPublicSuffix(tail)) return { stem, tail };
+  }
+  return undefined;
 }
 
 export function firstLabel(name: string): string {

@@ -1,4 +1,6 @@
 // Infers the cluster's domain and the nodes' search suffixes from the marks that walks leave in a log.
+import { NEARBY_RANGES } from "../../resolver/server/acl.js";
+import { inRanges, isLoopback, parseCidr } from "../../net/address.js";
 import { Fact, type Facts } from "./facts.js";
 import type { Log } from "./log.js";
 import * as shapes from "./shapes.js";
@@ -21,13 +23,9 @@ const SAMPLE_STEMS = 8;
 /** Every name is compared with each, so there is a limit. A search list holds 32 at most. */
 const MAX_SUFFIXES = 32;
 const MAX_DOMAINS = 8;
-/** Content networks and blocklists whose own names hold a whole public name, as a walk step does. */
-const EMBEDDERS =
-  /(?:^|\.)(?:(?:edgekey|edgesuite|akadns|akamaized|akamaihd|cloudflare|fastly|footprint|llnwi|trafficmanager|edgecastcdn|cdngc|msedge|azureedge)\.net|(?:surbl|spamhaus|ampproject)\.org|(?:uribl|amazonaws|cdn20|wscdns)\.com|(?:in-addr|ip6)\.arpa)$/;
-
 /** The stems that speak for one tail being a search suffix. */
 class Votes {
-  /** Seen after a full cluster name, where nothing but a search list puts a tail. */
+  /** Seen where nothing but a search list puts a tail, such as after a full cluster name. */
   certain = false;
   /** Whether a stem is a public name or a member's longest form, so that the tail holds no part of it. */
   whole = false;
@@ -49,7 +47,8 @@ class DomainVotes {
   answered = false;
 }
 
-export function inferSuffixes(log: Log, given: Partial<Suffixes>): Suffixes {
+/** `likelySearch` count beside the inferred suffixes, where `search` would replace them. */
+export function inferSuffixes(log: Log, given: Partial<Suffixes> & { likelySearch?: string[] }): Suffixes {
   const { facts } = log;
   const tails = new Tally(
     () => new Votes(),
@@ -64,6 +63,15 @@ export function inferSuffixes(log: Log, given: Partial<Suffixes>): Suffixes {
     if (svc > 0) voteForDomain(facts, domains, name, svc, times);
     else if (!given.search?.length) voteForTail(facts, tails, name);
   });
+
+  // No content network answers with a private address, or from the resolver's own config.
+  const nearby = NEARBY_RANGES.flatMap((range) => parseCidr(range) ?? []);
+  log.answers.forEach((name, value) => {
+    const tail = shapes.publicStemOf(name)?.tail;
+    const address = tail && parseCidr(value)?.bytes;
+    if (address && inRanges(nearby, address) && !isLoopback(value)) tails.at(tail).certain = true;
+  });
+  for (const tail of [...log.localTails.items, ...(given.likelySearch ?? [])]) tails.at(tail).certain = true;
 
   const ranked = domains.sorted().filter(([tail]) => shapes.isHostName(tail));
   const walked = ranked.filter(([, votes]) => votes.walked).map(([tail]) => tail);
@@ -160,15 +168,23 @@ function voteWithoutStem(facts: Facts, tails: Tally<Votes>, name: string, isMemb
     votes.names.add(name);
     votes.whole = true;
   };
-  const tld = Math.max(name.lastIndexOf(".com."), name.lastIndexOf(".org."));
-  const end = tld + ".com".length;
-  if (tld > 0) return vote(name.slice(name.lastIndexOf(".", tld - 1) + 1, end), name.slice(end + 1));
+  const found = shapes.publicStemOf(name);
+  // The hosts of one domain have one vote.
+  if (found) return vote(found.stem.split(".").slice(-2).join("."), found.tail);
   if (!isMember) return;
-  const [member, service, , ...rest] = name.split(".");
-  const tail = rest.join(".");
-  if (tail && facts.has(Fact.Asked, `${member}.${service}.${tail}`) && facts.has(Fact.Asked, `${member}.${tail}`)) {
-    for (const stem of [member, `${member}.${service}`]) vote(stem, tail);
-  }
+  const [member, service, ...rest] = name.split(".");
+  const isAsked = (stem: string, tail: string): boolean => facts.has(Fact.Asked, `${stem}.${tail}`);
+  const isHeadless = rest.length > 0 && shapes.looksHeadless(service);
+  const [longTail, tail] = [rest.join("."), rest.slice(1).join(".")];
+  const shorter = [member, `${member}.${service}`].filter((stem) => tail && isAsked(stem, tail));
+  // In `db-1.db-headless.shop-a` beside `db-1.shop-a`, the tail is a namespace.
+  const isSuffix = (text: string): boolean =>
+    text.includes(".") ? !shapes.isPublicSuffix(text) : shapes.isPrivateTld(text);
+  if (isHeadless && isAsked(member, longTail) && isSuffix(longTail)) tails.at(longTail).certain = true;
+  else if (isHeadless && (shorter.length > 0 || rest.length > 2) && isSuffix(tail)) {
+    if (shorter.length > 0) tails.at(tail).certain = true;
+    else vote(member, tail);
+  } else if (shorter.length === 2) for (const stem of shorter) vote(stem, tail);
 }
 
 function chooseSearch(log: Log, tails: Tally<Votes>, isInner: (tail: string) => boolean): string[] {
@@ -179,7 +195,7 @@ function chooseSearch(log: Log, tails: Tally<Votes>, isInner: (tail: string) => 
   const candidates = tails
     .sorted()
     .filter(([tail, votes]) => hasEnough(tail, votes) && shapes.isHostName(tail))
-    .filter(([tail]) => tail !== "svc" && !isInner(tail) && !EMBEDDERS.test(tail))
+    .filter(([tail]) => tail !== "svc" && !isInner(tail) && !shapes.EMBEDDERS.test(tail))
     .slice(0, 4 * MAX_SUFFIXES);
   const hosting = hostingRealNames(log, candidates);
   const chosen = candidates.filter(([tail, votes]) => votes.certain || !hosting.has(tail));

@@ -2,8 +2,8 @@
 // are real.
 import { Topology } from "../../firewall/topology.js";
 import { Name } from "../../wire/name.js";
+import { EMPTY, SUCCESS } from "./entry.js";
 import { Fact, type Facts } from "./facts.js";
-import { EMPTY, SUCCESS } from "./formats.js";
 import type { Log } from "./log.js";
 import * as shapes from "./shapes.js";
 import type { Suffixes } from "./suffixes.js";
@@ -17,9 +17,9 @@ export interface SearchSuffix {
   values: string[];
 }
 
-/** Two names that cannot exist and get the same answer show a wildcard. */
-const MIN_CAUGHT = 2;
-/** Where the comparison of caught and absent names stops counting. */
+/** Two names that cannot exist and get the same answer show a wildcard. So does one that is surely public. */
+const MIN_MATCHES = 2;
+/** Where the comparison of answered and missing names stops counting. */
 const MAX_SAMPLE = 64;
 const MAX_VALUES = 256;
 
@@ -82,16 +82,27 @@ export class World {
     return !this.suffixOf(name)?.values.some(gave);
   }
 
+  /** Whether it got NXDOMAIN, and never a record. */
+  isMissing(name: string): boolean {
+    return this.facts.has(Fact.Absent, name) && !this.facts.has(Fact.Answered, name);
+  }
+
+  /** Whether it lies under a suffix that answers for everything, and the log shows no other answer for it. */
+  matchesWildcard(name: string): boolean {
+    return (this.suffixOf(name)?.kind ?? "plain") !== "plain" && !this.isReal(name) && !this.isMissing(name);
+  }
+
   /** Whether a walk for `stem` reaches something real outside the cluster. */
   leadsOutside(stem: string): boolean {
     return this.isReal(stem) || this.search.some(({ suffix }) => this.isReal(`${stem}.${suffix}`));
   }
 
   /** Whether nobody would put this name under the LAN's suffix on purpose. */
-  private isNonsense(name: string, under: SearchSuffix): boolean {
+  private cannotExist(name: string, under: SearchSuffix): boolean {
     const stem = this.stemOf(name, under);
     if (!stem.includes(".")) return false;
     if (shapes.looksPublic(stem) || this.isDoubled(name) || this.isBuried(name)) return true;
+    if (shapes.endsInCountry(stem)) return true;
     const [first, service, namespace] = stem.split(".", 3);
     if (!shapes.asMember(first)) return false;
     if (shapes.looksHeadless(service) || first.startsWith(`${service}-`)) return true;
@@ -102,21 +113,27 @@ export class World {
     const sample = (): Few => new Few(MAX_SAMPLE);
     const size = (few: Few): number => few.size;
     const found = new Map(
-      this.search.map((entry) => [entry, { absent: sample(), caught: new Tally(sample, size, MAX_VALUES) }]),
+      this.search.map((entry) => [entry, { missing: sample(), answered: new Tally(sample, size, MAX_VALUES) }]),
     );
     log.answers.forEach((name, value) => {
       const under = this.suffixOf(name);
       if (!under) return;
-      if (this.isNonsense(name, under)) found.get(under)!.caught.at(value).add(name);
+      if (this.cannotExist(name, under)) found.get(under)!.answered.at(value).add(name);
     });
-    if ([...found.values()].every(({ caught }) => caught.size === 0)) return;
+    if ([...found.values()].every(({ answered }) => answered.size === 0)) return;
     log.queries.forEach((name) => {
       const under = this.suffixOf(name);
-      if (!under || !this.facts.has(Fact.Absent, name) || this.facts.has(Fact.Answered, name)) return;
-      if (this.isNonsense(name, under)) found.get(under)!.absent.add(name);
+      if (!under || !this.isMissing(name)) return;
+      if (this.cannotExist(name, under)) found.get(under)!.missing.add(name);
     });
-    for (const [entry, { absent, caught }] of found) {
-      const shared = caught.sorted().filter(([, names]) => names.size >= Math.max(MIN_CAUGHT, absent.size));
+    for (const [entry, { missing, answered }] of found) {
+      const isSure = (name: string): boolean => shapes.isSurelyPublic(this.stemOf(name, entry));
+      const shared = answered
+        .sorted()
+        .filter(
+          ([, names]) =>
+            names.size >= Math.max(names.items.some(isSure) ? 1 : MIN_MATCHES, Math.min(missing.size + 1, MAX_SAMPLE)),
+        );
       entry.values = shared.map(([value]) => value).filter((value) => value !== EMPTY);
       if (entry.values.some((value) => value !== SUCCESS)) entry.kind = "wildcard";
       else if (shared.length > 0) entry.kind = entry.values.length > 0 ? "catch-all" : "nodata";

@@ -2,12 +2,18 @@
 import { isIPv4 } from "node:net";
 import { configError } from "../../base/errors.js";
 import { DNS_PORT, endpointText, isLoopback, isWildcard, parseEndpoint } from "../../net/address.js";
+import { Name } from "../../wire/name.js";
+import type { Report, ReportOptions } from "../analyze/report.js";
+import { isHostName } from "../analyze/shapes.js";
+import { DEFAULT_CLUSTER_DOMAIN } from "../analyze/suffixes.js";
 import type { ClusterSurvey } from "./cluster-survey.js";
 import type { HostResolvers } from "./host-survey.js";
 
-const DEFAULT_DOMAIN = "cluster.local";
+/** Of the names that the config leaves leaking. */
+const SHOWN_NAMES = 5;
+const FROM_LOG = "from the log";
 
-/** A value of a list, and what it stands for. */
+/** A value of a list, and what it is. */
 export interface Item {
   value: string;
   note?: string;
@@ -20,6 +26,9 @@ export interface Plan {
   clusterDomain: string;
   clusterCidr: Item[];
   relay: Item[];
+  /** What the log calls for. */
+  rules: Pick<Report["options"], "catchAll" | "allow" | "deny">;
+  hasLog: boolean;
   /** Offered in a comment, since a shim seldom has a route to it. */
   clusterDns: string[];
   /** For the service to keep using. */
@@ -33,10 +42,32 @@ export interface Findings {
   /** This host's LAN addresses, best first. */
   addresses: string[];
   cluster?: ClusterSurvey;
-  given: { listen: string[]; upstream: string[]; search: string[]; relay: string[]; kubeconfig?: string };
+  given: {
+    listen: string[];
+    upstream: string[];
+    search: string[];
+    relay: string[];
+    clusterCidr?: string[];
+    kubeconfig?: string;
+  };
 }
 
-export function planShim({ resolvers, addresses, cluster, given }: Findings): Plan {
+/** What the host, the cluster and the user know, for the analysis of a log. Its replay then runs the config as written. */
+export function knownOptions({ resolvers, cluster, given }: Findings): ReportOptions {
+  const names = (list: string[]): string[] => list.map((name) => Name.of(name).toString()).filter(isHostName);
+  return {
+    top: SHOWN_NAMES,
+    isShim: true,
+    search: names(given.search),
+    likelySearch: names(resolvers.search),
+    clusterDomains: names(cluster?.domain ? [cluster.domain] : []),
+    clusterCidr: rangesOf(cluster, given.clusterCidr).map(({ value }) => value),
+    relay: given.relay.length > 0 ? given.relay : relaysOf(cluster).map(({ value }) => value),
+    onlyRelays: given.relay.length > 0,
+  };
+}
+
+export function planShim({ resolvers, addresses, cluster, given }: Findings, report?: Report): Plan {
   const warnings = resolvers.unusable.map(
     (value) => `The nameserver ${JSON.stringify(value)} is no address; it is left out.`,
   );
@@ -61,22 +92,32 @@ export function planShim({ resolvers, addresses, cluster, given }: Findings): Pl
     warnings.push(`The nameserver ${looping.join(", ")} would loop back to the shim; it is left out.`);
   }
 
-  const clusterDomain = cluster?.domain ?? DEFAULT_DOMAIN;
+  const clusterDomain = cluster?.domain ?? report?.clusterDomain ?? DEFAULT_CLUSTER_DOMAIN;
   const outer = resolvers.search.filter((suffix) => !`.${suffix}`.endsWith(`.${clusterDomain}`));
-  const search = given.search.length > 0 ? given.search : outer;
-  const relay = given.relay.length > 0 ? given.relay.map((value) => ({ value })) : relaysOf(cluster);
-  const clusterCidr = [
-    ...(cluster?.podRanges ?? []).map((value) => ({ value, note: "pods" })),
-    ...(cluster?.serviceRanges ?? []).map((value) => ({ value, note: "services" })),
+  const { catchAll, allow, deny, ...logged } = report?.options ?? {};
+  const search = given.search.length > 0 ? given.search : report ? (logged.search ?? []) : outer;
+  const withLogged = (known: Item[], values: string[] = []): Item[] => [
+    ...known,
+    ...values
+      .filter((value) => !known.some((item) => item.value === value))
+      .map((value) => ({ value, note: FROM_LOG })),
   ];
+  const relay = withLogged(
+    given.relay.length > 0 ? given.relay.map((value) => ({ value })) : relaysOf(cluster),
+    logged.relay,
+  );
+  const clusterCidr = withLogged(rangesOf(cluster, given.clusterCidr), logged.clusterCidr);
 
   for (const problem of cluster?.problems ?? []) warnings.push(`Could not read all of ${cluster?.server}: ${problem}.`);
   if (search.length === 0) warnings.push("No search suffix was found. If the nodes have one, add it under search.");
   if (relay.length === 0) warnings.push("No nodes were found. Add their addresses under relay.");
-  if (!cluster?.domain) warnings.push(`The cluster domain was not found; ${DEFAULT_DOMAIN} is assumed.`);
-  if (!cluster?.podRanges.length || !cluster.serviceRanges.length) {
+  else if (!given.kubeconfig && relay.every(({ note }) => note === FROM_LOG))
+    warnings.push("relay has only the clients that leaked in the log. CoreDNS may move, so add the other nodes.");
+  if (!cluster?.domain) warnings.push(`The cluster domain was not found in the API; ${clusterDomain} is assumed.`);
+  if (!given.clusterCidr?.length && !(cluster?.podRanges.length && cluster.serviceRanges.length)) {
     warnings.push("The pod and service ranges were not both found. Add them under cluster-cidr.");
   }
+  if (report) warnings.push(...logWarnings(report));
   const { kubeconfig } = given;
   return {
     listen,
@@ -85,10 +126,26 @@ export function planShim({ resolvers, addresses, cluster, given }: Findings): Pl
     clusterDomain,
     clusterCidr,
     relay,
+    rules: { catchAll, allow, deny },
+    hasLog: report !== undefined,
     clusterDns: cluster?.dns ?? [],
     kubeconfig,
     warnings,
   };
+}
+
+function logWarnings({ queries, leaked, search, options, remaining, findings }: Report): string[] {
+  const wildcards = search.filter(({ kind }) => kind !== "plain").map(({ suffix }) => suffix);
+  const captures =
+    `${wildcards.join(", ")} answers for every name, so catch-all is set to always: where only that wildcard answers ` +
+    `example.de.${wildcards[0]} and example.de exists, the pod now gets example.de.`;
+  return [
+    ...(queries === 0 ? ["The log has no queries. Turn query logging on, and run this again."] : []),
+    ...(queries > 0 && leaked === 0 ? ["No leak was found in the log, so it gave no patterns."] : []),
+    ...(options.catchAll ? [captures] : []),
+    ...(remaining.length > 0 ? [`These still leak: ${remaining.map(({ name }) => name).join(", ")}.`] : []),
+    ...findings.filter(({ id }) => id.startsWith("possible-")).map(({ cause, cure }) => `${cause} ${cure}`),
+  ];
 }
 
 /** An address that is also a nameserver has its port 53 taken, most likely by a Pi-hole on this host. */
@@ -97,6 +154,14 @@ function pickListen(addresses: string[], nameservers: string[], warnings: string
   const host = free ?? addresses[0];
   if (!host) warnings.push("This host has no LAN address. Put the one that the nodes will reach under listen.");
   return endpointText({ host: host ?? "127.0.0.1", port: DNS_PORT });
+}
+
+function rangesOf(cluster: ClusterSurvey | undefined, given: string[] = []): Item[] {
+  if (given.length > 0) return given.map((value) => ({ value }));
+  return [
+    ...(cluster?.podRanges ?? []).map((value) => ({ value, note: "pods" })),
+    ...(cluster?.serviceRanges ?? []).map((value) => ({ value, note: "services" })),
+  ];
 }
 
 function relaysOf(cluster: ClusterSurvey | undefined): Item[] {

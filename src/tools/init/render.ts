@@ -2,13 +2,17 @@
 import { safeText } from "../../base/terminal.js";
 import type { SettingName } from "../../config/schema.js";
 import { settingYaml } from "../../config/yaml.js";
+import { COMMENTS } from "../analyze/config-text.js";
 import type { Item, Plan } from "./plan.js";
 
 export function renderConfig(plan: Plan): string {
   const items = (values: string[]): Item[] => values.map((value) => ({ value }));
+  const rules = Object.entries(plan.rules)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => `${settingYaml(name as SettingName, value, { comment: COMMENTS[name] })}\n`);
   return `# dnsweir as a shim: pod -> CoreDNS -> dnsweir -> your resolver.
 # Check this file with: dnsweir check --config FILE
-${plan.warnings.map((warning) => `# NOTE: ${safeText(warning)}\n`).join("")}
+${plan.kubeconfig || plan.hasLog ? "" : "# A StatefulSet's missing members are stopped only with a kubeconfig, or by: dnsweir init --from LOG\n"}${plan.warnings.map((warning) => `# NOTE: ${safeText(warning)}\n`).join("")}
 # The address to give the nodes as their only nameserver.
 ${list("listen", items(plan.listen))}
 
@@ -26,9 +30,10 @@ ${list("clusterCidr", plan.clusterCidr, "10.244.0.0/16")}
 # Where CoreDNS's queries come from: the nodes. Add the pod range if pods reach this host without NAT.
 ${list("relay", plan.relay, "192.168.1.16/28")}
 
-# Set this only if this host has a route to cluster DNS. The shim then learns of services by asking it.
+${rules.join("")}# Set this only if this host has a route to cluster DNS. The shim then learns of services by asking it.
 ${settingYaml("clusterDns", plan.clusterDns.length > 0 ? plan.clusterDns : "10.96.0.10", { isExample: true })}
-# With read access to the API, short names of services and StatefulSet members are stopped too.
+# With read access to the API, short names of services and StatefulSet members are stopped too,
+# and each node is a relay with no edit.
 # Any StatefulSet "web" then hides an outside host "web-1" from the nodes; "allow" lifts that.
 # The service's user must be able to read the file. Under the systemd unit it cannot be in a home directory.
 ${settingYaml("kubeconfig", plan.kubeconfig || "/etc/dnsweir/kubeconfig", { isExample: !plan.kubeconfig })}

@@ -16,13 +16,16 @@ export function fileOf(content: string | Buffer | string[]) {
   return path;
 }
 
-export async function analyze(
-  content: string | Buffer | string[],
-  options: Partial<ReportOptions> & { ledgerBytes?: number } = {},
-) {
+type Options = Partial<ReportOptions> & { ledgerBytes?: number };
+
+export function analyze(content: string | Buffer | string[], options: Options = {}) {
+  return analyzeFile(fileOf(content), options);
+}
+
+export async function analyzeFile(path: string, options: Options = {}) {
   const log = new Log(options.ledgerBytes);
   try {
-    await log.read(fileOf(content));
+    await log.read(path);
     return buildReport(log, { top: 100, ...options });
   } finally {
     log.close();

@@ -1,0 +1,107 @@
+// Puts a log's queries to the firewall itself, set up by a config. The log takes the place of the probes, so nothing is
+// sent, and the order of the lines does not matter.
+import { resolveConfig } from "../../config/config.js";
+import type { Options } from "../../config/options.js";
+import { type Evidence, type Existence, NO_REPLY, type WildcardMatch } from "../../firewall/evidence.js";
+import { Firewall } from "../../firewall/firewall.js";
+import { API_SERVICE } from "../../firewall/kubernetes-names.js";
+import { Policies, type Policy } from "../../firewall/policy.js";
+import { Reading } from "../../firewall/reading.js";
+import { Topology } from "../../firewall/topology.js";
+import { CATCH_ALL, type Verdict } from "../../firewall/verdict.js";
+import { type Cidr, inRanges, parseCidr } from "../../net/address.js";
+import { Name } from "../../wire/name.js";
+import type { Cluster } from "./cluster.js";
+import { Fact } from "./facts.js";
+import { asName, stemUnder } from "./shapes.js";
+import { NONCE_LABEL, type World } from "./world.js";
+
+/** `corrected`: the client gets NXDOMAIN, but the resolver is asked first, to tell its wildcard from a real record. */
+export type Fate = "stopped" | "corrected" | "leaked";
+
+export function fateOf(verdict: Verdict): Fate {
+  return verdict.action !== "deny" ? "leaked" : verdict === CATCH_ALL ? "corrected" : "stopped";
+}
+
+export class Replay implements Evidence {
+  relay = false;
+  readonly waiting = false;
+  readonly slow = false;
+  readonly inventory = undefined;
+  private readonly topology: Topology;
+  private readonly firewall: Firewall;
+  private readonly policy: Policy;
+  private readonly relays: readonly Cidr[];
+  private readonly domain: string;
+  private readonly name = new Name();
+  private readonly reading = new Reading();
+
+  /** A shim sees no walks and has no cluster DNS. A node has both. */
+  constructor(
+    options: Options,
+    private readonly isShim: boolean,
+    private readonly world: World,
+    private readonly cluster: Cluster,
+  ) {
+    const config = resolveConfig(options);
+    const { clusterDomain, clusterCidr, search = [] } = config;
+    const rest = { zones: [], hasClusterDns: !isShim, nonceLabel: NONCE_LABEL };
+    this.topology = new Topology({ clusterDomain, clusterCidr, search, ...rest });
+    this.firewall = new Firewall(this.topology, this);
+    this.policy = new Policies(config).outer;
+    this.relays = config.relay;
+    this.domain = clusterDomain.toString();
+  }
+
+  isRelay(client: string): boolean {
+    const address = parseCidr(client)?.bytes;
+    return address !== undefined && inRanges(this.relays, address);
+  }
+
+  judge(text: string, type: number, fromRelay: boolean): Verdict {
+    const { reading, policy } = this;
+    const name = this.name.assign(asName(text));
+    const wasWalked = (stem: string): boolean =>
+      !this.isShim && this.world.facts.has(Fact.Asked, `${stem}.${this.domain}`);
+    const isWholeWalked = wasWalked(text);
+    this.relay = fromRelay;
+    reading.suffix = this.topology.suffixOf(name);
+    reading.stem = name.labels - (isWholeWalked ? 0 : (reading.suffix?.labels ?? 0));
+    reading.walked = isWholeWalked || wasWalked(this.world.stemOf(text));
+    return this.firewall.decide(name, type, reading, policy, policy.enforced);
+  }
+
+  inCluster(name: Name): Existence {
+    const { namespaces, services } = this.cluster;
+    const text = name.toString();
+    const short = stemUnder(text, `svc.${this.domain}`) ?? "";
+    const isListed = short.includes(".") ? short === API_SERVICE || services.has(short) : namespaces.has(short);
+    return isListed || this.world.facts.has(Fact.Answered, text) ? "present" : "absent";
+  }
+
+  /** Under a wildcard the bare name is never asked for, so a name exists unless the log shows that it does not. */
+  outside(name: Name): Existence {
+    return this.world.isMissing(name.toString()) ? "absent" : "present";
+  }
+
+  matchesWildcard(name: Name): WildcardMatch {
+    return this.world.matchesWildcard(name.toString()) ? "yes" : "no";
+  }
+
+  existed(name: Name): boolean {
+    return this.world.isReal(name.toString());
+  }
+
+  remembers(name: Name, from: number, to: number): boolean {
+    return this.world.leadsOutside(name.toString(from, to));
+  }
+
+  /** Only the shortcut asks this, and it is off. */
+  answerBytes(): number {
+    return NO_REPLY;
+  }
+
+  isStatic(): boolean {
+    return false;
+  }
+}
