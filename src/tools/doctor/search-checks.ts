@@ -19,9 +19,16 @@ export async function checkSearch(exam: Exam, server: Server): Promise<void> {
 }
 
 /** A wildcard may serve one family only, or only names of several labels. */
-function probeSuffix(exam: Exam, server: string, suffix: string): Promise<Reply[]> {
-  const [plain, dotted] = [`${nonceLabel()}.${suffix}`, `${nonceLabel()}.${nonceLabel()}.${suffix}`];
-  return Promise.all([exam.ask(server, plain, A), exam.ask(server, plain, AAAA), exam.ask(server, dotted, A)]);
+async function probeSuffix(exam: Exam, server: string, suffix: string): Promise<Reply[]> {
+  const stem = `${nonceLabel()}.${nonceLabel()}`;
+  const [plain, dotted] = [`${nonceLabel()}.${suffix}`, `${stem}.${suffix}`];
+  const replies = await Promise.all([
+    exam.ask(server, plain, A),
+    exam.ask(server, plain, AAAA),
+    exam.ask(server, dotted, A),
+  ]);
+  // dnsweir's shortcut answers with a CNAME to a later step, whose wildcard is another suffix's.
+  return replies.filter(({ values }) => !values[0]?.startsWith(`${stem}.`));
 }
 
 /** Looks a public name up as a pod does, up to the first step that gives an address or fails. */
