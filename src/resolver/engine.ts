@@ -1,45 +1,58 @@
-// One thread of a proxy: turns a config into a plan for its pipeline, follows the files that the plan rests on, and
-// shuts down without losing a query.
+// One thread of a proxy: puts its parts together, serves by a config, and shuts down without losing a query.
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Assembly, type MakeDatagrams, assemble } from "./assembly.js";
-import { Cache } from "./cache/cache.js";
-import { flushNames, flushRoutes } from "./cache/flush.js";
-import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
-import { SystemResolvers } from "../config/system-resolvers.js";
-import { watchFiles } from "../base/watch.js";
-import { Firewall } from "../firewall/firewall.js";
-import { Policies } from "../firewall/policy.js";
-import { Shortcut } from "../firewall/shortcut.js";
-import { Patterns, preparePatterns } from "../firewall/patterns.js";
-import { publicSuffixes } from "../firewall/public-suffixes.js";
-import { Topology } from "../firewall/topology.js";
-import type { KernelCache } from "./kernel-cache/kernel-cache.js";
-import type { Identity } from "./identity.js";
-import type { ClusterWatcher, watchCluster } from "../kube/watcher.js";
-import { type Clock, Loop } from "../base/loop.js";
-import type { Addon } from "../net/addon.js";
-import { DNS_PORT, type Endpoint } from "../net/address.js";
-import { reaches } from "../net/own-addresses.js";
-import type { Packet } from "../wire/packet.js";
-import type { Model } from "./model.js";
-import type { RuntimeConfig } from "./runtime-config.js";
-import type { Channel } from "./server/query.js";
-import { Acl } from "./server/acl.js";
-import { podFinderOf } from "./server/pod-finder.js";
-import { Clients } from "./server/clients.js";
-import { RateLimiter } from "./server/rate-limiter.js";
-import { StaticAnswers } from "./server/static-answers.js";
-import { type MetricFamily, counter, gauge } from "./metrics/families.js";
 import { type Logger, SILENT } from "../base/logger.js";
+import { type Clock, Loop } from "../base/loop.js";
+import type { Config } from "../config/config.js";
+import { openEvidence } from "../firewall/evidence-memory.js";
+import { Patterns } from "../firewall/patterns.js";
+import type { ClusterWatcher, watchCluster } from "../kube/watcher.js";
+import type { Addon } from "../net/addon.js";
+import type { Endpoint } from "../net/address.js";
+import type { Datagrams, Receiver } from "../net/datagrams.js";
+import { DgramDatagrams } from "../net/dgram-datagrams.js";
+import { NativeDatagrams } from "../net/native-datagrams.js";
+import { Hasher } from "../wire/hash.js";
+import { Name } from "../wire/name.js";
+import type { Packet } from "../wire/packet.js";
+import { Facts } from "./cache/facts.js";
+import { flushNames } from "./cache/flush.js";
+import { ServiceChanges } from "./cache/service-changes.js";
+import { heldEntry } from "./fetcher.js";
+import type { Identity } from "./identity.js";
+import { Judge } from "./judge.js";
+import type { KernelCache } from "./kernel-cache/kernel-cache.js";
+import { Counters } from "./metrics/counters.js";
+import { type MetricFamily, counter, gauge } from "./metrics/families.js";
 import { Observers } from "./metrics/observers.js";
 import { upstreamMetrics } from "./metrics/upstream-metrics.js";
 import type { VerdictEvent } from "./metrics/verdict-event.js";
-import { type MakeLink, loadLinks } from "./upstream/links.js";
-import { Name } from "../wire/name.js";
+import type { Model } from "./model.js";
+import { Pipeline, type PipelineParts } from "./pipeline.js";
+import { Prober } from "./prober.js";
+import { Probes } from "./probes.js";
+import { type Prepared, RuntimeBuilder } from "./runtime-builder.js";
+import type { RuntimeConfig } from "./runtime-config.js";
+import { Listeners } from "./server/listeners.js";
+import type { Channel, Query } from "./server/query.js";
+import { TcpServer } from "./server/tcp.js";
+import { Forwarder, type ForwarderParts, type Outcomes } from "./upstream/forwarder.js";
+import { QueryWriter } from "./upstream/queries.js";
+import { Router } from "./upstream/router.js";
 
 /** While closing, how often to see whether all is done. A pause this long with no query means that the queue is empty. */
 const DRAIN_STEP_MS = 25;
 const FAULT_LOG_MS = 10_000;
+
+export interface EngineParts extends PipelineParts {
+  pipeline: Pipeline;
+  probes: Probes;
+  datagrams: Datagrams;
+  tcp: TcpServer;
+  listeners: Listeners;
+}
+
+/** `clients` takes queries as a listening socket's receiver does. Call it within a turn of the loop. */
+export type MakeDatagrams = (loop: Loop, clients: Receiver) => Datagrams;
 
 export interface EngineOptions {
   identity: Identity;
@@ -56,27 +69,15 @@ export interface EngineOptions {
   adapt?: (runtime: RuntimeConfig) => RuntimeConfig;
 }
 
-/** What a config yields before any file that may change is read. */
-interface Prepared {
-  config: Config;
-  policies: Policies;
-  rateLimiter: RateLimiter;
-  cache: Cache;
-  makeLink: MakeLink;
-  local: StaticAnswers;
-}
-
 export class Engine {
-  readonly parts: Assembly;
   readonly observers: Observers;
+  private readonly parts: EngineParts;
+  private readonly builder: RuntimeBuilder;
   private readonly log: Logger;
-  private prepared!: Prepared;
-  private system: SystemResolvers | undefined;
   private kernel: KernelCache | undefined;
   private kernelMetrics: (() => MetricFamily[]) | undefined;
   private shared = false;
   private watcher: ClusterWatcher | undefined;
-  private unwatch: (() => void)[] = [];
   private faults = 0;
   private faultLoggedAt = -Infinity;
 
@@ -86,6 +87,21 @@ export class Engine {
     const loop = new Loop(clock, (error) => this.onFault(error));
     this.parts = assemble(identity, loop, log, addon, datagrams);
     this.observers = new Observers(this.parts, log, () => this.watcher);
+    this.builder = new RuntimeBuilder(
+      this.parts,
+      this.log,
+      () => this.watcher,
+      (runtime) => this.swap(runtime),
+    );
+  }
+
+  get runtime(): RuntimeConfig {
+    return this.parts.pipeline.runtime;
+  }
+
+  /** What a handover and the state file save and restore. */
+  get state(): Pick<EngineParts, "loop" | "hasher" | "router" | "remembered" | "listeners"> {
+    return this.parts;
   }
 
   get addresses(): Endpoint[] {
@@ -94,8 +110,7 @@ export class Engine {
 
   /** Why it cannot resolve outside names yet, if it cannot. */
   get unready(): string | undefined {
-    if (this.parts.router.outside.servers.length > 0) return undefined;
-    return this.system?.problem ?? "every upstream is dnsweir itself, which would be a loop.";
+    return this.builder.problem;
   }
 
   /**
@@ -103,33 +118,21 @@ export class Engine {
    * Without `bind`, the first call leaves the listening to a later `bind`.
    */
   async configure(config: Config, listen: readonly Endpoint[] = config.listen, bind = true): Promise<void> {
-    await preparePatterns(config.allow, config.deny, config.nxdomain);
-    await preparePatterns(...config.scopes.flatMap(({ allow, deny }) => [allow, deny]));
-    const before = this.prepared as Prepared | undefined;
-    const limits = cacheLimits(config);
-    const sameCache = before?.cache.limits.entries === limits.entries && before.cache.limits.bytes === limits.bytes;
-    const prepared: Prepared = {
-      config,
-      policies: new Policies(config),
-      rateLimiter: new RateLimiter(config, this.parts.loop.time),
-      cache: sameCache ? before.cache : new Cache(limits, this.parts.loop),
-      local: await StaticAnswers.load(config, this.log),
-      makeLink: await loadLinks(config, this.log),
-    };
-    publicSuffixes();
+    const isFirst = this.builder.prepared === undefined;
+    const prepared = await this.builder.prepare(config);
     await this.observers.load(config);
-    if (!before) {
+    if (isFirst) {
       await this.watchApi(config);
       if (config.kernelCache && this.options.first) await this.openKernelCache(config);
       // The first query may come as soon as the first address is bound.
-      this.adopt(prepared, listen);
+      this.builder.adopt(prepared, listen);
     }
     if (bind) await this.bind(listen, prepared);
   }
 
-  async bind(listen: readonly Endpoint[], prepared: Prepared = this.prepared): Promise<void> {
+  async bind(listen: readonly Endpoint[], prepared: Prepared = this.builder.prepared!): Promise<void> {
     await this.parts.listeners.set(listen, prepared.config.freebind);
-    this.adopt(prepared, this.addresses);
+    this.builder.adopt(prepared, this.addresses);
   }
 
   /** Says whether another instance shares this one's walk table, before it does. */
@@ -141,20 +144,21 @@ export class Engine {
   /** Sets or removes the one receiver of verdict events. Without one, none are made. */
   onVerdict(listener: ((event: VerdictEvent) => void) | undefined): void {
     this.observers.listener = listener;
-    if (this.prepared) this.parts.pipeline.plan.observers = this.observers.select(this.parts.pipeline.plan);
+    if (this.builder.prepared)
+      this.parts.pipeline.runtime = { ...this.runtime, observers: this.observers.select(this.runtime) };
   }
 
   /** Drops the cached replies for the names that match, or else all. Returns how many those were. */
   flush(pattern: string | undefined): number {
     this.kernel?.forgetAll();
-    return flushNames(this.prepared.cache, this.parts, pattern === undefined ? undefined : new Patterns([pattern]));
+    return flushNames(this.runtime.cache, this.parts, pattern === undefined ? undefined : new Patterns([pattern]));
   }
 
   model(): Model {
     const { pipeline, router, remembered } = this.parts;
     const remembers: Model["remembers"] = (name, from, to) => remembered.has(name, from, to);
     const { identity } = this.options;
-    return { runtime: pipeline.plan, router, identity, own: this.addresses, unready: this.unready, remembers };
+    return { runtime: pipeline.runtime, router, identity, own: this.addresses, unready: this.unready, remembers };
   }
 
   /** Serves one query that came by no socket, with no limit on the reply's size. */
@@ -164,7 +168,7 @@ export class Engine {
 
   metrics(): MetricFamily[] {
     const { pipeline, router, tcp, listeners } = this.parts;
-    const { cache, observers } = pipeline.plan;
+    const { cache, observers } = pipeline.runtime;
     return [
       // First, since it brings the other counts up to date.
       ...(this.kernelMetrics?.() ?? []),
@@ -198,7 +202,7 @@ export class Engine {
   /** Takes no new clients, answers what has come, for `graceMs` at most, and closes. */
   async close(graceMs: number): Promise<void> {
     const { listeners, pipeline, tcp, loop, datagrams, router } = this.parts;
-    for (const unwatch of this.unwatch) unwatch();
+    this.builder.stop();
     const detached = this.kernel?.close();
     listeners.retire();
     for (let waited = 0, received = -1; waited < graceMs; waited += DRAIN_STEP_MS) {
@@ -216,84 +220,11 @@ export class Engine {
     await detached;
   }
 
-  private adopt(prepared: Prepared, own: readonly Endpoint[]): void {
-    const { config } = (this.prepared = prepared);
-    const needsFile = config.search === undefined || usesResolvConf(config);
-    if (this.system?.path !== config.resolvConf) this.system = new SystemResolvers(config.resolvConf, this.log);
-    if (!needsFile) this.system = undefined;
-    for (const unwatch of this.unwatch) unwatch();
-    const files = this.system?.files ?? [];
-    // Watching starts before reading, so that no change falls between the two.
-    this.unwatch = [
-      ...(files.length > 0
-        ? [
-            watchFiles(
-              () => files,
-              () => this.replan(own),
-            ),
-          ]
-        : []),
-      prepared.local.watch(this.log, (local) => {
-        prepared.local = local;
-        this.replan(own);
-      }),
-    ];
-    this.replan(own);
-  }
-
-  private replan(own: readonly Endpoint[]): void {
-    const { router, probes, pipeline, nonceLabel } = this.parts;
-    const { config, policies, rateLimiter, cache, local, makeLink } = this.prepared;
-    const isSelf = (endpoint: Endpoint): boolean => reaches(endpoint, own);
-    const before = this.describeRoutes();
-    this.system?.read((host) => isSelf({ host, port: DNS_PORT }), usesResolvConf(config));
-    const topology = new Topology({
-      clusterDomain: config.clusterDomain,
-      search: config.search ?? this.system?.search.map((suffix) => Name.of(suffix)) ?? [],
-      zones: config.zone.map(([zone]) => zone),
-      clusterCidr: config.clusterCidr,
-      hasClusterDns: config.clusterDns.length > 0,
-      nonceLabel,
-    });
-    const moved = router.configure(config, { topology, nameservers: this.system?.nameservers ?? [], isSelf, makeLink });
-    flushRoutes(cache, this.parts, moved);
-    this.parts.tcp.shareWith(config.workers);
-    const firewall = new Firewall(topology, probes);
-    const clients = new Clients(
-      this.parts.hasher,
-      new Acl(config),
-      config.relay,
-      podFinderOf(topology, this.watcher?.pods),
-    );
-    const observers = this.observers.select({ config, topology, local, policies });
-    const runtime: RuntimeConfig = {
-      config,
-      topology,
-      policies,
-      evidence: probes,
-      firewall,
-      shortcut: new Shortcut(topology, firewall, probes),
-      local,
-      clients,
-      rateLimiter,
-      cache,
-      observers,
-      inventory: this.watcher,
-    };
-    pipeline.plan = this.options.adapt?.(runtime) ?? runtime;
+  /** A reload swaps this one object, between two turns. */
+  private swap(built: Omit<RuntimeConfig, "observers">): void {
+    const runtime = { ...built, observers: this.observers.select(built) };
+    this.parts.pipeline.runtime = this.options.adapt?.(runtime) ?? runtime;
     this.kernel?.restart();
-    const after = this.describeRoutes();
-    if (JSON.stringify(before) !== JSON.stringify(after)) this.log.info(after, "forwarding");
-  }
-
-  private describeRoutes(): object {
-    const { router, pipeline } = this.parts;
-    if (router.routes.length === 0) return {};
-    const routes = router.routes.map(({ name, servers }) => [name, servers.map(({ label }) => label)] as const);
-    return {
-      ...Object.fromEntries(routes),
-      search: pipeline.plan.topology.suffixes.map((suffix) => suffix.toString()),
-    };
   }
 
   private async openKernelCache(config: Config): Promise<void> {
@@ -317,4 +248,51 @@ export class Engine {
     this.faultLoggedAt = now;
     this.log.error({ reason: error instanceof Error ? error.stack : String(error) }, "internal error; serving goes on");
   }
+}
+
+/** Without an addon, node:dgram moves the datagrams. */
+function assemble(
+  identity: Identity,
+  loop: Loop,
+  log: Logger,
+  addon: Addon | undefined,
+  makeDatagrams?: MakeDatagrams,
+): EngineParts {
+  const hasher = new Hasher(identity.key[0], identity.key[1]);
+  const nonceLabel = Name.of(identity.nonceLabel);
+  const writer = new QueryWriter(hasher, identity.tag);
+  const router = new Router(hasher, log, loop.clock);
+
+  // TCP goes first at the end of a turn: the queries that it takes up there have datagrams to send.
+  const tcp = new TcpServer(loop, (message, peer, channel) => pipeline.receive(message, peer, channel, "tcp"));
+  loop.atEndOfTurn(() => tcp.finishTurn());
+  const receiver: Receiver = {
+    receive: (packet, peer, socket) => void pipeline.receive(packet, peer, socket, "udp"),
+    // A reply that cannot be sent is a lost packet, and its client will ask again.
+    fail: (code) => log.debug({ code }, "a reply could not be sent"),
+  };
+  const datagrams =
+    makeDatagrams?.(loop, receiver) ?? (addon ? new NativeDatagrams(addon, loop) : new DgramDatagrams(loop));
+
+  const outcomes: Outcomes = {
+    learn: (flight, reply) => pipeline.learn(flight, reply),
+    wake: (waiter, reply) => pipeline.wake(waiter as Query, reply),
+  };
+  const cached: ForwarderParts["cached"] = (key) => heldEntry(key, pipeline.runtime);
+  const forwarder = new Forwarder({ loop, log, cached, datagrams, router, hasher, writer, nonceLabel, outcomes });
+  const evidence = {
+    ...openEvidence(identity.evidence, hasher, loop.time),
+    facts: new Facts(hasher, loop.time),
+    changes: new ServiceChanges(hasher, loop),
+    loop,
+    hasher,
+    router,
+    forwarder,
+    nonceLabel,
+  };
+  const prober = new Prober(evidence);
+  const probes = new Probes(evidence, prober);
+  const parts = { ...evidence, writer, probes, judge: new Judge(evidence, prober), counters: new Counters() };
+  const pipeline: Pipeline = new Pipeline(parts);
+  return { ...parts, pipeline, datagrams, tcp, listeners: new Listeners(datagrams, addon, receiver, tcp) };
 }

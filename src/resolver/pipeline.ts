@@ -46,7 +46,7 @@ export interface KernelHooks {
 }
 
 export class Pipeline {
-  plan!: RuntimeConfig;
+  runtime!: RuntimeConfig;
   kernel: KernelHooks | undefined = undefined;
   /** Queries received since the start, and those that have had no reply yet. */
   received = 0;
@@ -73,7 +73,7 @@ export class Pipeline {
     this.pending++;
     query.begin(peer, channel, transport, message.length);
     query.arrivedAt = this.parts.loop.time[0];
-    query.policy = this.plan.policies.outer;
+    query.policy = this.runtime.policies.outer;
     try {
       if (this.admit(query, rcode) && !(query.tagAt !== 0 && this.cameBack(query, message))) this.start(query);
     } catch (error) {
@@ -87,14 +87,14 @@ export class Pipeline {
     try {
       if (query.stage === "judging") return this.judge(query);
       if (query.stage === "reviewing") return this.review(query);
-      this.conclude(query, this.fetcher.resume(query, reply, this.plan));
+      this.conclude(query, this.fetcher.resume(query, reply, this.runtime));
     } catch (error) {
       this.recover(query, error);
     }
   }
 
   learn(flight: Flight, reply: Reply | undefined): void {
-    this.fetcher.learn(flight, reply, this.plan);
+    this.fetcher.learn(flight, reply, this.runtime);
   }
 
   newQuery(): Query {
@@ -105,7 +105,7 @@ export class Pipeline {
 
   /** Gives the query's channel the reply that it would get now, without waiting. Nothing is noted or counted. */
   rehearse(query: Query): void {
-    const rewritten = this.plan.local.rewrite(query.name);
+    const rewritten = this.runtime.local.rewrite(query.name);
     if (rewritten) query.redirect(rewritten);
     this.pending++;
     this.answer(query);
@@ -114,26 +114,26 @@ export class Pipeline {
   /** For a query from `newQuery` that the kernel answered at its `arrivedAt`: all that follows from it and its reply. */
   account(query: Query, reply: Packet): void {
     const { judge, loop } = this.parts;
-    const { clients, local, config } = this.plan;
+    const { clients, local, config } = this.runtime;
     const now = loop.time[0];
     clients.identify(query);
     const rewritten = local.rewrite(query.name);
     if (rewritten) query.redirect(rewritten);
     loop.time[0] = query.arrivedAt;
-    judge.noteQuery(query, this.plan);
-    if (query.verdict === SHORTCUT) judge.noteShortcut(query, this.plan);
+    judge.noteQuery(query, this.runtime);
+    if (query.verdict === SHORTCUT) judge.noteShortcut(query, this.runtime);
     judge.noteReply(query);
     loop.time[0] = now;
     query.channel = query.addresses = undefined;
     query.conflict = query.verdict === REMEMBERED;
     query.replyBytes = reply.length;
     query.microseconds = 0;
-    if (query.audited || config.logQueries) noteReply(query, reply, this.plan);
+    if (query.audited || config.logQueries) noteReply(query, reply, this.runtime);
     this.afterReply(query);
   }
 
   private admit(query: Query, rcode: number): boolean {
-    const { clients, rateLimiter } = this.plan;
+    const { clients, rateLimiter } = this.runtime;
     const reason = !clients.identify(query) ? NOT_ALLOWED : !rateLimiter.allows(query) ? OVER_RATE : -1;
     if (reason < 0 && rcode === NOERROR) return true;
     if (reason >= 0) this.parts.counters.events[reason]++;
@@ -145,7 +145,7 @@ export class Pipeline {
   /** Deals with a query that we sent ourselves, and says whether this is one. */
   private cameBack(query: Query, message: Packet): boolean {
     const { router, writer, forwarder } = this.parts;
-    const { topology, firewall } = this.plan;
+    const { topology, firewall } = this.runtime;
     const id = writer.returnedFrom(query, message);
     const server = id === undefined ? undefined : serverWithId(router.servers, id);
     if (server === undefined) return false;
@@ -165,14 +165,14 @@ export class Pipeline {
 
   private start(query: Query): void {
     this.kernel?.arrive(query);
-    const rewritten = this.plan.local.rewrite(query.name);
+    const rewritten = this.runtime.local.rewrite(query.name);
     if (rewritten) query.redirect(rewritten);
-    this.parts.judge.noteQuery(query, this.plan);
+    this.parts.judge.noteQuery(query, this.runtime);
     this.answer(query);
   }
 
   private answer(query: Query): void {
-    if (this.plan.local.answer(query, this.out)) {
+    if (this.runtime.local.answer(query, this.out)) {
       query.verdict = STATIC;
       return this.send(query, this.out, this.out.get16(FLAGS) & RCODE);
     }
@@ -184,12 +184,12 @@ export class Pipeline {
 
   private judge(query: Query): void {
     const { judge, router, counters } = this.parts;
-    const room = sizeLimit(query, this.plan.config.maxUdpSize);
-    const flight = judge.decide(query, this.plan, room, query.rehearsal === "none");
+    const room = sizeLimit(query, this.runtime.config.maxUdpSize);
+    const flight = judge.decide(query, this.runtime, room, query.rehearsal === "none");
     if (flight) {
       query.stage = "judging";
       if (this.parts.forwarder.wait(flight, query)) return;
-      judge.decide(query, this.plan, room, false);
+      judge.decide(query, this.runtime, room, false);
     }
     const { action } = query.verdict;
     if (query.overBudget && query.rehearsal === "none") counters.events[OVER_BUDGET]++;
@@ -201,19 +201,19 @@ export class Pipeline {
   }
 
   private forward(query: Query): void {
-    this.fetch(query, this.fetcher.routeFor(query, this.plan));
+    this.fetch(query, this.fetcher.routeFor(query, this.runtime));
   }
 
   private fetch(query: Query, route: Route): void {
-    if (this.plan.local.answerJudged(query, this.out)) this.send(query, this.out, NOERROR);
-    else this.conclude(query, this.fetcher.fetch(query, route, this.plan));
+    if (this.runtime.local.answerJudged(query, this.out)) this.send(query, this.out, NOERROR);
+    else this.conclude(query, this.fetcher.fetch(query, route, this.runtime));
   }
 
   private conclude(query: Query, fetched: Fetched): void {
     if (fetched === "waiting") return;
     const reply = fetched === "answered" ? this.out : undefined;
     const dns64 = query.synthesis.by;
-    if (dns64 === undefined && this.plan.local.dns64?.begin(query, reply)) return this.fetch(query, query.route!);
+    if (dns64 === undefined && this.runtime.local.dns64?.begin(query, reply)) return this.fetch(query, query.route!);
     if (dns64 === undefined ? reply : dns64.finish(query, reply)) this.deliver(query);
     else this.replyEmpty(query, SERVFAIL);
   }
@@ -224,7 +224,7 @@ export class Pipeline {
     const rcode = out.get16(FLAGS) & RCODE;
     // The upstream cannot speak for the absence of a name that cluster DNS might have had.
     if (query.fellBack && out.get16(ANCOUNT) === 0) return this.replyEmpty(query, SERVFAIL);
-    if (this.plan.config.rotate) rotateAddresses(out, (Math.random() * 0x10000) | 0);
+    if (this.runtime.config.rotate) rotateAddresses(out, (Math.random() * 0x10000) | 0);
     if (query.subject === query.name) return this.send(query, out, rcode);
     // A CNAME would end the walk of a stub that asks for this type alone, and a later step may have it.
     if (query.verdict === SHORTCUT && out.get16(ANCOUNT) === 0 && query.reading.stem !== query.subject.labels)
@@ -232,7 +232,7 @@ export class Pipeline {
     const whole =
       query.verdict === SHORTCUT
         ? composeAlias(composed, query, query.subject, out)
-        : composeRenamed(composed, query, out, this.plan.local.answerNames(query));
+        : composeRenamed(composed, query, out, this.runtime.local.answerNames(query));
     if (whole) this.send(query, composed, rcode);
     else this.replyEmpty(query, SERVFAIL);
   }
@@ -250,10 +250,10 @@ export class Pipeline {
     query.rcode = rcode;
     query.answers = reply.get16(ANCOUNT);
     query.addresses = undefined;
-    if (query.audited || this.plan.config.logQueries) noteReply(query, reply, this.plan);
+    if (query.audited || this.runtime.config.logQueries) noteReply(query, reply, this.runtime);
     // A stub that kept the NXDOMAIN for `X.C` would leave that step out of its next walk, which could then not be seen.
     if (query.reading.thirdStem > 0 && rcode === NXDOMAIN && query.tagAt === 0) ageTtls(reply, LONGEST_TTL, 0);
-    finalizeReply(reply, query, rcode, sizeLimit(query, this.plan.config.maxUdpSize));
+    finalizeReply(reply, query, rcode, sizeLimit(query, this.runtime.config.maxUdpSize));
     query.replyBytes = reply.length;
     query.microseconds = ((this.parts.loop.time[0] - query.arrivedAt) * 1000) | 0;
     channel?.send(reply, query.peer);
@@ -264,7 +264,7 @@ export class Pipeline {
   }
 
   private afterReply(query: Query): void {
-    if (!this.parts.judge.needsReview(query, this.plan)) return this.finish(query);
+    if (!this.parts.judge.needsReview(query, this.runtime)) return this.finish(query);
     query.arrivedAt = this.parts.loop.time[0];
     query.stage = "arriving";
     this.review(query);
@@ -272,17 +272,17 @@ export class Pipeline {
 
   private review(query: Query): void {
     const { judge, forwarder } = this.parts;
-    const flight = judge.review(query, this.plan, true);
+    const flight = judge.review(query, this.runtime, true);
     if (flight) {
       query.stage = "reviewing";
       if (forwarder.wait(flight, query)) return;
-      judge.review(query, this.plan, false);
+      judge.review(query, this.runtime, false);
     }
     this.finish(query);
   }
 
   private finish(query: Query): void {
-    const { observers } = this.plan;
+    const { observers } = this.runtime;
     for (let i = 0; i < observers.length; i++) observers[i].observe(query);
     this.recycle(query);
   }

@@ -13,16 +13,16 @@ import type { StaticAnswers } from "./server/static-answers.js";
 
 /** All that follows from the config. It is replaced as a whole, between two turns. */
 export interface RuntimeConfig {
-  config: Config;
-  topology: Topology;
-  policies: Policies;
-  evidence: Evidence;
-  firewall: Firewall;
-  shortcut: Shortcut;
-  local: StaticAnswers;
-  clients: Clients;
-  rateLimiter: RateLimiter;
-  cache: Cache;
-  observers: Observer[];
-  inventory: Inventory | undefined;
+  readonly config: Config;
+  readonly topology: Topology;
+  readonly policies: Policies;
+  readonly evidence: Evidence;
+  readonly firewall: Firewall;
+  readonly shortcut: Shortcut;
+  readonly local: StaticAnswers;
+  readonly clients: Clients;
+  readonly rateLimiter: RateLimiter;
+  readonly cache: Cache;
+  readonly observers: Observer[];
+  readonly inventory: Inventory | undefined;
 }

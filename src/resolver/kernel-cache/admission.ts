@@ -7,7 +7,7 @@ import { DENIAL_TTL } from "../../wire/compose.js";
 import { AAAA, AD, CD, FLAGS, NOERROR, NXDOMAIN, RD, TC } from "../../wire/constants.js";
 import { Name } from "../../wire/name.js";
 import type { Packet } from "../../wire/packet.js";
-import type { Assembly } from "../assembly.js";
+import type { EngineParts } from "../engine.js";
 import type { RuntimeConfig } from "../runtime-config.js";
 import { type Channel, Query } from "../server/query.js";
 import { MAX_KEY_NAME, QueryKey } from "./key.js";
@@ -39,7 +39,7 @@ export class Admission implements Channel {
   private prepared = false;
 
   constructor(
-    private readonly parts: Assembly,
+    private readonly parts: EngineParts,
     private readonly table: Table,
     private readonly trails: Trails,
   ) {}
@@ -50,7 +50,7 @@ export class Admission implements Channel {
     if (!isPlain(asked) || this.table.full) return undefined;
     key.set(asked, scopeNumber(asked.policy));
     const { reading, personal, verdict, name } = asked;
-    const isOutside = !name.endsWith(this.parts.pipeline.plan.topology.domain);
+    const isOutside = !name.endsWith(this.parts.pipeline.runtime.topology.domain);
     this.begin(asked.peer);
     if (personal) key.setOwner(ownerOf(asked.clientHash));
     if (personal && verdict !== SHORTCUT) {
@@ -60,7 +60,7 @@ export class Admission implements Channel {
     }
     if (isOutside) copyReading(query.reading, reading, personal ? this.keep(reading.namespace) : undefined);
     // Whether `X.svc.C` is a third step depends on the client, so it is never taken for one.
-    else if (!name.endsWith(this.parts.pipeline.plan.topology.services)) query.reading.thirdStem = reading.thirdStem;
+    else if (!name.endsWith(this.parts.pipeline.runtime.topology.services)) query.reading.thirdStem = reading.thirdStem;
     return this.rehearse("quiet");
   }
 
@@ -75,11 +75,11 @@ export class Admission implements Channel {
   /** Takes the rehearsal's reply. */
   send(reply: Packet): void {
     const { query } = this;
-    const { plan } = this.parts.pipeline;
-    if (reply.get16(FLAGS) & TC || !isPlain(query) || !isSameEachTime(query, plan)) return;
+    const { runtime } = this.parts.pipeline;
+    if (reply.get16(FLAGS) & TC || !isPlain(query) || !isSameEachTime(query, runtime)) return;
     // A shortcut's CNAME is the proxy's own record, as is the SOA of its empty answer.
     const constant = query.verdict !== SHORTCUT ? 0 : query.answers > 0 ? 1 : Infinity;
-    this.prepared = this.table.prepare(query, reply, constant, this.trails.stepOf(query, plan.topology));
+    this.prepared = this.table.prepare(query, reply, constant, this.trails.stepOf(query, runtime.topology));
   }
 
   private begin(client: Int32Array): void {
@@ -92,7 +92,7 @@ export class Admission implements Channel {
   private rehearse(rehearsal: Query["rehearsal"]): KernelEntry | undefined {
     const { query, key } = this;
     const { pipeline, loop } = this.parts;
-    const { policies, clients, topology, inventory } = pipeline.plan;
+    const { policies, clients, topology, inventory } = pipeline.runtime;
     const now = loop.time[0];
     clients.identify(query);
     query.policy = key.scope === 0 ? policies.outer : policies.scoped[key.scope - 1];
@@ -133,7 +133,7 @@ export class Admission implements Channel {
   /** Puts the steps that lead to this reading into the key. False if there are none. */
   private setTrail(name: Name, { stem, namespace }: Reading, ambiguous: boolean): boolean {
     const { step, trails } = this;
-    const { topology } = this.parts.pipeline.plan;
+    const { topology } = this.parts.pipeline.runtime;
     if (!namespace || !step.assign(name, 0, stem).append(namespace) || !step.append(topology.services)) return false;
     const first = trails.stepFor(step, topology);
     step.assign(name, 0, stem).append(topology.services);

@@ -11,7 +11,7 @@ import { NativeDatagrams } from "../../net/native-datagrams.js";
 import { ANCOUNT, FLAGS, RCODE } from "../../wire/constants.js";
 import { Name } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
-import type { Assembly } from "../assembly.js";
+import type { EngineParts } from "../engine.js";
 import { type MetricFamily, counter, gauge } from "../metrics/families.js";
 import type { KernelHooks } from "../pipeline.js";
 import type { Channel, Query } from "../server/query.js";
@@ -33,7 +33,11 @@ const ROOT = new Name();
 const NOWHERE: Channel = { send() {} };
 
 /** Where it cannot be had, this logs why and returns undefined. */
-export async function openKernelCache(parts: Assembly, config: Config, log: Logger): Promise<KernelCache | undefined> {
+export async function openKernelCache(
+  parts: EngineParts,
+  config: Config,
+  log: Logger,
+): Promise<KernelCache | undefined> {
   let program: Program | undefined;
   try {
     if (config.workers > 1) throw new Error("it needs --workers 1");
@@ -65,7 +69,7 @@ export class KernelCache implements KernelHooks {
   private sweepAt = 0.5;
 
   constructor(
-    private readonly parts: Assembly,
+    private readonly parts: EngineParts,
     private readonly program: Program,
     private readonly log: Logger,
   ) {
@@ -91,7 +95,7 @@ export class KernelCache implements KernelHooks {
 
   /** For when the pipeline has a new plan. */
   restart(): void {
-    const { cache, config } = this.parts.pipeline.plan;
+    const { cache, config } = this.parts.pipeline.runtime;
     this.empty();
     cache.onChange = (keyHash) => this.forgetSource(keyHash);
     if (this.rateLimited === config.rateLimit > 0) return;
@@ -127,14 +131,14 @@ export class KernelCache implements KernelHooks {
   arrive({ name, clientHash }: Query): void {
     const { trails } = this;
     this.catchUp();
-    if (name.endsWith(this.parts.pipeline.plan.topology.domain))
+    if (name.endsWith(this.parts.pipeline.runtime.topology.domain))
       trails.beginStep(trails.find(ownerOf(clientHash), name));
   }
 
   replied(query: Query, channel: Channel): void {
     const { trails } = this;
     const { loop, pipeline } = this.parts;
-    const { topology } = pipeline.plan;
+    const { topology } = pipeline.runtime;
     const owner = ownerOf(query.clientHash);
     const trail = trails.find(owner, query.name);
     if (query.name.endsWith(topology.domain)) trails.endStep(trail, trails.stepOf(query, topology), owner);
@@ -166,7 +170,7 @@ export class KernelCache implements KernelHooks {
 
   /** Whether the client's other queries fall into the same scope, whatever their names. */
   private hasSteadyScope(query: Query): boolean {
-    const { config, policies, topology } = this.parts.pipeline.plan;
+    const { config, policies, topology } = this.parts.pipeline.runtime;
     if (policies.scoped.length === 0) return true;
     const namespace = this.parts.walks.namespaceOf(query, ROOT, topology);
     if (namespace === undefined && config.scopes.some(isByNamespace)) return false;
@@ -206,7 +210,7 @@ export class KernelCache implements KernelHooks {
       leases.sweep();
       this.sweepAt = now + LEASE_MS;
     }
-    const behind = this.renewals.run(pipeline.plan.config.prefetch);
+    const behind = this.renewals.run(pipeline.runtime.config.prefetch);
     this.ticking = leases.size > 0 || this.table.size > 0;
     return behind ? now : this.ticking || (this.active && links.hasNews) ? now + TICK_MS : Infinity;
   }
@@ -231,7 +235,9 @@ export class KernelCache implements KernelHooks {
       if (!entry.live) continue;
       const name = this.table.readKey(entry, this.key).readName(this.name);
       const isOther =
-        entry.route !== undefined && entry.route === router.cluster && !name.endsWith(pipeline.plan.topology.services);
+        entry.route !== undefined &&
+        entry.route === router.cluster &&
+        !name.endsWith(pipeline.runtime.topology.services);
       if (isOther || entry.rewritten || hasLabel(name, service)) this.renewals.cutShort(entry);
     }
   }

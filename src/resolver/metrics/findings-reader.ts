@@ -1,6 +1,6 @@
 // Reads one thread's tallies as text and plain data.
 import { hostname } from "node:os";
-import type { Assembly } from "../assembly.js";
+import type { EngineParts } from "../engine.js";
 import { VERDICTS } from "../../firewall/verdict.js";
 import { nameGroup } from "../../firewall/kubernetes-names.js";
 import type { Tallies } from "./tallies.js";
@@ -21,10 +21,10 @@ const DAY_MS = 86_400_000;
 
 type PodName = (address: string, date?: number) => string | undefined;
 
-export function snapshot(tallies: Tallies, { loop, router, pipeline }: Assembly, podName: PodName): Findings {
+export function snapshot(tallies: Tallies, { loop, router, pipeline }: EngineParts, podName: PodName): Findings {
   const { audit, leaks, leakers, missing, conflicts } = tallies;
-  const { config, topology, inventory, policies } = pipeline.plan;
-  const grounds = audit?.clocks.grounds ?? groundsOf(pipeline.plan);
+  const { config, topology, inventory, policies } = pipeline.runtime;
+  const grounds = audit?.clocks.grounds ?? groundsOf(pipeline.runtime);
   const now = loop.clock.now();
   // Taken afresh each time: a host without a clock battery learns the date after it has begun to serve.
   const offset = Date.now() - now;

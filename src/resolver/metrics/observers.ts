@@ -1,4 +1,4 @@
-import type { Assembly } from "../assembly.js";
+import type { EngineParts } from "../engine.js";
 import type { Config } from "../../config/config.js";
 import type { Findings } from "./findings.js";
 import type { Query } from "../server/query.js";
@@ -34,7 +34,7 @@ export class Observers {
   private coredns: CorednsMetrics | undefined;
 
   constructor(
-    private readonly parts: Assembly,
+    private readonly parts: EngineParts,
     private readonly log: Logger,
     private readonly watcher: () => ClusterWatcher | undefined,
   ) {}
@@ -49,7 +49,7 @@ export class Observers {
     if (config.corednsMetrics.length > 0) {
       const { CorednsMetrics } = await import("./coredns.js");
       const { pipeline, router } = this.parts;
-      this.coredns ??= new CorednsMetrics({ cache: () => pipeline.plan.cache, servers: () => router.servers });
+      this.coredns ??= new CorednsMetrics({ cache: () => pipeline.runtime.cache, servers: () => router.servers });
     }
   }
 
@@ -73,7 +73,7 @@ export class Observers {
   /** A log for the verdict events of all threads. */
   async createQueryLog(): Promise<QueryLog> {
     const { QueryLog } = await import("./query-log.js");
-    return new QueryLog(this.lateLog, () => this.parts.pipeline.plan.topology);
+    return new QueryLog(this.lateLog, () => this.parts.pipeline.runtime.topology);
   }
 
   /** The tallies as plain data, for the next process. */

@@ -17,7 +17,7 @@ export interface CacheBatch {
 export function* saveCache(engine: Engine): Generator<CacheBatch, undefined> {
   let entries: CacheBatch["entries"] = [];
   let bytes = 0;
-  for (const entry of engine.parts.pipeline.plan.cache.saved()) {
+  for (const entry of engine.runtime.cache.saved()) {
     entries.push({ ...entry, key: base64(entry.key), reply: base64(entry.reply) });
     bytes += entry.key.length + entry.reply.length;
     if (bytes < BATCH_BYTES) continue;
@@ -29,7 +29,7 @@ export function* saveCache(engine: Engine): Generator<CacheBatch, undefined> {
 
 /** Takes the entries that this engine would have got from the same servers, and would have kept as long. */
 export function restoreCache(engine: Engine, { time, routes, entries }: CacheBatch): void {
-  const { hasher, pipeline } = engine.parts;
+  const { hasher } = engine.state;
   const own = new Map(routeOrigins(engine).map(([id, origin]) => [origin, id]));
   const ids = new Map(routes.map(([id, origin]) => [id, own.get(origin)]));
   const delayMs = Math.max(Date.now() - time, 0);
@@ -37,12 +37,12 @@ export function restoreCache(engine: Engine, { time, routes, entries }: CacheBat
   for (const entry of entries) {
     const saved = { ...entry, key: Buffer.from(entry.key, "base64"), reply: Buffer.from(entry.reply, "base64") };
     saved.ageMs += delayMs;
-    if (key.restore(hasher, saved.key, (id) => ids.get(id))) pipeline.plan.cache.restore(key, saved);
+    if (key.restore(hasher, saved.key, (id) => ids.get(id))) engine.runtime.cache.restore(key, saved);
   }
 }
 
-function routeOrigins({ parts: { router, pipeline } }: Engine): CacheBatch["routes"] {
-  const { minTtl, maxTtl, maxNegativeTtl } = pipeline.plan.config;
+function routeOrigins({ state: { router }, runtime }: Engine): CacheBatch["routes"] {
+  const { minTtl, maxTtl, maxNegativeTtl } = runtime.config;
   return router.routes.map(({ id, name, zone, servers }) => [
     id,
     [name, zone, servers.map(({ label }) => label), minTtl, maxTtl, maxNegativeTtl].map(String).join(" "),

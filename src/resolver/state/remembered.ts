@@ -1,9 +1,9 @@
 // The remembered names in a snapshot. Their ages become dates, which mean the same after a reboot.
 import { Name } from "../../wire/name.js";
-import type { Assembly } from "../assembly.js";
+import type { Engine } from "../engine.js";
 import type { SavedName } from "./snapshot.js";
 
-export function saveRemembered({ loop, remembered }: Assembly): SavedName[] {
+export function saveRemembered({ loop, remembered }: Engine["state"]): SavedName[] {
   loop.begin();
   const now = Date.now();
   return remembered
@@ -12,7 +12,7 @@ export function saveRemembered({ loop, remembered }: Assembly): SavedName[] {
 }
 
 /** Throws if an entry is damaged. Otherwise returns the function that adds them, so that a restore is all or nothing. */
-export function prepareRemembered({ loop, remembered }: Assembly, saved: readonly SavedName[]): () => void {
+export function prepareRemembered({ loop, remembered }: Engine["state"], saved: readonly SavedName[]): () => void {
   loop.begin();
   // Instances that share their evidence have every name already.
   const known = new Set(remembered.list().map(({ name }) => name));

@@ -14,7 +14,7 @@ export class Steering {
 
   /** Binds the engine. Each address that had sockets before is steered to this instance, until those have closed. */
   async bind(engine: Engine, listen: readonly Endpoint[]): Promise<void> {
-    const { listeners } = engine.parts;
+    const { listeners } = engine.state;
     const before = listen.map((endpoint) => [endpoint, endpoint.port === 0 ? [] : inodesOn(endpoint)] as const);
     await engine.bind(listen);
     for (const [endpoint, strangers] of before) {

@@ -19,7 +19,7 @@ export class Threads {
 
   /** The entries in the first thread's cache. */
   get cacheEntries(): number {
-    return this.engine.parts.pipeline.plan.cache.size;
+    return this.engine.runtime.cache.size;
   }
 
   async save(): Promise<Snapshot> {
@@ -40,7 +40,7 @@ export class Threads {
   /** Adds a snapshot to what the threads have. Throws if it cannot be read. */
   async restore(value: unknown): Promise<void> {
     const { remembered, tallies } = checkSnapshot(value);
-    const addRemembered = prepareRemembered(this.engine.parts, remembered);
+    const addRemembered = prepareRemembered(this.engine.state, remembered);
     if (tallies !== undefined) await this.first.restoreTallies(tallies, { countsToo: true });
     addRemembered();
     if (tallies !== undefined) await this.pool?.all("restoreTallies", tallies, { countsToo: false });
@@ -62,7 +62,7 @@ export class Threads {
     const clocks = tallies.toSorted((a, b) => startOf(b) - startOf(a)).at(0)?.audit?.clocks;
     for (const { audit } of tallies) if (audit && clocks) audit.clocks = clocks;
     const sum = tallies.length > 1 ? await this.engine.observers.merge(tallies) : tallies.at(0);
-    return snapshotOf(saveRemembered(this.engine.parts), sum);
+    return snapshotOf(saveRemembered(this.engine.state), sum);
   }
 }
 

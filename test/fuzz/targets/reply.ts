@@ -91,7 +91,7 @@ function checkServing(input: Buffer, message) {
   given = input;
   // Long enough for the upstream to be forgiven, and for the last input's entry to be of no use.
   rig.skip(100_000_000);
-  pipeline.plan.cache = emptied(pipeline.plan.cache, loop);
+  pipeline.runtime = { ...pipeline.runtime, cache: emptied(pipeline.runtime.cache, loop) };
   for (const transport of ["tcp", "udp"] as const) {
     const [wire, ...more] = rig.ask(query, transport);
     const got = decoded(wire);
