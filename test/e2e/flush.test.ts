@@ -7,7 +7,12 @@ const [OLD, NEW] = ["192.0.2.1", "192.0.2.2"];
 
 test("flush drops the matching names and their CNAMEs in every worker, and then all names", async () => {
   const upstream = await startUpstream(serving(OLD));
-  const { ask, admin } = await startProgram([`--upstream=${upstream.address}`, "--workers=2", "--admin-token=secret"]);
+  const { ask, admin } = await startProgram([
+    `--upstream=${upstream.address}`,
+    "--workers=2",
+    "--firewall=off",
+    "--admin-token=secret",
+  ]);
   const flush = (...args) =>
     runProgram(["flush", `--admin=${admin}`, ...args], { env: { DNSWEIR_ADMIN_TOKEN: "secret" } });
   // Enough source ports to reach every worker.
