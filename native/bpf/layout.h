@@ -18,8 +18,9 @@ enum {
   TRAIL_FRESH_MS = 500,
   // After this long, the proxy has no walk open that the trail was part of.
   TRAIL_IDLE_MS = 16000,
-  // A bit of a step.
+  // Bits of a step. A trail knows when it last had a step with each.
   AMBIGUOUS = 1,
+  NO_SHORTCUT = 2,
 };
 
 // LEASES: who may be answered, at which address.
@@ -32,11 +33,11 @@ typedef struct {
   __u32 owner, scope, link, expires_at;
 } lease_t;
 
-// INDEX: from a query to its place in ENTRIES. `owner`, `steps` and `ambiguous` are 0 for a reply that any client of
-// the scope may get.
+// INDEX: from a query to its place in ENTRIES. `owner`, `steps` and `condition` are 0 for a reply that any client of
+// the scope may get. `condition` is AMBIGUOUS after such a step, and NO_SHORTCUT for a reply that such a step rules out.
 typedef struct {
   __u32 owner, steps[3];
-  __u16 flags, edns_size, edns_flags, type, class, name_length, scope, ambiguous;
+  __u16 flags, edns_size, edns_flags, type, class, name_length, scope, condition;
   __u64 name[MAX_NAME / 8];
 } query_key_t;
 
@@ -54,10 +55,9 @@ typedef struct {
 
 // TRAILS: the latest steps of one client's search walks, among names that begin with the same label.
 typedef struct {
-  // `ambiguous_at` is the time of the latest step that had the bit AMBIGUOUS.
-  __u32 steps[3], at, ambiguous_at;
+  __u32 steps[3], at, ambiguous_at, no_shortcut_at;
   // Set when a query goes to the socket, and cleared by the proxy once the trail is up to date.
-  __u32 unsettled, for_the_proxy[2];
+  __u32 unsettled, for_the_proxy;
 } trail_t;
 
 // ANSWERED: a ring with one of these for each reply.

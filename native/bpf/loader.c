@@ -87,7 +87,7 @@ static napi_value create_map(napi_env env, napi_callback_info info) {
   return make_int(env, bpf(BPF_MAP_CREATE, &request));
 }
 
-// loadProgram(instructions, maps, log?): fd. The verifier writes its reasons to `log`.
+// loadProgram(instructions, maps): fd
 static napi_value load_program(napi_env env, napi_callback_info info) {
   ARGUMENTS(args);
   if (args[1].size != MAPS * sizeof(int)) return make_int(env, -EINVAL);
@@ -97,9 +97,6 @@ static napi_value load_program(napi_env env, napi_callback_info info) {
   request.insn_cnt = args[0].size / sizeof(struct bpf_insn);
   request.fd_array = (uintptr_t)args[1].data;
   request.license = (uintptr_t) "";
-  request.log_buf = (uintptr_t)args[2].data;
-  request.log_size = args[2].size;
-  request.log_level = args[2].size > 0;
   strcpy(request.prog_name, "dnsweir");
   return make_int(env, bpf(BPF_PROG_LOAD, &request));
 }

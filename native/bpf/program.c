@@ -160,6 +160,7 @@ INLINE bool is_within(__u32 at, __s32 ms, __u32 now) {
 
 INLINE void add_step(trail_t *trail, __u32 step, __u32 owner, __u32 now) {
   if (step & AMBIGUOUS) trail->ambiguous_at = now;
+  if (step & NO_SHORTCUT) trail->no_shortcut_at = now;
   step ^= owner;
   bool fresh = is_within(trail->at, TRAIL_FRESH_MS, now);
   if (fresh && trail->steps[2] == step) return;
@@ -184,9 +185,12 @@ INLINE entry_t *choose_entry(query_key_t *key, __u32 owner, trail_t *trail, __u3
   entry_t *entry = find_entry(key, now, place);
   if (entry || trail->unsettled) return entry;
   key->owner = owner;
+  key->condition = NO_SHORTCUT;
+  if (!is_within(trail->no_shortcut_at, TRAIL_IDLE_MS, now) && (entry = find_entry(key, now, place))) return entry;
+  key->condition = 0;
   if (is_within(trail->at, TRAIL_IDLE_MS, now)) {
     if (!is_within(trail->at, TRAIL_FRESH_MS, now)) return 0;
-    key->ambiguous = is_within(trail->ambiguous_at, TRAIL_IDLE_MS, now);
+    if (is_within(trail->ambiguous_at, TRAIL_IDLE_MS, now)) key->condition = AMBIGUOUS;
     __builtin_memcpy(key->steps, trail->steps, sizeof key->steps);
   }
   return find_entry(key, now, place);

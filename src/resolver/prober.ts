@@ -22,6 +22,7 @@ import { GIVE_UP_MS, STALE_MS } from "./upstream/timeouts.js";
 const LEAST_FACT_MS = 1000;
 /** A fact that is used this close to its end is probed again, so that nobody has to wait for it. */
 const REFRESH_MS = 500;
+const RENEWAL_MS = 2500;
 /** The wait for a cluster DNS that is out, when nothing is known: enough for one that is back. */
 const GLANCE_MS = 50;
 /** A query that waits is judged again this often, since its route may have been marked down meanwhile. */
@@ -79,7 +80,7 @@ export class Prober {
     const { facts, loop } = this.parts;
     this.aim(name, route, type);
     const fact = facts.find(this.key);
-    if (fact === undefined || fact.expiresAt - loop.time[0] < REFRESH_MS || this.isOutdated(fact, name, route))
+    if (fact === undefined || fact.expiresAt - loop.time[0] < this.leadMs(fact) || this.isOutdated(fact, name, route))
       return this.renew(fact, name, route, type, patienceMs);
     if (fact.expiresAt < this.holdUntil) this.holdUntil = fact.expiresAt;
     return fact;
@@ -93,7 +94,7 @@ export class Prober {
     const fact = (held?.refreshing && held.expiresAt > time[0] ? held : this.withCache(held)) ?? UNKNOWN_FACT;
     const isNew = fact.storedAt >= query.arrivedAt && query.stage !== "arriving";
     if (isNew || (fact.expiresAt > query.arrivedAt && !this.isOutdated(fact, name, route))) {
-      const isDue = fact.expiresAt - time[0] < REFRESH_MS && fact.expiresAt - fact.storedAt > LEAST_FACT_MS;
+      const isDue = fact.expiresAt - time[0] < this.leadMs(fact) && fact.expiresAt - fact.storedAt > LEAST_FACT_MS;
       if (isDue && !fact.refreshing && fact.failedUntil < time[0] && (config.prefetch || this.isClusters(route)))
         fact.refreshing = this.probe(route) !== undefined;
       if (fact.expiresAt < this.holdUntil) this.holdUntil = fact.expiresAt;
@@ -124,6 +125,13 @@ export class Prober {
       query.wakeAt = Math.min(until, time[0] + RECHECK_MS);
     }
     return UNKNOWN_FACT;
+  }
+
+  /** How long before its end a fact is probed again. The kernel cache renews a verdict's facts together. */
+  private leadMs(fact: Fact): number {
+    const { rehearsal } = this.query;
+    if (rehearsal === "refreshing") return Math.min((fact.expiresAt - fact.storedAt) >> 1, RENEWAL_MS);
+    return rehearsal === "none" ? REFRESH_MS : 0;
   }
 
   /** In milliseconds after the query's arrival. */

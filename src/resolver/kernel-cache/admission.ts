@@ -21,7 +21,7 @@ const LONGEST_MS = 30_000;
 const RECHECK_MS = 1000 * DENIAL_TTL;
 /** A reply that ends sooner is not worth a system call. */
 const SHORTEST_MS = 50;
-/** Namespaces that are kept as text at once, for the entries that rest on a walk. */
+/** Namespaces that are kept at once, for the entries that rest on a walk. */
 const MAX_NAMESPACES = 1024;
 
 /** A scope in a key: 0 for the outer policy. */
@@ -53,7 +53,8 @@ export class Admission implements Channel {
     const isOutside = !name.endsWith(this.parts.pipeline.runtime.topology.domain);
     this.begin(asked.peer);
     if (personal) key.setOwner(ownerOf(asked.clientHash));
-    if (personal && verdict !== SHORTCUT) {
+    if (verdict === SHORTCUT) key.setShortcut();
+    else if (personal) {
       // A doubled name opens a walk under `--catch-all always`, and leaves no trail.
       if (!isOutside || asked.subject !== name || reading.ownStem > 0 || asked.policy.catchAllAlways) return undefined;
       if (reading.walked && !this.setTrail(name, reading, this.trails.isAmbiguous(trail))) return undefined;

@@ -25,7 +25,7 @@ import { Ring } from "./ring.js";
 import { type KernelEntry, MAX_REPLY, Table } from "./table.js";
 import { Trails } from "./trails.js";
 
-/** Two ticks fit into the time in which an entry is renewed: one starts the refresh, and the next finds it done. */
+/** How often the ring is read, and entries are renewed, while no query reaches a socket. */
 const TICK_MS = 220;
 const OFF = "the kernel cache is off, and the sockets serve";
 const RATE_LIMIT = "--rate-limit must see every query";
@@ -64,6 +64,7 @@ export class KernelCache implements KernelHooks {
   private readonly name = new Name();
   private readonly reply = new Packet(MAX_REPLY);
   private paused = false;
+  private closed = false;
   private rateLimited: boolean | undefined = undefined;
   private ticking = false;
   private sweepAt = 0.5;
@@ -106,7 +107,7 @@ export class KernelCache implements KernelHooks {
 
   /** Once paused, the kernel answers no more, and the walk table has every step that it has answered. */
   pause(paused: boolean): void {
-    if (paused === this.paused) return;
+    if (paused === this.paused || this.closed) return;
     this.paused = paused;
     this.parts.loop.turn(() => {
       this.empty();
@@ -164,6 +165,7 @@ export class KernelCache implements KernelHooks {
 
   async close(): Promise<void> {
     this.pause(true);
+    this.closed = true;
     await this.links.close();
     this.program.close();
   }

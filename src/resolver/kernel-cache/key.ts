@@ -2,6 +2,7 @@
 import { DO } from "../../wire/constants.js";
 import type { Name } from "../../wire/name.js";
 import type { Request } from "../../wire/request.js";
+import { AMBIGUOUS, NO_SHORTCUT } from "./trails.js";
 
 /** Longer names pass to the socket. */
 export const MAX_KEY_NAME = 128;
@@ -19,7 +20,7 @@ const TYPE = 11;
 const CLASS = 12;
 const NAME_LENGTH = 13;
 const SCOPE = 14;
-const AMBIGUOUS = 15;
+const CONDITION = 15;
 
 export class QueryKey {
   readonly words = new Int32Array(new ArrayBuffer(4 * KEY_WORDS));
@@ -51,13 +52,18 @@ export class QueryKey {
     this.words[OWNER] = owner;
   }
 
+  /** Widens that to any time at which the client may be given the shortcut for such a name. */
+  setShortcut(): void {
+    this.halves[CONDITION] = NO_SHORTCUT;
+  }
+
   /** Narrows it instead to the moment after that client has taken these steps. */
   setTrail(first: number, second: number, third: number, ambiguous: boolean): void {
     const { words } = this;
     words[FIRST_STEP] = first ^ words[OWNER];
     words[FIRST_STEP + 1] = second ^ words[OWNER];
     words[FIRST_STEP + 2] = third ^ words[OWNER];
-    this.halves[AMBIGUOUS] = ambiguous ? 1 : 0;
+    this.halves[CONDITION] = ambiguous ? AMBIGUOUS : 0;
   }
 
   get owner(): number {
@@ -65,7 +71,7 @@ export class QueryKey {
   }
 
   get ambiguous(): boolean {
-    return this.halves[AMBIGUOUS] !== 0;
+    return this.halves[CONDITION] === AMBIGUOUS;
   }
 
   get scope(): number {

@@ -17,7 +17,7 @@ export interface LinkInfo {
 /** native/bpf/loader.c has each call's meaning. A negative number is -errno. */
 export interface Loader {
   createMap(which: number): number;
-  loadProgram(instructions: ArrayBufferLike, maps: ArrayBufferLike, log?: ArrayBufferLike): number;
+  loadProgram(instructions: ArrayBufferLike, maps: ArrayBufferLike): number;
   mapMemory(fd: number, size: number, page: number): ArrayBuffer | number;
   write(fd: number, key: ArrayBufferLike, value?: ArrayBufferLike): number;
   attach(program: number, link: number): Promise<number>;

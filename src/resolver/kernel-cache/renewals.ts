@@ -2,10 +2,15 @@
 import type { Admission } from "./admission.js";
 import { type KernelEntry, MAX_ENTRIES, type Table } from "./table.js";
 
-/** Just within the time before its end at which using a fact, or a cached reply, starts its refresh. */
+/** How long before its end an entry is renewed: two ticks, one to start the refresh and one to find it done. */
 const LEAD_MS = 490;
+/** One entry in so many goes a tick earlier, so that the many others on the same facts need only one try. */
+const PILOTS = 16;
+const TICK_LEAD_MS = 260;
 /** An entry is in demand if it was asked for more than once, the last time within this. */
 const DEMAND_MS = 20_000;
+/** Any other is renewed for this long, if that needs no query. */
+const SPARE_MS = 10_000;
 /** How long after its expiry an entry is still tried, while its refresh may be under way. */
 const PATIENCE_MS = 1500;
 /** Time for a nearby server to answer. */
@@ -25,7 +30,9 @@ export class Renewals {
 
   /** For an entry that has been given a new expiry. */
   schedule(entry: KernelEntry): void {
-    this.dueAt[entry.place] = Math.max(entry.expiresAt - LEAD_MS, this.time[0] + RETRY_MS);
+    const { place, expiresAt } = entry;
+    const lead = place % PILOTS === 0 ? LEAD_MS + TICK_LEAD_MS : LEAD_MS;
+    this.dueAt[place] = Math.max(expiresAt - lead, this.time[0] + RETRY_MS);
   }
 
   /** Ends the entry now, because something that it rests on has changed, and has it judged again. */
@@ -52,12 +59,14 @@ export class Renewals {
 
   private review(entry: KernelEntry, prefetch: boolean): void {
     const now = this.time[0];
-    const isRecent = now - entry.usedAt < DEMAND_MS;
-    const inDemand = prefetch && isRecent && entry.repeated && now < entry.expiresAt + PATIENCE_MS;
-    const renewed = inDemand || (entry.cutShort && isRecent) ? this.admission.renew(entry, inDemand) : undefined;
+    const { expiresAt, cutShort } = entry;
+    const unused = now - entry.usedAt;
+    const inDemand = prefetch && entry.repeated && unused < DEMAND_MS && now < expiresAt + PATIENCE_MS;
+    const isWorthATry = unused < SPARE_MS && (cutShort || (expiresAt > now && expiresAt < now + TICK_LEAD_MS));
+    const renewed = inDemand || isWorthATry ? this.admission.renew(entry, inDemand) : undefined;
     entry.cutShort = false;
     if (renewed) this.schedule(renewed);
-    else if (entry.live && (inDemand || entry.expiresAt > now)) this.dueAt[entry.place] = now + RETRY_MS;
+    else if (entry.live && (inDemand || expiresAt > now)) this.dueAt[entry.place] = now + RETRY_MS;
     else if (entry.live) this.table.remove(entry);
   }
 }

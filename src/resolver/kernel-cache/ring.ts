@@ -1,4 +1,4 @@
-// Reads what the kernel has answered, from a BPF ring buffer. It makes no system call and allocates nothing.
+// Reads what the kernel has answered, from a BPF ring buffer. It makes no system call, and a record allocates nothing.
 import { PEER_PORT, PEER_WORDS } from "../../net/datagrams.js";
 import { ANSWERED, type Program } from "./program.js";
 

@@ -13,15 +13,18 @@ import { type Program, TRAILS } from "./program.js";
 // These match native/bpf/layout.h.
 const TRAIL_BITS = 14;
 const FRESH_MS = 500;
-export const IDLE_MS = 16_000;
+const IDLE_MS = 16_000;
 /** The bit of a step `X.S.C`. While that walk may be open, the name `X.S` is either its bare name or a step for X. */
-const AMBIGUOUS = 1;
+export const AMBIGUOUS = 1;
+/** The bit of a first step that might have been given the shortcut. Neither its twin nor the next step may then be. */
+export const NO_SHORTCUT = 2;
 // trail_t, in words, after its three steps.
 const AT = 3;
 const AMBIGUOUS_AT = 4;
-const UNSETTLED = 5;
+const NO_SHORTCUT_AT = 5;
+const UNSETTLED = 6;
 /** Whether a step has come to the socket and has had no reply yet. The kernel does not read it. */
-const STEP_PENDING = 6;
+const STEP_PENDING = 7;
 const TRAIL_WORDS = 8;
 
 const GOLDEN = 0x9e3779b1 | 0;
@@ -48,7 +51,8 @@ export class Trails {
   /** What stands for a name under the cluster domain in a trail. It is never 0. */
   stepFor(name: Name, topology: Topology): number {
     const stem = this.stem.assign(name, 0, name.labels - topology.domain.labels);
-    return (this.hasher.ofName(name, name.labels) << 2) | 2 | (topology.suffixOf(stem) ? AMBIGUOUS : 0);
+    const bits = (topology.suffixOf(stem) ? AMBIGUOUS : 0) | (topology.firstStepStem(name) > 1 ? NO_SHORTCUT : 0);
+    return (this.hasher.ofName(name, name.labels) << 3) | 4 | bits;
   }
 
   /** What an answered query adds to its trail: 0 if it is no step, or one that ends its walk at the start. */
@@ -71,6 +75,7 @@ export class Trails {
     const fresh = this.isWithin(trail + AT, FRESH_MS);
     words[trail + STEP_PENDING] = 0;
     if (step & AMBIGUOUS) words[trail + AMBIGUOUS_AT] = this.time[0];
+    if (step & NO_SHORTCUT) words[trail + NO_SHORTCUT_AT] = this.time[0];
     if (step === 0 || (fresh && words[trail + 2] === (step ^ owner))) return;
     words[trail] = fresh ? words[trail + 1] : 0;
     words[trail + 1] = fresh ? words[trail + 2] : 0;
@@ -86,7 +91,7 @@ export class Trails {
   /** For when the walk table may hold steps that the trails have missed. Each is idle only once those are too old. */
   distrustAll(): void {
     for (let trail = 0; trail < this.words.length; trail += TRAIL_WORDS) {
-      this.words[trail + AT] = this.words[trail + AMBIGUOUS_AT] = this.time[0] - FRESH_MS;
+      this.words.fill(this.time[0] - FRESH_MS, trail + AT, trail + UNSETTLED);
       this.words[trail + STEP_PENDING] = 0;
     }
   }

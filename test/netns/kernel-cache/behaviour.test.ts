@@ -1,19 +1,17 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import packet from "dns-packet";
-import { expect, onTestFinished, test } from "vitest";
-import { CACHED, SEARCH, createWorld, query, warm } from "./world.js";
-
-const SERVICE = "web.shop.svc.cluster.local";
-const [SERVICE_ADDRESS, PUBLIC_ADDRESS, WILDCARD] = ["10.96.1.1", "198.51.100.7", "203.0.113.66"];
-const stepsOf = (stem) => SEARCH.map((suffix) => `${stem}.${suffix}`);
-
-async function setUp(flags = [], options = {}) {
-  const world = await createWorld(options);
-  const [pod, proxy] = await Promise.all([world.addPod(), world.start(flags)]);
-  return { ...world, pod, proxy };
-}
+import { expect, test } from "vitest";
+import {
+  CACHED,
+  PUBLIC_ADDRESS,
+  SERVICE,
+  SERVICE_ADDRESS,
+  WILDCARD,
+  createWorld,
+  query,
+  setUp,
+  stepsOf,
+  warm,
+} from "./world.js";
 
 test("a whole walk is answered while the proxy stands still, and its steps are logged", async () => {
   const { pod, proxy } = await setUp(["--log-queries"]);
@@ -50,6 +48,8 @@ test("TTLs count down, and an answer in demand is refreshed and replaced", async
   await expect.poll(() => proxy.metric("dnsweir_cache_prefetches_total")).toBeGreaterThan(1);
   expect(await pod.ask("changing.example.com")).not.toBe(address);
   await warm(proxy, pod, SERVICE);
+  // A new name reaches the socket, and so renews the pod's lease.
+  await pod.ask("new.example.com");
   proxy.child.kill("SIGSTOP");
   expect(await ttl()).toBeLessThan(first);
   await expect.poll(() => pod.ask("changing.example.com", { wait: 0.2 })).toBe("no reply");
@@ -69,19 +69,6 @@ test("a client outside --clients is refused what the kernel holds", async () => 
   const other = await addPod();
   await warm(proxy, pod, SERVICE);
   expect(await other.ask([SERVICE, SERVICE, SERVICE])).toBe("REFUSED");
-});
-
-test("a reload removes what it changes", async () => {
-  const directory = mkdtempSync(join(tmpdir(), "dnsweir-kernel-"));
-  onTestFinished(() => rmSync(directory, { recursive: true }));
-  const file = join(directory, "config.yaml");
-  writeFileSync(file, "deny: [other.example.com]\n");
-  const { pod, proxy } = await setUp([`--config=${file}`]);
-  await warm(proxy, pod, "a.example.com");
-  writeFileSync(file, "deny: [a.example.com]\n");
-  proxy.child.kill("SIGHUP");
-  await expect.poll(() => proxy.output).toContain("reloaded");
-  expect(await pod.ask("a.example.com")).toBe("NXDOMAIN");
 });
 
 test.each([

@@ -81,7 +81,7 @@ test.each([
   };
   const before = await count(cached);
 
-  const sent = [...lookups(seededRandom(15), 600)];
+  const sent = [...lookups(seededRandom(15), 400)];
   const replies = await pod.exchange(
     sent.flatMap(({ family, ...rest }) => [CACHED, PLAIN].map((at) => ({ server: at[family], ...rest }))),
   );

@@ -1,21 +1,29 @@
-// Cluster DNS and the upstream, each on the loopback address that it is given. home.net is a wildcard.
+// Cluster DNS and the upstream, each on the loopback address that it is given, and an API. home.net is a wildcard.
 import { createSocket } from "node:dgram";
+import { createServer } from "node:http";
 import packet from "dns-packet";
 
 const NXDOMAIN = 3;
 const SERVICES = ["kubernetes.default", "web.shop", "db.billing"].map((name) => `${name}.svc.cluster.local`);
 const EMPTY = ["", "svc.", "default.svc.", "shop.svc.", "billing.svc."].map((name) => `${name}cluster.local`);
 let changing = 0;
+let counter = 0;
+let version = 1;
 
 /** Undefined for a name that does not exist. */
 function recordsOf(name, type) {
   const record = (data, ttl = 300, owner = name) => ({ name: owner, type, ttl, data });
   const only = (wanted, ...records) => (type === wanted ? records : []);
   if (name.endsWith("cluster.local"))
-    return SERVICES.includes(name) ? only("A", record("10.96.1.1", 30)) : EMPTY.includes(name) ? [] : undefined;
+    return SERVICES.includes(name)
+      ? only("A", record(`10.96.1.${version}`, 30))
+      : EMPTY.includes(name)
+        ? []
+        : undefined;
   if (name === "nas.home.net") return only("A", record("192.168.1.20"));
   if (name.endsWith(".home.net")) return only("A", record("203.0.113.66"));
   if (name === "changing.example.com") return only("A", record(`198.51.100.${++changing}`, 2));
+  if (name === "counter.example.com") return only("A", record(`198.51.100.${type === "A" ? ++counter : 0}`));
   const count = Number(/^many(\d+)\.example\.com$/.exec(name)?.[1] ?? 0);
   if (count > 0) return only("A", ...Array.from({ length: count }, (_, i) => record(`198.51.100.${i}`)));
   if (name === "alias.example.com")
@@ -47,4 +55,21 @@ for (const host of process.argv.slice(2)) {
   });
   await new Promise((resolve) => socket.bind(53, host, resolve));
 }
-console.log();
+
+// It has one Service, which a request for /change gives a new address.
+const watches = [];
+const service = () => ({ metadata: { name: "web", namespace: "shop", resourceVersion: String(version) } });
+const api = createServer(({ url }, response) => {
+  const isServices = url.includes("/services");
+  if (url === "/change") {
+    version++;
+    for (const watch of watches) watch.write(`${JSON.stringify({ type: "MODIFIED", object: service() })}\n`);
+    response.end();
+  } else if (url.includes("watch=")) {
+    response.flushHeaders();
+    if (isServices) watches.push(response);
+  } else {
+    response.end(JSON.stringify({ metadata: { resourceVersion: "1" }, items: isServices ? [service()] : [] }));
+  }
+});
+api.listen(8001, "127.0.0.1", () => console.log());

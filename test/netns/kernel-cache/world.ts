@@ -6,12 +6,17 @@ import { createInterface } from "node:readline";
 import packet from "dns-packet";
 import { expect, onTestFinished } from "vitest";
 
-const MAIN = join(import.meta.dirname, "../../../dist/dnsweir.cjs");
+export const MAIN = join(import.meta.dirname, "../../../dist/dnsweir.cjs");
 const [CLUSTER_DNS, UPSTREAM] = ["127.0.1.1", "127.0.1.2"];
 
 export const CACHED = { v4: "10.53.0.1", v6: "fd53::1" };
 export const PLAIN = { v4: "10.53.0.2", v6: "fd53::2" };
 export const SEARCH = ["shop.svc.cluster.local", "svc.cluster.local", "cluster.local", "home.net"];
+
+export const API = "127.0.0.1:8001";
+export const SERVICE = "web.shop.svc.cluster.local";
+export const [SERVICE_ADDRESS, PUBLIC_ADDRESS, WILDCARD] = ["10.96.1.1", "198.51.100.7", "203.0.113.66"];
+export const stepsOf = (stem) => SEARCH.map((suffix) => `${stem}.${suffix}`);
 
 export const query = (name, type = "A", more = {}) =>
   packet.encode({ type: "query", id: 7, flags: packet.RECURSION_DESIRED, questions: [{ name, type }], ...more });
@@ -111,10 +116,17 @@ export async function createWorld({ bridge = false } = {}) {
       if (!line) throw new Error(`no series ${series}`);
       return Number(line.split(" ").at(-1));
     };
-    return Object.assign(proxy, { metric, answers: () => metric("dnsweir_kernel_cache_answers_total") });
+    return Object.assign(proxy, { admin, metric, answers: () => metric("dnsweir_kernel_cache_answers_total") });
   }
 
   return { node, addPod, start };
+}
+
+/** A node with one pod and a proxy. */
+export async function setUp(flags = [], options = {}) {
+  const world = await createWorld(options);
+  const [pod, proxy] = await Promise.all([world.addPod(), world.start(flags)]);
+  return { ...world, pod, proxy };
 }
 
 /** Repeats the names until the kernel answers every one of them. */

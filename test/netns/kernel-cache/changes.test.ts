@@ -1,0 +1,71 @@
+// What the kernel holds must follow what the proxy learns.
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { API, MAIN, PUBLIC_ADDRESS, SERVICE, WILDCARD, setUp, stepsOf, warm } from "./world.js";
+
+const KUBECONFIG = JSON.stringify({
+  "current-context": "test",
+  clusters: [{ name: "test", cluster: { server: `http://${API}` } }],
+  contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
+  users: [{ name: "test", user: { token: "test" } }],
+});
+
+function configFile(text) {
+  const directory = mkdtempSync(join(tmpdir(), "dnsweir-kernel-"));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  writeFileSync(join(directory, "config.yaml"), text);
+  return join(directory, "config.yaml");
+}
+
+test("a flush and a reload remove what they change", async () => {
+  const file = configFile("deny: [other.example.com]\n");
+  const { node, pod, proxy } = await setUp([`--config=${file}`]);
+  await warm(proxy, pod, "counter.example.com");
+  expect(await pod.ask("counter.example.com")).toBe("198.51.100.1");
+  node.sh(`${process.execPath} ${MAIN} flush counter.example.com --admin=${proxy.admin}`);
+  expect(await pod.ask("counter.example.com")).not.toBe("198.51.100.1");
+
+  await warm(proxy, pod, "a.example.com");
+  writeFileSync(file, "deny: [a.example.com]\n");
+  proxy.child.kill("SIGHUP");
+  await expect.poll(() => proxy.output).toContain("reloaded");
+  expect(await pod.ask("a.example.com")).toBe("NXDOMAIN");
+});
+
+test("no reply crosses a scope", async () => {
+  const file = configFile('scopes: [{clients: ["10.244.0.2/32"], deny: [a.example.com]}]\n');
+  const { pod, proxy, addPod } = await setUp([`--config=${file}`]);
+  const other = await addPod();
+  await warm(proxy, pod, "a.example.com");
+  await warm(proxy, other, "a.example.com");
+  expect([await pod.ask("a.example.com"), await other.ask("a.example.com")]).toEqual(["NXDOMAIN", PUBLIC_ADDRESS]);
+});
+
+test("a pod that shows a search suffix of its own loses its shortcuts", async () => {
+  const { pod, proxy } = await setUp(["--shortcut=answer"]);
+  const [first] = stepsOf("a.example.com");
+  await warm(proxy, pod, first);
+  expect(await pod.ask(first)).toBe(PUBLIC_ADDRESS);
+  await pod.ask([...stepsOf("printer").slice(0, 3), "printer.corp.example"]);
+  // The socket holds to its last choice for a moment, for the sake of the twin query.
+  await new Promise((resolve) => setTimeout(resolve, 300));
+  expect(await pod.ask(first)).toBe("NXDOMAIN");
+});
+
+test("while a walk for the full name is open too, the denial of its shorter reading is withheld", async () => {
+  const { pod, proxy } = await setUp();
+  const inFull = stepsOf("a.example.com.home.net");
+  await warm(proxy, pod, SERVICE);
+  await warm(proxy, pod, stepsOf("a.example.com"));
+  expect(await pod.ask([...inFull, ...stepsOf("a.example.com")])).toBe(WILDCARD);
+});
+
+test("a Service that the API reports as changed is asked for again", async () => {
+  const { pod, proxy, node } = await setUp([`--kubeconfig=${configFile(KUBECONFIG)}`]);
+  await expect.poll(() => proxy.metric("dnsweir_api_current")).toBe(1);
+  await warm(proxy, pod, SERVICE);
+  await node.call("get", { host: API, path: "/change" });
+  await expect.poll(() => pod.ask(SERVICE), { timeout: 4000 }).toBe("10.96.1.2");
+});
