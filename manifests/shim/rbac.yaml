@@ -22,7 +22,7 @@ metadata:
   name: dnsweir-shim
 rules:
   - apiGroups: [""]
-    resources: [namespaces, services]
+    resources: [namespaces, services, nodes]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [statefulsets]

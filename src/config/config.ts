@@ -122,6 +122,11 @@ export function serversOf({ upstream, clusterDns, zone }: Config): ServerSpec[] 
   return [...upstream, ...clusterDns, ...zone.map(([, server]) => server)];
 }
 
+/** A node or a sidecar has cluster DNS, and hears from pods themselves. */
+export function isShim({ clusterDns, relay }: Config): boolean {
+  return clusterDns.length === 0 || relay.length > 0;
+}
+
 export function usesResolvConf(config: Config): boolean {
   return serversOf(config).some(({ host }) => host === "resolv.conf");
 }

@@ -1,15 +1,22 @@
-// Follows the cluster's namespaces, services and StatefulSets, and one node's pods. Serving never waits for any of it.
+// Follows the cluster's namespaces, services and StatefulSets, and either its nodes or one node's pods.
+// Serving never waits for any of it.
 import { codeOf, messageOf } from "../base/errors.js";
 import type { Inventory } from "../firewall/inventory.js";
 import type { Logger } from "../base/logger.js";
 import { ApiError, type KubeClient, type KubeClientOptions, createKubeClient } from "./client.js";
 import { Facts } from "./facts.js";
+import { Nodes } from "./nodes.js";
 import { Pods } from "./pods.js";
 import { type KubeObject, Reflector, type Resource, TIMING, type Timing } from "./reflector.js";
 
-/** Outdated pods deny no name, so their watch is renewed less often. */
-const POD_WATCH_FACTOR = 30;
+/** Outdated pods and nodes deny no name, so their watches are renewed less often. */
+const SLOW_WATCH_FACTOR = 30;
 const FORBIDDEN = 403;
+const NODES = "/api/v1/nodes";
+const MEANWHILE: Readonly<Record<string, string>> = {
+  "/api/v1/pods": "clients may lack pod names",
+  [NODES]: "a new node is a relay only if --relay lists it",
+};
 
 export interface WatchOptions extends KubeClientOptions {
   /** The node whose pods are followed. Without it, none are. */
@@ -17,12 +24,15 @@ export interface WatchOptions extends KubeClientOptions {
   log: Logger;
   /** A Service was added, changed or deleted since the first list. */
   onServiceChange(service: string, namespace: string): void;
+  /** With this, the nodes are followed too. */
+  onNodesChange?: () => void;
   timing?: Partial<Timing>;
 }
 
 export interface ClusterWatcher extends Inventory {
   /** The node's pods. There are none without `nodeName`. */
   readonly pods: Pick<Pods, "version" | "at" | "whenNamed">;
+  readonly nodes?: Pick<Nodes, "addresses" | "podRanges">;
   /** `namespace/name` of the node's pod that had this address at `time` (as `Date.now`), or else had it last. */
   podName(address: string, time?: number): string | undefined;
   close(): void;
@@ -36,6 +46,7 @@ export function watchCluster(options: WatchOptions): ClusterWatcher {
 class Watcher extends Facts implements ClusterWatcher {
   current = false;
   readonly pods = new Pods();
+  readonly nodes: Nodes | undefined;
   private readonly log: Logger;
   private readonly closing = new AbortController();
   /** The reflectors that verdicts rest on. */
@@ -44,6 +55,7 @@ class Watcher extends Facts implements ClusterWatcher {
   private readonly waiting = new Set<string>();
   /** The warnings that were logged in this outage. */
   private readonly warned = new Set<string>();
+  private lacksNodes = false;
 
   constructor(
     private readonly client: KubeClient,
@@ -57,10 +69,13 @@ class Watcher extends Facts implements ClusterWatcher {
       this.follow({ path: "/api/v1/services", metadataOnly: true, store: this.services }, timing),
       this.follow({ path: "/apis/apps/v1/statefulsets", store: this.statefulSets }, timing),
     );
+    const slow = { ...timing, watchMs: timing.watchMs * SLOW_WATCH_FACTOR };
     if (options.nodeName) {
       const pods = { path: "/api/v1/pods", fieldSelector: `spec.nodeName=${options.nodeName}`, store: this.pods.table };
-      this.follow(pods, { ...timing, watchMs: timing.watchMs * POD_WATCH_FACTOR });
+      this.follow(pods, slow);
     }
+    this.nodes = options.onNodesChange && new Nodes(options.onNodesChange);
+    if (this.nodes) this.follow({ path: NODES, store: this.nodes.table }, slow);
   }
 
   podName(address: string, time?: number): string | undefined {
@@ -69,6 +84,7 @@ class Watcher extends Facts implements ClusterWatcher {
 
   close(): void {
     this.pods.release();
+    this.nodes?.close();
     this.closing.abort();
     this.client.close();
     this.current = false;
@@ -100,10 +116,14 @@ class Watcher extends Facts implements ClusterWatcher {
 
   /** Warns once for each kind of trouble in an outage, however many resources and retries it touches. */
   private reportFailure(path: string, error: unknown): void {
-    this.waiting.add(path);
     const fields = { server: this.client.server, path, error: messageOf(error) || codeOf(error) };
     const forbidden = error instanceof ApiError && error.status === FORBIDDEN;
-    const meanwhile = path.endsWith("/pods") ? "clients may lack pod names" : "probes decide meanwhile";
+    // A role without the nodes is no outage, and an outage is reported for the other resources.
+    if (path === NODES) this.reportWatching(path);
+    else this.waiting.add(path);
+    if (path === NODES && (!forbidden || this.lacksNodes)) return this.log.debug(fields, "Cannot follow the nodes");
+    this.lacksNodes ||= path === NODES;
+    const meanwhile = MEANWHILE[path] ?? "probes decide meanwhile";
     const warning = forbidden
       ? `The Kubernetes API denies access; grant list and watch on this resource (${meanwhile})`
       : `Cannot follow the Kubernetes API; trying again (${meanwhile})`;

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Logger, SILENT } from "../base/logger.js";
 import { type Clock, Loop } from "../base/loop.js";
-import type { Config } from "../config/config.js";
+import { type Config, isShim } from "../config/config.js";
 import { openEvidence } from "../firewall/evidence-memory.js";
 import { Patterns } from "../firewall/patterns.js";
 import type { ClusterWatcher, watchCluster } from "../kube/watcher.js";
@@ -234,11 +234,13 @@ export class Engine {
     this.kernelMetrics = () => kernelCacheMetrics(this.kernel);
   }
 
-  private async watchApi({ kubeconfig, watchApi, nodeName }: Config): Promise<void> {
+  private async watchApi(config: Config): Promise<void> {
+    const { kubeconfig, watchApi, nodeName } = config;
     if (kubeconfig === undefined && !watchApi) return;
     const watch = this.options.watchCluster ?? (await import("../kube/watcher.js")).watchCluster;
     const onServiceChange = (service: string, namespace: string): void => this.parts.changes.note(service, namespace);
-    this.watcher = watch({ kubeconfig, nodeName, log: this.log, onServiceChange });
+    const onNodesChange = isShim(config) && nodeName === undefined ? (): void => this.builder.rebuild?.() : undefined;
+    this.watcher = watch({ kubeconfig, nodeName, log: this.log, onServiceChange, onNodesChange });
   }
 
   private onFault(error: unknown): void {

@@ -1,4 +1,4 @@
-// Turns a config into what the pipeline serves by, and does so again when resolv.conf or the hosts file changes.
+// Turns a config into what the pipeline serves by, and does so again when resolv.conf, the hosts file or a node changes.
 import type { Logger } from "../base/logger.js";
 import { watchFiles } from "../base/watch.js";
 import { type Config, cacheLimits, usesResolvConf } from "../config/config.js";
@@ -36,6 +36,8 @@ export interface Prepared {
 
 export class RuntimeBuilder {
   prepared: Prepared | undefined;
+  /** Builds again from what was adopted. Undefined before that, and once stopped. */
+  rebuild: (() => void) | undefined;
   private system: SystemResolvers | undefined;
   private unwatch: (() => void)[] = [];
 
@@ -70,6 +72,7 @@ export class RuntimeBuilder {
   }
 
   stop(): void {
+    this.rebuild = undefined;
     for (const unwatch of this.unwatch) unwatch();
   }
 
@@ -80,6 +83,7 @@ export class RuntimeBuilder {
     if (this.system?.path !== config.resolvConf) this.system = new SystemResolvers(config.resolvConf, this.log);
     if (!needsFile) this.system = undefined;
     this.stop();
+    this.rebuild = () => this.build(own);
     const files = this.system?.files ?? [];
     // Watching starts before reading, so that no change falls between the two.
     this.unwatch = [
@@ -105,11 +109,13 @@ export class RuntimeBuilder {
     const isSelf = (endpoint: Endpoint): boolean => reaches(endpoint, own);
     const before = this.describeRoutes();
     this.system?.read((host) => isSelf({ host, port: DNS_PORT }), usesResolvConf(config));
+    const { addresses = [], podRanges = [] } = this.watcher()?.nodes ?? {};
+    const relay = [...config.relay, ...addresses, ...podRanges];
     const topology = new Topology({
       clusterDomain: config.clusterDomain,
       search: config.search ?? this.system?.search.map((suffix) => Name.of(suffix)) ?? [],
       zones: config.zone.map(([zone]) => zone),
-      clusterCidr: config.clusterCidr,
+      clusterCidr: [...config.clusterCidr, ...podRanges],
       hasClusterDns: config.clusterDns.length > 0,
       nonceLabel,
     });
@@ -119,8 +125,8 @@ export class RuntimeBuilder {
     const firewall = new Firewall(topology, probes);
     const clients = new Clients(
       this.parts.hasher,
-      new Acl(config),
-      config.relay,
+      new Acl({ ...config, relay }),
+      relay,
       podFinderOf(topology, this.watcher()?.pods),
     );
     this.swap({

@@ -111,3 +111,33 @@ test("a kubeconfig that is wrong stops the start", async () => {
   ]);
   expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining("no contexts") });
 });
+
+test("a new node is a relay with no reload, and its pods' reverse names stay inside", async () => {
+  const api = await startApi();
+  const shim = await startShim({ kubeconfig: api.kubeconfig(), relay: [] });
+  await shim.logged("Following");
+  const isHidden = async () => (await shim.ask("etcd-1.home.arpa")).rcode === "NXDOMAIN";
+  const node = (address, podCIDR) => ({ spec: { podCIDR }, status: { addresses: [{ address: "a" }, { address }] } });
+  expect(await isHidden()).toBe(false);
+  api.put("nodes", "a", node("127.0.0.1", "10.42.1.0/24"));
+  await until(isHidden);
+  expect(await shim.leaks(["7.1.42.10.in-addr.arpa", "7.2.42.10.in-addr.arpa"])).toEqual(["7.2.42.10.in-addr.arpa"]);
+  api.remove("nodes", "a");
+  await until(async () => !(await isHidden()));
+  api.put("nodes", "b", node("192.168.1.11", "127.0.0.0/24"));
+  await until(isHidden);
+  // A pod range that holds a node is the LAN's.
+  api.put("nodes", "c", node("192.168.1.12", "192.168.1.0/24"));
+  await until(async () => !(await isHidden()));
+  expect(await shim.leaks(["2.1.168.192.in-addr.arpa"])).toHaveLength(1);
+});
+
+test("a role without the nodes gets one warning, and the rest is followed", async () => {
+  const api = await startApi();
+  api.intercept = (_, response, url) => url.pathname.endsWith("/nodes") && response.writeHead(403).end();
+  const shim = await startShim({ kubeconfig: api.kubeconfig() });
+  await shim.logged("Following");
+  await until(() => api.asked("nodes", "list").length > 2);
+  expect(await shim.leaks(MEMBERS)).toEqual([]);
+  expect(shim.logs.filter(({ msg }) => msg.includes("denies access"))).toMatchObject([{ path: "/api/v1/nodes" }]);
+});

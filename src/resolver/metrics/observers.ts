@@ -1,5 +1,5 @@
 import type { EngineParts } from "../engine.js";
-import type { Config } from "../../config/config.js";
+import { type Config, isShim } from "../../config/config.js";
 import type { Findings } from "./findings.js";
 import type { Query } from "../server/query.js";
 import { NameLog } from "./name-log.js";
@@ -64,7 +64,8 @@ export class Observers {
       observers.push((this.names ??= new NameLog(this.lateLog, this.parts.hasher, describe)));
     if (config.corednsMetrics.length > 0 && this.coredns) observers.push(this.coredns.configure(config));
     if (this.relays?.topology !== topology)
-      this.relays = isShim(config) ? new RelayWatch(topology, this.parts.hasher, log) : undefined;
+      this.relays =
+        config.firewall !== "off" && isShim(config) ? new RelayWatch(topology, this.parts.hasher, log) : undefined;
     if (this.relays) observers.push(this.relays);
     if (listener) observers.push({ observe: (query) => listener(describe(query)) });
     return observers;
@@ -145,9 +146,4 @@ export class Observers {
     if (pods) pods.whenNamed(line.client, (pod) => this.log[level](pod ? { ...line, pod } : line, message));
     else this.log[level](line, message);
   };
-}
-
-/** A node or a sidecar has cluster DNS, and hears from pods themselves. */
-function isShim({ firewall, clusterDns, relay }: Config): boolean {
-  return firewall !== "off" && (clusterDns.length === 0 || relay.length > 0);
 }

@@ -2,6 +2,7 @@
 import { isIP } from "node:net";
 import { codeOf, messageOf } from "../../base/errors.js";
 import { ApiError, type KubeClient } from "../../kube/client.js";
+import { type Node, addressesOf, podRangesOf } from "../../kube/nodes.js";
 import { parseCidr } from "../../net/address.js";
 import { Name } from "../../wire/name.js";
 
@@ -24,12 +25,6 @@ export interface ClusterSurvey {
 interface List<T> {
   items?: T[];
   metadata?: { continue?: string };
-}
-
-interface Node {
-  metadata: { name: string };
-  spec?: { podCIDR?: string; podCIDRs?: string[] };
-  status?: { addresses?: { type: string; address: string }[] };
 }
 
 type ConfigMap = { data?: Record<string, string> };
@@ -76,7 +71,7 @@ export async function surveyCluster(client: KubeClient): Promise<ClusterSurvey> 
       setting(kubeadm, "podSubnet:"),
       setting(flags, "--cluster-cidr="),
       setting(kubeProxy, "clusterCIDR:"),
-      nodes.flatMap(({ spec }) => spec?.podCIDRs ?? spec?.podCIDR ?? []),
+      nodes.flatMap(podRangesOf),
     ),
     serviceRanges: firstRanges(
       (serviceCidrs?.items ?? []).flatMap(({ spec }) => spec?.cidrs ?? []),
@@ -84,10 +79,7 @@ export async function surveyCluster(client: KubeClient): Promise<ClusterSurvey> 
       setting(flags, "--service-cluster-ip-range="),
     ),
     dns: (dns?.spec?.clusterIPs ?? [dns?.spec?.clusterIP ?? ""]).filter((address) => isIP(address)),
-    nodes: nodes.map(({ metadata, status }) => ({
-      name: metadata.name,
-      addresses: (status?.addresses ?? []).map(({ address }) => address).filter((address) => isIP(address)),
-    })),
+    nodes: nodes.map((node) => ({ name: node.metadata.name, addresses: addressesOf(node) })),
     problems: [...problems],
   };
 }

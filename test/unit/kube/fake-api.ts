@@ -18,7 +18,13 @@ export class FakeApi {
   private version = 1;
   private oldest = 0;
   private history = [];
-  private objects = { namespaces: new Map(), services: new Map(), statefulsets: new Map(), pods: new Map() };
+  private objects = {
+    namespaces: new Map(),
+    services: new Map(),
+    statefulsets: new Map(),
+    pods: new Map(),
+    nodes: new Map(),
+  };
   private server;
 
   constructor(private tls?: https.ServerOptions) {
