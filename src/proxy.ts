@@ -134,7 +134,14 @@ export class Proxy extends EventEmitter<ProxyEvents> {
       const wanted = resolveConfig({ ...options, admin: options.admin ?? this.options.admin });
       const kept = { ...options, ...Object.fromEntries(FIXED.map((name) => [name, this.options[name]])) };
       const config = resolveConfig(kept);
+      const before = this.addresses.map(endpointText);
       await this.engine?.configure(this.asServed(config));
+      const listen = this.addresses.map(endpointText);
+      const dropped = before.filter((address) => !listen.includes(address));
+      if (dropped.length > 0) {
+        const warning = `NO LONGER LISTENING on ${dropped.join(", ")}: the new config's listen does not have it`;
+        this.log.warn({ dropped, listen }, `${warning}. If clients ask there, put it back`);
+      }
       await this.configureQueryLog(config);
       await this.pool?.configure(kept, this.addresses);
       await this.nodeState?.announce(this.addresses);

@@ -5,6 +5,7 @@ import { runService } from "../../src/modes/service.js";
 import type { Options } from "../../src/config/options.js";
 import { parseResolvConf } from "../../src/config/resolv-conf.js";
 import { SETTING_FLAGS, configPath, optionLoader } from "../../src/config/sources.js";
+import { sourceWarnings } from "../../src/config/warnings.js";
 import { readTextFile } from "../../src/base/text-file.js";
 import { integer } from "../../src/config/values.js";
 import { configError } from "../../src/base/errors.js";
@@ -71,6 +72,7 @@ export async function serveSidecar(argv: string[]): Promise<number> {
   return runService({
     role: "sidecar",
     load: () => ({ ...defaults, ...load() }),
+    warnings: sourceWarnings(args, process.env),
     files: config ? [config] : [],
     // Before the probe can pass, since the app's containers mount the file as soon as it does.
     beforeListen(log) {

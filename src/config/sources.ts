@@ -36,7 +36,7 @@ export function configPath(args: Arguments, env: NodeJS.ProcessEnv): string | un
   return args.get("config") ?? (env.DNSWEIR_CONFIG || undefined);
 }
 
-/** Only what was given, checked. Other `DNSWEIR_*` variables pass: kubelet makes such from Service names. */
+/** Only what was given, checked. */
 export function gatherOptions(args: Arguments, env: NodeJS.ProcessEnv): Options {
   return optionLoader(args, env)();
 }
@@ -62,11 +62,16 @@ export function optionLoader(args: Arguments, env: NodeJS.ProcessEnv): () => Opt
   let hadText = false;
   return () => {
     const text = path === undefined ? "" : readTextFile(path, "the config file", MAX_CONFIG_BYTES);
-    const hasText = /\S/.test(text);
+    const hasText = !isEmptyConfig(text);
     if (hadText && !hasText) throw configError(`${path} is empty. To serve with no settings from it, write {} in it.`);
     hadText = hasText;
     return withFlagsAndVariables(path === undefined ? {} : parseConfigFile(text, path), args, env);
   };
+}
+
+/** Whether it has nothing but comments. */
+export function isEmptyConfig(text: string): boolean {
+  return !/^[ \t]*(?!---[ \t]*$)[^\s#]/m.test(text);
 }
 
 /** A relative path in the file is taken from the file's own directory. */

@@ -17,6 +17,8 @@ const EXIT_MS = 500;
 export interface Service extends Pick<Proxy["deployment"], "role" | "configFile"> {
   /** Called at the start and for each reload. Throws a config error if the settings are wrong. */
   load(): Options;
+  /** Logged at the start. */
+  warnings?: readonly string[];
   /** A change to any of these reloads. */
   files?: readonly string[] | (() => readonly string[]);
   beforeListen?(log: Logger): void | Promise<void>;
@@ -43,6 +45,7 @@ export async function runService(service: Service): Promise<number> {
   const options = load();
   const output = new LogOutput(resolveConfig(options));
   const log = output.logger;
+  for (const warning of service.warnings ?? []) log.warn({}, warning);
   const proxy = createProxy({ ...options, logger: log });
   Object.assign(proxy.deployment, { role: service.role, configFile: service.configFile });
   const systemd = connectSystemd(process.env, () => true);

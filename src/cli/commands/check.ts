@@ -7,6 +7,8 @@ import { SETTINGS, keyOf } from "../../config/schema.js";
 import { SETTING_FLAGS, gatherOptions } from "../../config/sources.js";
 import { SystemResolvers } from "../../config/system-resolvers.js";
 import { optionsToYaml } from "../../config/yaml.js";
+import { refuseEmptyConfig, sourceWarnings } from "../../config/warnings.js";
+import { NODE_FLAGS } from "../../modes/node/settings.js";
 import { reaches } from "../../net/own-addresses.js";
 import { NEARBY_RANGES } from "../../resolver/server/acl.js";
 import { SILENT } from "../../base/logger.js";
@@ -32,6 +34,8 @@ export async function run(argv: string[]): Promise<number> {
     return 0;
   }
   refusePositionals(args);
+  refuseEmptyConfig(args, process.env);
+  for (const warning of sourceWarnings(args, process.env, NODE_FLAGS)) process.stderr.write(`dnsweir: ${warning}\n`);
   const given = gatherOptions(args, process.env);
   const config = resolveConfig(given);
   let hosts = 0;

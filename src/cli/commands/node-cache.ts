@@ -4,10 +4,11 @@ import type { Options } from "../../config/options.js";
 import { NODE_CACHE_FLAGS, nodeCacheSettings, parseGoArguments } from "../../modes/nodelocal/flags.js";
 import { loadDropIn } from "../../modes/nodelocal/load.js";
 import { NodeCachePorts } from "../../modes/nodelocal/ports.js";
+import { sourceWarnings } from "../../config/warnings.js";
 import { messageOf } from "../../base/errors.js";
 import { endpointText } from "../../net/address.js";
 import { noSetupErrors, runOnNode } from "../../modes/node/service.js";
-import { nodeEndpoints } from "../../modes/node/settings.js";
+import { NODE_FLAGS, nodeEndpoints } from "../../modes/node/settings.js";
 import { type MetricFamily, byLabel, counter } from "../../resolver/metrics/families.js";
 import type { Logger } from "../../base/logger.js";
 import { helpText, refusePositionals } from "../../base/flags.js";
@@ -59,6 +60,7 @@ export async function run(argv: string[]): Promise<number> {
     load,
     files: () => [...files],
     errors,
+    warnings: sourceWarnings(args, process.env, NODE_FLAGS),
     readyFile: settings.readyFile,
     network: {
       ...settings,

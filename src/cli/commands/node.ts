@@ -1,5 +1,6 @@
 import type { Options } from "../../config/options.js";
 import { SETTING_FLAGS, configPath, gatherOptions, optionLoader } from "../../config/sources.js";
+import { sourceWarnings } from "../../config/warnings.js";
 import { configError } from "../../base/errors.js";
 import { endpointText } from "../../net/address.js";
 import { cleanUp } from "../../modes/node/network.js";
@@ -67,6 +68,7 @@ export async function run(argv: string[]): Promise<number> {
     load,
     files: [path, settings.nodeResolvConf].filter((file) => file !== undefined),
     network: { ...settings, endpoints: nodeEndpoints(first.listen) },
+    warnings: sourceWarnings(args, process.env, NODE_FLAGS),
     readyFile: settings.readyFile,
     errors: noSetupErrors(),
     beforeListen(log) {

@@ -1,4 +1,5 @@
 import { SETTING_FLAGS, configPath, optionLoader } from "../../config/sources.js";
+import { refuseEmptyConfig, sourceWarnings } from "../../config/warnings.js";
 import { helpText, parseArguments, refusePositionals } from "../../base/flags.js";
 import { runService } from "../../modes/service.js";
 
@@ -16,11 +17,13 @@ export async function run(argv: string[]): Promise<number> {
     return 0;
   }
   refusePositionals(args);
+  refuseEmptyConfig(args, process.env);
   const path = configPath(args, process.env);
   return runService({
     role: "serve",
     configFile: path,
     load: optionLoader(args, process.env),
+    warnings: sourceWarnings(args, process.env),
     files: path === undefined ? [] : [path],
   });
 }
