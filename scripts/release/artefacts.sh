@@ -1,7 +1,6 @@
 # The steps of release.sh. Each runs in the project's directory, may use $WORK, and writes its artefact to $OUT.
-ADDONS=(native/sockets.node native/bpf/loader.node native/bpf/program.bin)
 
-# copy DIRECTORY PATH...: keeps the paths, and gives every file 0644 or 0755 whatever the checkout's umask was.
+# copy DIRECTORY TAR_ARGUMENT...: keeps the paths, and gives every file 0644 or 0755 whatever the checkout's umask was.
 copy() {
   mkdir -p "$1"
   tar -c --mode=u=rwX,go=rX "${@:2}" | tar -x --no-same-owner -C "$1"
@@ -32,7 +31,7 @@ build_package() {
 # stage_program PACKAGE DIRECTORY: the tarball's content, which is also what the .deb puts under /usr.
 stage_program() {
   local program=$2/lib/dnsweir doc=$2/share/doc/dnsweir packages name
-  (cd "$1" && copy "$program" --exclude=dist/{src,sidecar} package.json dist $(ls "${ADDONS[@]}" 2>/dev/null))
+  copy "$program" -C "$1" --exclude=dist/{src,sidecar} --exclude='native/*.'{c,h,js} package.json dist native
   packages=$(node scripts/release/components.js installed)
   copy "$program" $packages
   install -m 755 "$NODE" "$program/node"
@@ -78,14 +77,14 @@ END
 make_npm_package() (
   cd "$1"
   npm pkg delete devDependencies scripts
-  npm pkg set 'scripts.install=node native/build.js --if-needed' "${ADDONS[@]/#/files[]=}"
+  npm pkg set 'scripts.install=node native/build.js --if-needed' 'files[]=native/'{sockets.node,bpf/loader.node,bpf/program.bin}
   npm pack --silent --pack-destination "$OUT" >/dev/null
 )
 
 # make_chart IMAGE: a packaged chart is an archive of its directory. Helm would name it as npm names the package.
 make_chart() {
   local chart=$WORK/chart/dnsweir
-  (cd manifests/chart && copy "$chart" --dereference .)
+  copy "$chart" -C manifests/chart --dereference .
   node scripts/release/stamp-chart.js "$chart" "$VERSION" "$1"
   archive "$chart" "$OUT/dnsweir-chart-$VERSION.tgz"
 }
