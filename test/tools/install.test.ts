@@ -59,3 +59,10 @@ test("the tarball installs with the addon, and without a compiler it installs an
 test("a git URL installs the same", async () => {
   expect(await installAndUse(`git+file://${await freshRepository()}`)).toBe(true);
 });
+
+test("a git URL installs globally, and outlives npm's clone", { timeout: 300_000 }, async () => {
+  const prefix = scratchFolder();
+  const source = `git+file://${await freshRepository()}`;
+  await run(prefix, ["npm", "install", "--global", "--prefix", prefix, "--prefer-offline", source]);
+  expect(await run(prefix, ["bin/dnsweir", "check", "--resolv-conf", "/dev/null"])).toContain("firewall: enforce");
+});
