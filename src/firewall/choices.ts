@@ -3,7 +3,8 @@
 import type { Name } from "../wire/name.js";
 import type { WalkTable } from "./walk-table.js";
 
-const CHOICE_MS = 250;
+/** Longer than a query that waits for a probe goes without being judged again, so that it meets its twin's choice. */
+const CHOICE_MS = 400;
 /** A refusal lasts on while the queries keep coming, so that it cannot end between the two of a pair. */
 const PAIR_MS = 20;
 /** Added to the client's hash, it keeps a choice's slot apart from a walk's. */

@@ -82,6 +82,17 @@ export class ClientTable {
     return false;
   }
 
+  /** Whether this suffix has followed two different stems of the client. */
+  hasSuffix(client: number, suffix: number): boolean {
+    const { words } = this;
+    const record = this.find(client);
+    for (let i = 0; record !== NONE && i < MAX_SUFFIXES; i++) {
+      const at = record + SUFFIXES + i * SUFFIX_WORDS;
+      if (words[at] === suffix && words[at + UNTIL] > this.seconds()) return words[at + STEM] === CONFIRMED;
+    }
+    return false;
+  }
+
   /** Whether the client may have search suffixes of its own, so that its walk cannot be taken for it to the end. */
   mayHaveOwnSuffix(client: number): boolean {
     const { words } = this;

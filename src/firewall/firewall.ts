@@ -67,8 +67,9 @@ export class Firewall {
     // Zone lookups and certificate checks climb a name's ancestors, and a wrong NXDOMAIN breaks them.
     const exempt = isZoneType(type) || name.labelIs(0, ACME_CHALLENGE);
     if (clusterOwns && !topology.hasClusterDns) return this.uses(CLUSTER_ABSENT) ? CLUSTER_ABSENT : NO_RULE;
-    if (underCluster && !exempt && this.uses(DEAD_BRANCH) && this.facts.isDead(name, SHORT_PROBE_MS))
-      return DEAD_BRANCH;
+    // The API's word would decide after the wait, so cluster DNS gets its full time to contradict it.
+    const patienceMs = this.evidence.inventory ? LONG_PROBE_MS : SHORT_PROBE_MS;
+    if (underCluster && !exempt && this.uses(DEAD_BRANCH) && this.facts.isDead(name, patienceMs)) return DEAD_BRANCH;
     if (clusterOwns) return CLUSTER;
     if (this.uses(BURIED) && topology.isBuried(name)) return BURIED;
     if (exempt || name.labels === 0) return NO_RULE;

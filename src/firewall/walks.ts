@@ -58,8 +58,8 @@ export class Walks {
     this.table.now = this.time[0] | 0;
     if (inner === 0) return;
     if (inner >= 2 && name.labelIs(inner - 1, SVC)) {
-      const isSecond = this.noteSecond(client, name, inner - 1);
-      if (inner >= 3) this.noteFirst(client, name, inner - 2, isSecond);
+      const isLater = this.hasBegun(client, name, inner) || this.noteSecond(client, name, inner - 1);
+      if (inner >= 3) this.noteFirst(client, name, inner - 2, isLater);
       // The third step for an X that ends in `.svc` is some other walk's first or second, which a stub may have cached.
       if (inner >= 3 && name.labelIs(inner - 2, SVC)) {
         this.noteThird(client, name, inner - 1, WALK_MS);
@@ -154,13 +154,16 @@ export class Walks {
     const { clientHash, pod } = client;
     for (let stem = name.labels - 1; stem > 0; stem--) {
       const slot = table.find(clientHash, name, stem);
-      if (this.score(slot) < OPEN) continue;
+      const score = this.score(slot);
+      if (score === NOT_WALKED) continue;
       const isSoon = table.left(slot, WALKED_UNTIL) > WALK_MS - GUESS_MS;
       const isBareFirst = (table.words[slot + STATE] & BARE_FIRST) !== 0;
       const suffix = hasher.hash(name.bytes, name.starts[stem], name.length);
-      const isKnown =
-        (pod !== undefined && isOneOf(name, stem, pod.ownSuffixes)) ||
-        this.clients.noteSuffix(clientHash, suffix, hasher.ofName(name, stem));
+      const wasKnown =
+        (pod !== undefined && isOneOf(name, stem, pod.ownSuffixes)) || this.clients.hasSuffix(clientHash, suffix);
+      // A walk that has just ended teaches nothing, but still explains the twin of the query that ended it.
+      if (score < OPEN && (!wasKnown || reading.walked)) continue;
+      const isKnown = this.clients.noteSuffix(clientHash, suffix, hasher.ofName(name, stem)) || wasKnown;
       // A plain label, such as `api`, also starts many names that are typed in full.
       const from = skipUnderscores(name, stem);
       if (!isKnown && !(isSoon && !isBareFirst && (stem - from > 1 || setLength(name, from) > 0))) return;
@@ -183,13 +186,13 @@ export class Walks {
     return table.left(slot, ENDED_UNTIL) > 0 ? freshness : NOT_WALKED;
   }
 
-  /** `X.NS.svc.C`. The second step for `X.NS` has the same name. */
-  private noteFirst(client: number, name: Name, stem: number, isSecond: boolean): void {
+  /** `X.NS.svc.C`. The second step for `X.NS` has the same name, and so has the third for `X.NS.svc`. */
+  private noteFirst(client: number, name: Name, stem: number, isLater: boolean): void {
     const { table } = this;
     const { words } = table;
     const namespace = this.namespaces.keep(name, stem);
     const usual = this.clients.namespace(client);
-    if (isSecond && namespace !== usual) return;
+    if (isLater && namespace !== usual) return;
     const slot = table.lock(client, name, stem);
     const left = table.left(slot, BEGUN_UNTIL);
     if (left === 0) words[slot + CONFIRMED] = NO_NAMESPACE;

@@ -102,6 +102,16 @@ describe("a walk", () => {
     ],
   });
 
+  scenario("does not take its namespace from the third step of a name that ends in .svc", {
+    outside: { "io.home.net": LAN },
+    cluster: { ...clusterRecords(), [`io.io.svc.${C}`]: ["A 10.96.9.1"] },
+    steps: [
+      { ask: `io.io.io.svc.${C}` },
+      ...clusterSteps("io.io.svc"),
+      { lookup: "io", want: "192.168.1.20", upstream: ["io.home.net"] },
+    ],
+  });
+
   scenario("is not ended by another for the same name", {
     outside,
     steps: [

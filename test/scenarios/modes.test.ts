@@ -210,7 +210,7 @@ describe("--shortcut answer", () => {
     upstream.script = zone({ "late.com": PUBLIC });
     await settle();
     expect((await dns.ask(step, "AAAA")).rcode).toBe(NX);
-    await dns.clock.advance(300);
+    await dns.clock.advance(500);
     expect((await dns.ask(step)).data).toEqual(["late.com", "198.51.100.1"]);
   });
 
@@ -223,7 +223,7 @@ describe("--shortcut answer", () => {
       const { dns } = await startWorld({ config, outside: { "big.com": type === "A" ? many : [...PUBLIC, ...many] } });
       const step = `big.com.default.svc.${C}`;
       for (const asked of ["A", "AAAA"]) expect((await dns.ask(step, asked)).rcode).toBe(NX);
-      await dns.clock.advance(300);
+      await dns.clock.advance(500);
       expect((await dns.ask(step, type, { edns: 1232 })).answers).toHaveLength(count + 1);
     });
   }

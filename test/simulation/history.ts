@@ -101,6 +101,12 @@ export class History {
           // A query for X bare reads as the last step, and ends the walk early.
           const endsIt = other.questions[0].name === stem && walk.endedAt >= seen.walk.startedAt;
           if (endsIt && search.walkedFrom < Infinity) return true;
+        } else if (
+          other.walkedFrom < Infinity &&
+          search.questions[0].name === search.stem &&
+          search.stem.startsWith(`${stem}.`)
+        ) {
+          return true;
         } else if (outsideNames(other).some((name) => names.includes(name))) return true;
       }
     }

@@ -91,7 +91,7 @@ export class Judge {
         continue;
       } else if (!step.missing) {
         this.report(property, "a step got a wrong answer", seen, step.name);
-      } else if (!this.enforcing || (right.addresses > 0 && !this.history.isExcepted(seen, i))) {
+      } else if (!this.enforcing || (right.addresses > 0 && !step.cached && !this.history.isExcepted(seen, i))) {
         const whose = right.record === WILDCARD ? "a wildcard's answer" : "a real name";
         this.report(property, `${whose} was denied`, seen, step.name);
       }
@@ -122,6 +122,7 @@ export class Judge {
     if (!expected.steps.some(isRescued)) return;
     this.judged.capture++;
     const { last, steps } = walk;
+    if (last.cached) return;
     if (last.record !== WILDCARD && !(last.status === "NODATA" && search.pod.stub === "musl")) return;
     // After a shortcut, the wildcard's address may be that of any later step.
     const caught = (right: Expected) => right.record === WILDCARD;
@@ -207,6 +208,7 @@ export class Judge {
     const twin = this.enforcedTwin(seen);
     if (!twin || same(last, twin.walk.last) || this.eitherIsEntangled(seen, twin) || this.mayRestOnMemory(seen, twin))
       return;
+    if (last.cached || twin.walk.last.cached) return;
     const unlearnt = (step: number) =>
       this.history.isUnlearnt(seen, step) || this.histories.enforce!.isUnlearnt(twin, step);
     if (search.questions.some((_, step) => unlearnt(step))) return;

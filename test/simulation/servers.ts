@@ -4,7 +4,7 @@ import type { Packet } from "../../src/wire/packet.js";
 import type { Dice } from "./dice.js";
 import type { Timeline } from "./timeline.js";
 import { type Truth, WILDCARD } from "./truth.js";
-import { type Answer, type Names, REFUSED, SERVFAIL, writeReply } from "./wire.js";
+import { type Answer, type Names, NS, REFUSED, SERVFAIL, writeReply } from "./wire.js";
 import type { Fault, Target, World } from "./world.js";
 
 export const CLUSTER_DNS = "10.96.0.10";
@@ -60,8 +60,10 @@ export class Servers {
     const isOwn = viaCluster && truth.isClusterDnsOwn(name);
     const hops: Target[] = viaCluster ? ["cluster"] : [];
     if (!isOwn) {
+      // The root, or a name under it that no LAN has.
+      const isHealthCheck = type === NS;
       if (socket.host !== PUBLIC_RESOLVER) hops.push("upstream");
-      if (truth.isPublic(name)) hops.push("wan");
+      if (truth.isPublic(name) || isHealthCheck) hops.push("wan");
       const times = this.seenOutside.get(name);
       if (times) times.push(timeline.now);
       else this.seenOutside.set(name, [timeline.now]);

@@ -25,6 +25,8 @@ export interface Step {
   missing: boolean;
   /** Whether one type was asked for without the other, which was cached or had its reply. */
   split: boolean;
+  /** Whether the stub had a type's answer in its own cache, from a lookup that was judged in its turn. */
+  cached: boolean;
   record: number;
   addresses: number;
   /** dnsweir's verdict, where it reported one. */
@@ -92,6 +94,7 @@ export class Walk {
       failed: true,
       missing: false,
       split: false,
+      cached: false,
       record: 0,
       addresses: 0,
       rule: undefined,
@@ -102,6 +105,7 @@ export class Walk {
       const entry = cached?.[type === A ? 0 : 1];
       return entry && entry.until > now ? entry.reply : undefined;
     });
+    this.last.cached = cached !== undefined && this.replies.some(Boolean);
     if (this.replies.includes(undefined)) return this.send(question, 0);
     this.last.split = cached?.[0]?.until !== cached?.[1]?.until;
     this.endStep();

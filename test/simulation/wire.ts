@@ -1,7 +1,7 @@
 // Just enough of the DNS wire format for the simulation's stubs and servers. dns-packet would take most of its time.
 import { Packet } from "../../src/wire/packet.js";
 
-export const [A, SOA, AAAA] = [1, 6, 28];
+export const [A, NS, SOA, AAAA] = [1, 2, 6, 28];
 export const [NOERROR, SERVFAIL, NXDOMAIN, REFUSED] = [0, 2, 3, 5];
 const HEADER = 12;
 

@@ -7,8 +7,9 @@ import type { Entry } from "./cache.js";
 
 /** Services that share a slot end each other's answers, which costs a miss and no more. */
 const SLOTS = 4096;
-/** For names that belong to no one Service, such as reverse names. */
+/** For reverse names, which may belong to any Service. */
 const ANY = SLOTS;
+const ARPA = Name.of("arpa");
 /** Cluster DNS watches the same API, and may be this far behind. What it says until then is not kept. */
 const LAG_MS = 1000;
 
@@ -35,7 +36,9 @@ export class ServiceChanges {
   outdates(entry: Pick<Entry, "storedAt">, name: Name, services: Name): boolean {
     if (!this.any) return false;
     const service = name.labels - services.labels - 2;
-    return entry.storedAt < this.settledAt[service >= 0 && name.endsWith(services) ? this.slotOf(name, service) : ANY];
+    if (service >= 0 && name.endsWith(services)) return entry.storedAt < this.settledAt[this.slotOf(name, service)];
+    // A walk's other steps are no Service's, and must stay at hand for an outage.
+    return name.endsWith(ARPA) && entry.storedAt < this.settledAt[ANY];
   }
 
   private slotOf(name: Name, service: number): number {
