@@ -146,14 +146,16 @@ export class Fetcher {
     ageTtls(out, age, floor);
   }
 
-  /** A query that woke early for a stale answer, and may not have it yet, waits on for as long as its flight runs. */
+  /** A query that woke early for a stale answer, and may not have it yet, waits on until its own time is up. */
   private waitsOn(query: Query, runtime: RuntimeConfig): boolean {
     const { forwarder, loop } = this.parts;
     const { route, fallback, wakeAt } = query;
     const entry = route && !fallback && wakeAt <= loop.now ? this.findCached(query, route, runtime) : undefined;
     const flight = entry && !route?.servesStale(entry) ? forwarder.running(this.key) : undefined;
-    query.wakeAt = loop.now + POLL_MS;
-    return flight !== undefined && this.park(query, flight);
+    if (flight === undefined) return false;
+    // The flight may have begun long after the query arrived, if the rules took time.
+    query.wakeAt = Math.min(loop.now + POLL_MS, query.arrivedAt + EVIDENCE_GRACE_MS + flight.limitMs);
+    return query.wakeAt > loop.now && this.park(query, flight);
   }
 
   /** No answer came in time: a stale one is served, or the fallback is tried, or the query fails. */

@@ -241,3 +241,12 @@ test.each(["alone", "refused", "servfail", "closed", "silent"])(
     for (let i = 0; i < 4; i++) expect((await timed(`h${i}.acme.com`)).got).toBe("10.50.0.2");
   },
 );
+
+test("a query that may not have its expired negative answer still ends before the stub gives up", async () => {
+  const { ask, timed, clock, first } = await setUp([{}], () => ({ firewall: "enforce", search: "home.internal" }));
+  await ask("www.site.com.home.internal");
+  await clock.advance(61_000);
+  first.script = zone({ "www.site.com": "SILENT", "www.site.com.home.internal": "SILENT" });
+  await ask("www.site.com.cluster.local");
+  expect((await timed("www.site.com.home.internal")).ms).toBeLessThan(4800);
+});
