@@ -268,6 +268,26 @@ test("musl keeps its names while CoreDNS is scaled to zero, and has new ones wit
   await client.expectWithin(6, "musl", { "born-in-outage": address, ...known });
 });
 
+test("pods are answered from the kernel, and a rollout of that loses nothing", async () => {
+  const fromKernel = async () => {
+    const { name } = (await podOnNode(namespace, PODS)).metadata;
+    const metrics = await httpGet(namespace, name, 9253, "/metrics");
+    return Number(/^dnsweir_kernel_cache_answers_total (\d+)$/m.exec(metrics)?.[1]);
+  };
+  const repeats = {
+    "www.example.com": PUBLIC_ADDRESS,
+    "kubernetes.default": cluster.apiIp,
+    "etcd-9.etcd-headless": "none",
+  };
+  const lost = await underWildcard.lostDuring({ ...repeats, "walk-#.example.com": PUBLIC_ADDRESS }, async () => {
+    for (const revision of ["3", "4"]) {
+      await rollOut({ kernelCache: true, podAnnotations: { revision } });
+      await expect.poll(fromKernel).toBeGreaterThan(50);
+    }
+  });
+  expect(lost).toEqual([]);
+});
+
 test("pods resolve again within 10 s of the second Service's deletion", async () => {
   const address = await createService("uncached");
   await kubectl("delete", "-n", "kube-system", SECOND_SERVICE);
