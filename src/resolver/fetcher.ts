@@ -3,10 +3,20 @@
 import type { Loop } from "../base/loop.js";
 import { ALLOW } from "../firewall/verdict.js";
 import { addSoa, beginReply } from "../wire/compose.js";
-import { FLAGS, NOERROR, NXDOMAIN, RCODE, STALE_ANSWER, STALE_NXDOMAIN } from "../wire/constants.js";
+import {
+  ANCOUNT,
+  CNAME,
+  FLAGS,
+  NOERROR,
+  NXDOMAIN,
+  RCODE,
+  STALE_ANSWER,
+  STALE_NXDOMAIN,
+  TYPE,
+} from "../wire/constants.js";
 import type { Hasher } from "../wire/hash.js";
 import type { Packet } from "../wire/packet.js";
-import { MAX_TTL, type Reply, ageTtls } from "../wire/reply.js";
+import { MAX_TTL, type Reply, ageTtls, firstRecord } from "../wire/reply.js";
 import type { Cache, Entry } from "./cache/cache.js";
 import type { Facts } from "./cache/facts.js";
 import { Key } from "./cache/key.js";
@@ -92,7 +102,7 @@ export class Fetcher {
     if (query.rehearsal !== "none") return "failed";
     if (flight === undefined) counters.events[OVER_BUDGET]++;
     const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);
-    if (flight === undefined || (stale && route.servesStaleAtOnce(entry))) return this.fail(query, runtime);
+    if (flight === undefined || (stale && this.servesStaleAtOnce(entry, route))) return this.fail(query, runtime);
     query.stage = "fetching";
     const patientFrom = Math.min(loop.now, query.arrivedAt + EVIDENCE_GRACE_MS);
     query.wakeAt = stale || query.fallback ? query.arrivedAt + STALE_MS : patientFrom + flight.limitMs;
@@ -105,6 +115,7 @@ export class Fetcher {
   /** The query's wait is over. Without a reply, the flight has failed or the query's own time is up. */
   resume(query: Query, reply: Reply | undefined, runtime: RuntimeConfig): Fetched {
     if (reply === undefined) return this.waitsOn(query, runtime) ? "waiting" : this.fail(query, runtime);
+    if (reply.incomplete && this.lostItsTarget(query, runtime)) return this.fail(query, runtime);
     this.out.copy(reply);
     query.setErrors(reply.errors.bytes, 0, reply.errors.length);
     return "answered";
@@ -146,12 +157,38 @@ export class Fetcher {
     ageTtls(out, age, floor);
   }
 
+  /** `out` holds the entry's reply. */
+  private servesStaleAtOnce(entry: Entry, route: Route): boolean {
+    const { outside } = this.parts.router;
+    return route.servesStaleAtOnce(entry) || (this.isExternalName(route) && outside.servesStaleAtOnce(entry));
+  }
+
+  /** `out` holds the entry's reply. */
+  private servesStale(entry: Entry, route: Route): boolean {
+    return route.servesStale(entry) || (this.isExternalName(route) && this.parts.router.outside.servesStale(entry));
+  }
+
+  /** Whether `out` is a CNAME from cluster DNS. That resolves the target outside, so it fails when the upstream does. */
+  private isExternalName(route: Route): boolean {
+    const { out } = this;
+    if (route !== this.parts.router.cluster || out.get16(ANCOUNT) === 0) return false;
+    return out.get16(out.skipName(firstRecord(out)) + TYPE) === CNAME;
+  }
+
+  /** Whether an ExternalName had addresses, and the upstream is failing. CoreDNS then sends the CNAME alone. */
+  private lostItsTarget(query: Query, runtime: RuntimeConfig): boolean {
+    const { cluster, outside } = this.parts.router;
+    if (cluster === undefined || query.route !== cluster || outside.hasWellServer) return false;
+    const entry = this.findCached(query, cluster, runtime);
+    return entry !== undefined && !entry.negative && runtime.cache.canServeStale(entry, runtime.config.serveStale);
+  }
+
   /** A query that woke early for a stale answer, and may not have it yet, waits on until its own time is up. */
   private waitsOn(query: Query, runtime: RuntimeConfig): boolean {
     const { forwarder, loop } = this.parts;
     const { route, fallback, wakeAt } = query;
     const entry = route && !fallback && wakeAt <= loop.now ? this.findCached(query, route, runtime) : undefined;
-    const flight = entry && !route?.servesStale(entry) ? forwarder.running(this.key) : undefined;
+    const flight = entry && route && !this.servesStale(entry, route) ? forwarder.running(this.key) : undefined;
     if (flight === undefined) return false;
     // The flight may have begun long after the query arrived, if the rules took time.
     query.wakeAt = Math.min(loop.now + POLL_MS, query.arrivedAt + EVIDENCE_GRACE_MS + flight.limitMs);
@@ -163,7 +200,7 @@ export class Fetcher {
     const { cache, config } = runtime;
     const { route, fallback } = query;
     const entry = route && this.findCached(query, route, runtime);
-    if (entry && cache.canServeStale(entry, config.serveStale) && route.servesStale(entry)) {
+    if (entry && cache.canServeStale(entry, config.serveStale) && this.servesStale(entry, route)) {
       query.cache = "stale";
       this.serve(query, entry, cache, MAX_TTL, entry.negative || entry.fromFallback ? SHORT_STALE_TTL : STALE_TTL);
       query.addError((this.out.get16(FLAGS) & RCODE) === NXDOMAIN ? STALE_NXDOMAIN : STALE_ANSWER);

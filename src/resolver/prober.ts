@@ -25,6 +25,8 @@ const REFRESH_MS = 500;
 const RENEWAL_MS = 2500;
 /** The wait for a cluster DNS that is out, when nothing is known: enough for one that is back. */
 const GLANCE_MS = 50;
+/** For this long after a probe has failed, a verdict that can do without it waits only briefly for the next. */
+const FAILING_MS = 60_000;
 /** A query that waits is judged again this often, since its route may have been marked down meanwhile. */
 export const RECHECK_MS = 300;
 
@@ -107,14 +109,18 @@ export class Prober {
     const isRisky = patienceMs <= SHORT_PROBE_MS && this.isClusters(route) && !route.servesStale(last);
     const lastResort = isRisky ? UNKNOWN_FACT : last;
     if (fact.failedUntil > query.arrivedAt || this.parts.forwarder.failures.find(this.key, route)) return lastResort;
-    const flight = this.probe(route);
+    // The fact that was over budget might have forbidden this name to leave the cluster.
+    const flight = this.overBudget ? undefined : this.probe(route);
     if (flight === undefined) {
       this.overBudget ||= last === UNKNOWN_FACT;
       return last;
     }
     // The client would be given that same stale answer.
     if (last !== UNKNOWN_FACT && route.servesStaleAtOnce(last)) return last;
-    const waitMs = Math.min(this.patienceFor(flight, last, patienceMs), this.limitMs);
+    // Without this, a LAN name would wait at every lookup for a public name that the upstream cannot reach.
+    const keepsFailing = fact.failedUntil > query.arrivedAt - FAILING_MS && !this.isClusters(route);
+    const wantedMs = keepsFailing && patienceMs === LONG_PROBE_MS ? SHORT_PROBE_MS : patienceMs;
+    const waitMs = Math.min(this.patienceFor(flight, last, wantedMs), this.limitMs);
     const until = query.arrivedAt + waitMs;
     if (until <= time[0]) {
       this.late = true;

@@ -170,6 +170,56 @@ test("a client over its budget gets SERVFAIL, and its name goes nowhere", async 
   await dns.clock.runUntil(Promise.all(waiting));
 });
 
+test("a client over its budget does not leak a name through the probes for a wildcard", async () => {
+  const { dns, upstream, clusterDns, play } = await startWorld({ config: { maxInFlight: `${C}=4` } });
+  for (const step of clusterSteps("redis.billing")) await play(step);
+  clusterDns.script = () => undefined;
+  const from = "127.0.1.1";
+  const waiting = ["a", "b"].map((name) => dns.ask(`${name}.default.svc.${C}`, "A", { from }));
+  await until(() => clusterDns.names.includes(`b.default.svc.${C}`));
+  const [reply] = await dns.clock.runUntil(dns.ask("redis.billing.home.net", "A", { from }));
+  await dns.clock.runUntil(Promise.all(waiting));
+  expect(upstream.names).toEqual([]);
+  expect(reply.rcode).toBe("SERVFAIL");
+});
+
+test("a LAN name waits only once for a public name that the upstream cannot reach", async () => {
+  const { dns, play } = await startWorld({ outside: { "wiki.org": "SILENT", "wiki.org.home.net": LAN } });
+  const waits = [];
+  for (let round = 0; round < 2; round++) {
+    for (const step of clusterSteps("wiki.org")) await play(step);
+    const [reply, ms] = await dns.clock.runUntil(dns.ask("wiki.org.home.net", "A", { from: "127.0.1.1" }));
+    expect(reply.data).toEqual(["192.168.1.20"]);
+    waits.push(ms > 1000);
+    await dns.clock.advance(10_000);
+  }
+  expect(waits).toEqual([true, false]);
+});
+
+describe("an ExternalName", () => {
+  const name = `pay.billing.svc.${C}`;
+  const cname = { name, type: "CNAME", ttl: 5, data: "pay.com" };
+  const address = { name: "pay.com", type: "A", ttl: 5, data: "198.51.100.1" };
+
+  test.each([
+    ["silent", undefined],
+    ["refusing", { rcode: "REFUSED" }],
+  ])("keeps its address while the upstream is %s", async (_, failure) => {
+    const { dns, upstream, clusterDns } = await startWorld({});
+    const ask = async (type) => (await dns.clock.runUntil(dns.ask(name, type)))[0];
+    clusterDns.script = ({ type }) => ({ answers: type === "A" ? [cname, address] : [cname] });
+    for (const type of ["A", "AAAA"]) await ask(type);
+    await dns.clock.advance(6000);
+    clusterDns.script = ({ type }) => (type === "AAAA" ? undefined : { answers: [cname] });
+    expect((await ask("A")).data).toEqual(["pay.com"]);
+
+    upstream.script = () => failure;
+    await dns.clock.runUntil(dns.ask("other.com"));
+    expect((await ask("A")).data).toEqual(["pay.com", "198.51.100.1"]);
+    expect((await ask("AAAA")).data).toEqual(["pay.com"]);
+  });
+});
+
 describe("a wildcard", () => {
   test.each([
     ["one of eight addresses in turn", (n) => [n % 8]],

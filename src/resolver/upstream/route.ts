@@ -38,6 +38,10 @@ export class Route {
     return true;
   }
 
+  get hasWellServer(): boolean {
+    return this.servers.some(({ state }) => isWell(state));
+  }
+
   /** For a route that is down: whether it has been since that time. */
   wasDownAt(time: number): boolean {
     return this.servers.every(({ stateSince }) => stateSince <= time);
