@@ -6,16 +6,28 @@
 #   PIHOLE_PASSWORD=...
 #
 # Then set search, relay and cluster-cidr in config.yaml, and run: docker compose up -d
+# dnsweir's page is at http://SHIM_ADDRESS:9253/, with any user name and Pi-hole's password, or SHIM_PASSWORD if set.
 name: dnsweir
 
 services:
   dnsweir:
     build: ../..
-    # These flags replace the same keys of config.yaml.
-    command: [serve, --config, /etc/dnsweir/config.yaml, --listen, "0.0.0.0:5300", --upstream, 172.30.53.2]
+    # These flags replace the same keys of config.yaml, since Pi-hole has another address on this network.
+    command:
+      - serve
+      - --config
+      - /etc/dnsweir/config.yaml
+      - --listen=0.0.0.0:5300
+      - --upstream=172.30.53.2
+      # Pi-hole then logs each node, and not the shim.
+      - --client-subnet=172.30.53.2
+      - --admin=0.0.0.0:9253
+    environment:
+      DNSWEIR_ADMIN_TOKEN: ${SHIM_PASSWORD:-${PIHOLE_PASSWORD}}
     ports:
       - ${SHIM_ADDRESS:?the address that the nodes will use as their nameserver}:53:5300/udp
       - ${SHIM_ADDRESS}:53:5300/tcp
+      - ${SHIM_ADDRESS}:9253:9253/tcp
     volumes:
       - ./config.yaml:/etc/dnsweir/config.yaml:ro
     networks:

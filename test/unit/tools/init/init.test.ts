@@ -138,14 +138,23 @@ test("listens on the nodes' network, beside a Pi-hole on the same host", () => {
 describe("manifests/shim", () => {
   const folder = join(import.meta.dirname, "../../../../manifests/shim");
 
-  test("Compose's command and the example config load, and lead to its Pi-hole", () => {
+  test("Compose's command and the example config load, and lead to its Pi-hole and the page", () => {
     const { dnsweir, pihole } = parse(readFileSync(join(folder, "compose.yaml"), "utf8")).services;
-    const { listen, upstream, relay } = load(join(folder, "config.yaml"), ...dnsweir.command.slice(3));
-    expect(upstream).toMatchObject([{ host: pihole.networks.dns.ipv4_address }]);
+    const example = readFileSync(join(folder, "config.yaml"), "utf8");
+    const withSubnet = api.write("config.yaml", `${example}client-subnet: 192.168.1.2\n`);
+    const { listen, upstream, clientSubnet, relay, admin } = load(withSubnet, ...dnsweir.command.slice(3));
+    const resolver = [{ host: pihole.networks.dns.ipv4_address }];
+    expect({ upstream, clientSubnet, admin }).toMatchObject({
+      upstream: resolver,
+      clientSubnet: resolver,
+      admin: { host: "0.0.0.0" },
+    });
     expect(dnsweir.ports.map((port) => port.split(":").at(-1))).toEqual([
       `${listen[0].port}/udp`,
       `${listen[0].port}/tcp`,
+      `${admin.port}/tcp`,
     ]);
+    expect(dnsweir.environment).toHaveProperty("DNSWEIR_ADMIN_TOKEN");
     expect(relay).not.toEqual([]);
   });
 });
