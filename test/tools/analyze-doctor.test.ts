@@ -11,7 +11,7 @@ import { examine } from "../../src/tools/doctor/examine.js";
 import { A } from "../../src/wire/constants.js";
 import { analyze, fileOf, members } from "../unit/tools/analyze/logs.js";
 import { POD_SEARCH } from "../unit/tools/doctor/resolver.js";
-import { freePort } from "./peers.js";
+import { freePort, launch, until } from "./peers.js";
 
 const WAIT = { timeout: 20_000 };
 
@@ -132,4 +132,24 @@ test("analyze explains why CoreDNS exited", async () => {
     await running.exited;
     expect((await analyze(running.output)).findings, running.output).toMatchObject([{ id }]);
   }
+});
+
+test.each(["yes", "no"])("analyze reads Unbound's log, with log-tag-queryreply: %s", async (tagged) => {
+  const port = await freePort();
+  const settings = [
+    `interface: 127.0.0.1@${port}`,
+    ...["username", "chroot", "pidfile"].map((key) => `${key}: ""`),
+    "use-syslog: no",
+    "log-queries: yes",
+    "log-replies: yes",
+    `log-tag-queryreply: ${tagged}`,
+    'module-config: "iterator"',
+    'local-zone: "." static',
+    'local-data: "db-1.home.net A 192.168.1.9"',
+  ];
+  const unbound = await launch("unbound", ["-d", "-c", fileOf(["server:", ...settings])], /start of service/);
+  const names = [...members("db", "db-headless", "shop-a"), "db-1.home.net"];
+  for (const name of names) await ask({ host: "127.0.0.1", port }, { name, type: A }, 5000);
+  await until(() => unbound.output.includes("NOERROR"));
+  expect(await analyze(unbound.output)).toMatchObject({ queries: 19, leaked: 18, stoppedByConfig: 18, unreadable: 0 });
 });

@@ -82,12 +82,9 @@ export class RemedyBuilder {
     if (kind === "reverse" || !shapes.isHostName(name)) return;
     if (fateOf(this.rules.judge(name, type, this.isShim)) === "stopped") return;
     const domain = world.clusterDomains.find((known) => stem.endsWith(`.${known}`));
-    // A step that was answered may be a LAN's name that the wildcard serves. Only the running firewall can tell.
-    const isAnswered = world.facts.has(Fact.Answered, name);
-    if (kind === "searched" && isAnswered && !shapes.isSurelyPublic(stem) && !world.facts.has(Fact.Asked, stem))
-      return this.keep(name);
+    if (kind === "searched" && !this.isSurelyDead(name)) return this.keep(name);
     this.names.at(domain ? `*.${domain}${name.slice(stem.length)}` : name).queries += times;
-    const branch = isClusterKind(kind) || isAnswered ? undefined : this.branchOf(name);
+    const branch = isClusterKind(kind) || world.matchesWildcard(name) ? undefined : this.branchOf(name);
     if (!branch) return;
     if (!this.branches.has(branch)) this.branches.set(kept(branch), new Few(MIN_NAMES_FOR_PATTERN));
     this.branches.get(branch)?.add(name);
@@ -118,6 +115,15 @@ export class RemedyBuilder {
       allow: this.allowed.items,
       deny: [...wide, ...rest.sort(new Intl.Collator("en", { numeric: true }).compare)],
     });
+  }
+
+  /** A step may be a LAN's name, such as `ap.floor2.net.S`, or one that the wildcard serves. The running firewall can tell. */
+  private isSurelyDead(name: string): boolean {
+    const { world } = this;
+    const under = world.suffixOf(name);
+    const stem = world.stemOf(name, under);
+    if (world.isMissing(name) || world.facts.has(Fact.Asked, stem)) return true;
+    return under !== undefined && world.provenWildcards.has(under) && shapes.isSurelyPublic(stem);
   }
 
   /**

@@ -1,6 +1,7 @@
 // Infers the cluster's domain and the nodes' search suffixes from the marks that walks leave in a log.
 import { NEARBY_RANGES } from "../../resolver/server/acl.js";
 import { inRanges, isLoopback, parseCidr } from "../../net/address.js";
+import { SUCCESS } from "./entry.js";
 import { Fact, type Facts } from "./facts.js";
 import type { Log } from "./log.js";
 import * as shapes from "./shapes.js";
@@ -11,6 +12,8 @@ export interface Suffixes {
   clusterDomains: string[];
   /** Longest first, which is the order to try them in. */
   search: string[];
+  /** Tails that hold public names, each with addresses of its own. */
+  contentNetworks?: ReadonlySet<string>;
 }
 
 export const DEFAULT_CLUSTER_DOMAIN = "cluster.local";
@@ -86,7 +89,8 @@ export function inferSuffixes(log: Log, given: Partial<Suffixes> & { likelySearc
   }
 
   const isInner = (tail: string): boolean => sure.some((domain) => `.${tail}.`.includes(`.${domain}.`));
-  const search = given.search?.length ? given.search : chooseSearch(log, tails, isInner);
+  const chosen = chooseSearch(log, tails, isInner);
+  const search = given.search?.length ? given.search : chosen.search;
   const isBuried = (tail: string): boolean =>
     search.some((suffix) => [...sure, ...unsure].includes(shapes.stemUnder(tail, suffix) ?? ""));
   const guessed = given.clusterDomains?.length
@@ -97,6 +101,7 @@ export function inferSuffixes(log: Log, given: Partial<Suffixes> & { likelySearc
   return {
     clusterDomains: [...new Set([...sure, ...holdingOnlyServices(log, guessed)])].sort((a, b) => weight(b) - weight(a)),
     search: search.toSorted((a, b) => b.length - a.length),
+    contentNetworks: chosen.contentNetworks,
   };
 }
 
@@ -187,7 +192,11 @@ function voteWithoutStem(facts: Facts, tails: Tally<Votes>, name: string, isMemb
   } else if (shorter.length === 2) for (const stem of shorter) vote(stem, tail);
 }
 
-function chooseSearch(log: Log, tails: Tally<Votes>, isInner: (tail: string) => boolean): string[] {
+function chooseSearch(
+  log: Log,
+  tails: Tally<Votes>,
+  isInner: (tail: string) => boolean,
+): Omit<Suffixes, "clusterDomains"> {
   const hasEnough = (tail: string, { certain, paired, unpaired, whole }: Votes): boolean => {
     if (certain || paired.size >= MIN_STEMS || paired.size + unpaired.size >= MIN_UNPAIRED_STEMS) return true;
     return whole && shapes.isPrivateTld(shapes.lastLabel(tail));
@@ -197,7 +206,7 @@ function chooseSearch(log: Log, tails: Tally<Votes>, isInner: (tail: string) => 
     .filter(([tail, votes]) => hasEnough(tail, votes) && shapes.isHostName(tail))
     .filter(([tail]) => tail !== "svc" && !isInner(tail) && !shapes.EMBEDDERS.test(tail))
     .slice(0, 4 * MAX_SUFFIXES);
-  const hosting = hostingRealNames(log, candidates);
+  const { hosting, contentNetworks } = hostingRealNames(log, candidates);
   const chosen = candidates.filter(([tail, votes]) => votes.certain || !hosting.has(tail));
   // `shop.home.net` beside `home.net` is the end of a stem and the suffix, unless whole stems walk there too.
   const isEcho = (tail: string, votes: Votes): boolean =>
@@ -205,25 +214,29 @@ function chooseSearch(log: Log, tails: Tally<Votes>, isInner: (tail: string) => 
       const head = shapes.stemUnder(tail, other);
       return head !== undefined && (head === other || !(votes.whole || votes.certain));
     });
-  return chosen
+  const search = chosen
     .filter(([tail, votes]) => !isEcho(tail, votes))
     .map(([tail]) => tail)
     .slice(0, MAX_SUFFIXES);
+  return { search, contentNetworks };
 }
 
-/** The tails whose public-looking names mostly exist, each with an answer of its own: a content network's. */
-function hostingRealNames(log: Log, candidates: [string, Votes][]): Set<string> {
+/** The tails whose public-looking names mostly exist, and not by a wildcard. In a log with no addresses that is a guess. */
+function hostingRealNames(log: Log, candidates: [string, Votes][]): Record<"hosting" | "contentNetworks", Set<string>> {
   const isAnswered = (name: string): boolean => log.facts.has(Fact.Answered, name);
   const suspects = candidates.filter(
     ([tail, { names }]) =>
       !shapes.isPrivateTld(shapes.lastLabel(tail)) && 2 * names.items.filter(isAnswered).length > names.size,
   );
-  if (suspects.length === 0) return new Set();
   const values = new Map(suspects.flatMap(([, { names }]) => names.items.map((name) => [name, new Few(SAMPLE_STEMS)])));
-  log.answers.forEach((name, value) => values.get(name)?.add(value));
-  const sharesAnswer = ({ names }: Votes): boolean => {
+  if (suspects.length > 0) log.answers.forEach((name, value) => values.get(name)?.add(value));
+  const [hosting, contentNetworks] = [new Set<string>(), new Set<string>()];
+  for (const [tail, { names, unpaired }] of suspects) {
     const all = names.items.flatMap((name) => values.get(name)!.items);
-    return all.some((value) => 2 * all.filter((other) => other === value).length > names.size);
-  };
-  return new Set(suspects.filter(([, votes]) => !sharesAnswer(votes)).map(([tail]) => tail));
+    const shared = all.filter((value) => 2 * all.filter((other) => other === value).length > names.size);
+    if (shared.length === 0) contentNetworks.add(tail);
+    // A client asks for a content network's name after the bare one. Under a wildcard the bare one never comes.
+    if (shared.every((value) => value === SUCCESS && unpaired.size < MIN_STEMS)) hosting.add(tail);
+  }
+  return { hosting, contentNetworks };
 }

@@ -58,9 +58,8 @@ export class Suspects {
     if (member && !endsOutside && isDead && !world.leadsOutside(stem))
       return note("members", member.set, shapes.firstLabel(stem));
     const found = stem === name && shapes.publicStemOf(name);
-    // A content network's copy of a public name has an answer, and so has that name.
-    const isCopy = found && world.isReal(name) && world.isReal(found.stem);
-    if (found && !isCopy && shapes.isHostName(found.tail)) note("suffix", found.tail, name);
+    if (found && !world.contentNetworks.has(found.tail) && shapes.isHostName(found.tail))
+      note("suffix", found.tail, name);
   }
 
   finish(): { queries: number; findings: Finding[] } {

@@ -30,12 +30,16 @@ export class World {
   readonly facts: Facts;
   readonly clusterDomains: readonly string[];
   readonly search: readonly SearchSuffix[];
+  readonly contentNetworks: ReadonlySet<string>;
+  /** The suffixes whose answer for everything more than one name shows. */
+  readonly provenWildcards = new Set<SearchSuffix>();
   /** The firewall's view of these suffixes, for each cluster domain. */
   private readonly topologies: readonly Topology[];
 
   constructor(log: Log, suffixes: Suffixes) {
     this.facts = log.facts;
     this.clusterDomains = suffixes.clusterDomains;
+    this.contentNetworks = suffixes.contentNetworks ?? new Set();
     this.search = suffixes.search.map((suffix) => ({ suffix, kind: "plain", values: [] }));
     const search = suffixes.search.map((suffix) => Name.of(suffix));
     const common = { search, zones: [], clusterCidr: [], hasClusterDns: false, nonceLabel: NONCE_LABEL };
@@ -134,6 +138,7 @@ export class World {
           ([, names]) =>
             names.size >= Math.max(names.items.some(isSure) ? 1 : MIN_MATCHES, Math.min(missing.size + 1, MAX_SAMPLE)),
         );
+      if (shared.some(([, names]) => names.size >= MIN_MATCHES)) this.provenWildcards.add(entry);
       entry.values = shared.map(([value]) => value).filter((value) => value !== EMPTY);
       if (entry.values.some((value) => value !== SUCCESS)) entry.kind = "wildcard";
       else if (shared.length > 0) entry.kind = entry.values.length > 0 ? "catch-all" : "nodata";

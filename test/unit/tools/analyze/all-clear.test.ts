@@ -11,9 +11,11 @@ describe("a wildcard", () => {
     const name = `${stem}.home.net`;
     const configured = [...pihole([name]), `${PREFIX}config ${name} is 203.0.113.66`];
     for (const lines of [pihole([name], "192.168.1.80"), configured]) {
-      expect(await analyze(lines)).toMatchObject({
+      const report = await analyze(lines);
+      // One name is no proof, so no pattern takes it for dead.
+      expect([report.options.deny, report.remaining]).toEqual([undefined, []]);
+      expect(report).toMatchObject({
         leaked: 1,
-        stoppedByConfig: 1,
         search: [{ suffix: "home.net", kind: "wildcard" }],
         options: { catchAll: "always" },
       });
@@ -25,6 +27,18 @@ describe("a wildcard", () => {
     expect(report).toMatchObject({ leaked: 0, suspected: 1, findings: [{ id: "possible-suffix" }] });
     expect(text(report)).toContain("--search home.net");
     expect(text(report)).not.toContain("Nothing leaked");
+  });
+
+  test("is not made of a content network, in a log with no addresses", async () => {
+    const names = ["a.com", "b.com", "c.org"].flatMap((name) => [name, `${name}.cdn.example.net`]);
+    const report = await analyze(names.map((name) => coredns(name, "NOERROR")));
+    expect(report).toMatchObject({ leaked: 0, suspected: 3, options: {} });
+    expect(report.options.deny).toBeUndefined();
+  });
+
+  test("that several names show gets patterns for those that are surely public", async () => {
+    const report = await analyze(pihole(["cdn.jsdelivr.net.home.net", "a.com.home.net"], "192.168.1.80"));
+    expect(report).toMatchObject({ stoppedByConfig: 2, options: { deny: ["cdn.jsdelivr.net.home.net"] } });
   });
 
   test("leaves a name that may be the LAN's to the running firewall", async () => {
@@ -91,7 +105,7 @@ test("what the config cannot stop is listed, and not counted", async () => {
   });
 });
 
-test("a type that the rules exempt gets a pattern", async () => {
+test("a type that the rules exempt is not counted as stopped", async () => {
   const ask = (type: string) => analyze([`${PREFIX}query[${type}] a.com.lan from 192.168.1.12`]);
-  expect([(await ask("AAAA")).options.deny, (await ask("SOA")).options.deny]).toEqual([undefined, ["a.com.lan"]]);
+  expect([(await ask("AAAA")).stoppedByConfig, (await ask("SOA")).stoppedByConfig]).toEqual([1, 0]);
 });
