@@ -1,4 +1,4 @@
-// Runs the manual's commands as they are printed, on a node in miniature. kubectl and sudo are stand-ins.
+// Runs the manual's commands as they are printed, on a node in miniature. kubectl and sudo are mocks.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
@@ -19,7 +19,14 @@ const COMMANDS = blocks("sh", "console").flatMap(({ path, language, code }) =>
 );
 
 const PIHOLE_LOG = "Dec  7 23:04:53 dnsmasq[1]: query[A] db.shop.svc.cluster.local.home.net from 192.168.1.12";
+const NODE_POD = {
+  metadata: { name: "dnsweir-node-1", namespace: "kube-system" },
+  spec: { nodeName: "one", containers: [{ name: "dnsweir" }] },
+  status: { phase: "Running" },
+};
 const KUBECTL = `case "$*" in
+  "get pods"*) echo '${JSON.stringify({ items: [NODE_POD] })}' ;;
+  exec*) until [ "$1" = -- ]; do shift; done; shift; exec "$@" ;;
   logs*) echo '[INFO] 10.244.0.2:5 - 1 "A IN a.com.cluster.local. udp 40 false 512" NXDOMAIN qr,aa,rd 133 0.0001s' ;;
   *configmap*) printf 'kind: ConfigMap\\ndata:\\n  Corefile: |\\n'; sed 's/^/    /' ${ROOT}/test/unit/modes/nodelocal/fixtures/stock.corefile ;;
   apply*) grep -q dnsweir ;;
@@ -75,10 +82,7 @@ test("the README's first screen stops a leak", async () => {
 
 test.each(COMMANDS)("%s: %s", async (_, line) => {
   const run = await createHost();
-  if (line.includes("dnsweir report")) {
-    await run("dnsweir serve");
-    await run("dnsweir report --json >dnsweir-node-1.json");
-  }
+  if (/dnsweir (report|flush)/.test(line)) await run("dnsweir serve");
   const { code, serving, output } = await run(line);
   // These exit 1 for what they find, and this host's nameserver answers every name.
   const reportsFindings = /dnsweir (doctor|explain|report)/.test(line) && !output.includes("dnsweir: ");
