@@ -6,6 +6,7 @@ import { Name } from "../../wire/name.js";
 import { Fact } from "./facts.js";
 import { type Log, Place } from "./log.js";
 import { asName } from "./shapes.js";
+import { memoized } from "./tally.js";
 import { NONCE_LABEL } from "./world.js";
 
 /** The pod and Service ranges of kubeadm with Flannel, k3s and RKE2, kubespray, and MicroK8s's Services. */
@@ -27,12 +28,11 @@ export class Ranges {
       this.lanBlocks.add(block);
       for (const candidate of candidates) candidate.isLan ||= candidate.has(name);
     };
-    let lastAddress = "";
-    const noteAddress = (text: string): void => {
-      const bytes = text !== lastAddress && /^(?:10\.|172\.|192\.168\.|fd)/.test(text) && parseCidr(text)?.bytes;
+    const noteAddress = memoized((text) => {
+      const bytes = /^(?:10\.|172\.|192\.168\.|fd)/.test(text) && parseCidr(text)?.bytes;
       if (bytes) noteHost(reverseName(bytes));
-      lastAddress = text;
-    };
+      return true;
+    });
     log.forEachQuery(({ name, place, client }) => {
       const isOutside = place === Place.Outside;
       if (isOutside) noteAddress(client);

@@ -14,6 +14,7 @@ import { Name } from "../../wire/name.js";
 import type { Cluster } from "./cluster.js";
 import { Fact } from "./facts.js";
 import { asName, stemUnder } from "./shapes.js";
+import { memoized } from "./tally.js";
 import { NONCE_LABEL, type World } from "./world.js";
 
 /** `corrected`: the client gets NXDOMAIN, but the resolver is asked first, to tell its wildcard from a real record. */
@@ -53,10 +54,10 @@ export class Replay implements Evidence {
     this.domain = clusterDomain.toString();
   }
 
-  isRelay(client: string): boolean {
+  readonly isRelay = memoized((client) => {
     const address = parseCidr(client)?.bytes;
     return address !== undefined && inRanges(this.relays, address);
-  }
+  });
 
   judge(text: string, type: number, fromRelay: boolean): Verdict {
     const { reading, policy } = this;

@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { kept } from "./ledger.js";
 
 /** Above the clients, suffixes or groups of names that a real log has. */
@@ -47,6 +48,12 @@ export class Tally<T> {
     this.entries = heavier;
     this.overflowed = true;
   }
+}
+
+/** For work on a log's addresses, of which there are few. */
+export function memoized(work: (text: string) => boolean): (text: string) => boolean {
+  const results = new LRUCache<string, boolean>({ max: MAX_KEYS, memoMethod: work });
+  return (text) => results.memo(kept(text));
 }
 
 /** Several times quicker than `<` on strings that were cut from others. */
