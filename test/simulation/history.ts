@@ -92,12 +92,15 @@ export class History {
   /** Whether another lookup of the same client gives one of this lookup's outside queries a second reading. */
   isEntangled(seen: Seen) {
     const { search } = seen;
+    const { world, truth } = this.stage;
     const names = outsideNames(search);
     for (const stem of this.stage.lookupsOf.keys()) {
       const isPart = names.some((name) => name === stem || name.startsWith(`${stem}.`) || stem.startsWith(`${name}.`));
       for (const { search: other, walk } of isPart ? this.nearby(seen, stem) : []) {
         if (stem === search.stem) {
           if (search.questions[0].name === stem && other.walkedFrom < Infinity) return true;
+          // With `--catch-all always`, an earlier lookup's `X.S.S` counts as a walk for `X.S`.
+          if (world.catchAllAlways && truth.suffixOf(stem) && search.questions[0].name === stem) return true;
           // A query for X bare reads as the last step, and ends the walk early.
           const endsIt = other.questions[0].name === stem && walk.endedAt >= seen.walk.startedAt;
           if (endsIt && search.walkedFrom < Infinity) return true;

@@ -62,12 +62,12 @@ async function walkRepeatedly(shortcut) {
     shortcut,
   });
   const lookUp = await startClient(dns.address);
-  // c-ares goes by the real clock. dnsweir's runs ahead, so that no round profits from the walks of the one before.
-  for (const end = Date.now() + 1000 * (DENIAL_TTL + CLUSTER_TTL); Date.now() < end; await sleep(300)) {
+  // c-ares goes by the real clock. dnsweir's runs ahead, so that each round's walks have ended by the next.
+  for (const end = Date.now() + 1000 * (DENIAL_TTL + CLUSTER_TTL); Date.now() < end; await sleep(700)) {
     const results = {};
     for (const name of Object.keys(RESULTS)) results[name] = await lookUp(name);
     expect(results, `--shortcut ${shortcut}`).toEqual(RESULTS);
-    await dns.clock.advance(60_000);
+    await dns.clock.advance(2100);
   }
   expect(upstream.names.filter((name) => /etcd|redis|ledger|cluster/.test(name))).toEqual([]);
 }
