@@ -25,7 +25,10 @@ import {
   podOnNode,
   podsGone,
   rolledOut,
+  run,
 } from "./harness/index.js";
+import { context } from "./harness/target.js";
+import { MAIN } from "../support/proxy.js";
 
 const NAME = "node-local-dns";
 const PODS = `k8s-app=${NAME}`;
@@ -164,6 +167,18 @@ test("the health port answers, and the metrics have CoreDNS's names", async () =
   const { name } = (await podOnNode("kube-system", PODS)).metadata;
   const metrics = await httpGet("kube-system", name, 9253, "/metrics");
   expect(metrics).toMatch(/^coredns_dns_requests_total\{.*zone="cluster\.local\.".*\} [1-9]/m);
+});
+
+test("explain finds the proxy in its container, and report --cluster finds the pod", async () => {
+  const { name } = (await podOnNode("kube-system", PODS)).metadata;
+  expect(await exec("kube-system", name, "dnsweir", "explain", "kubernetes.default")).toContain(
+    "Asked the drop-in proxy",
+  );
+  const report = JSON.parse(
+    await run(process.execPath, [MAIN, "report", "--cluster", "--context", context(), "--json"]),
+  );
+  expect(report).toMatchObject({ nodes: [{ name: cluster.node, role: "drop-in" }], errors: [] });
+  expect(report.queries).toBeGreaterThan(0);
 });
 
 test("deleting the DaemonSet loses no lookup, and leaves nothing of dnsweir's or NodeLocal's", async () => {
