@@ -70,19 +70,24 @@ export class ClusterFacts {
     if (!name.labelIs(last, SVC)) {
       if (!topology.endsStems(name, last) || name.labelIs(last, POD)) return false;
       // Only a server that answers for a namespace, which has no records of its own, can speak for a whole branch.
-      return this.isMissing(this.ask(this.namespaces, name, last, last + 1, topology.domain, patienceMs));
+      return this.isMissing(name, this.ask(this.namespaces, name, last, last + 1, topology.domain, patienceMs));
     }
     if (last >= 2 && topology.endsStems(name, last - 1) && !inventory?.hasNamespace(name, last - 1)) {
-      if (this.isMissing(this.ask(this.namespaces, name, last - 1, last, topology.services, patienceMs))) return true;
+      if (this.isMissing(name, this.ask(this.namespaces, name, last - 1, last, topology.services, patienceMs)))
+        return true;
     }
     if (last < 3 || !topology.endsStems(name, last - 2) || inventory?.hasService(name, last - 2)) return false;
-    return this.isMissing(this.ask(this.services, name, last - 2, last, topology.services, patienceMs));
+    return this.isMissing(name, this.ask(this.services, name, last - 2, last, topology.services, patienceMs));
   }
 
-  /** For a name that the API, if it is watched, does not have. The API's word counts only while cluster DNS gives none. */
-  private isMissing(word: Word): boolean {
+  /**
+   * `word` is about an ancestor that the API, if it is watched, does not have. The API's word counts only if cluster DNS
+   * has none for the name itself either: a server block of CoreDNS may fail for its apex, and serve the names below.
+   */
+  private isMissing(name: Name, word: Word): boolean {
     const { evidence } = this;
-    return word === "absent" || (word === "unknown" && !evidence.waiting && evidence.inventory !== undefined);
+    if (word !== "unknown" || evidence.waiting || evidence.inventory === undefined) return word === "absent";
+    return evidence.inCluster(name, LONG_PROBE_MS) !== "present" && !evidence.waiting;
   }
 
   private conclude(word: Word): Existence {

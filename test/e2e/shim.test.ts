@@ -56,6 +56,19 @@ test("with the API, members are stopped in every form, unless allowed", async ()
   expect((await shim.ask("etcd-1.home.arpa")).data).toEqual(["192.168.1.50"]);
 });
 
+test("with the API, a name that cluster DNS has resolves, though the apex of its zone fails", async () => {
+  const clusterDns = await startUpstream({
+    "default.svc.cluster.local": [],
+    "kubernetes.default.svc.cluster.local": ["A 10.96.0.1"],
+    "eu.svc.cluster.local": "SERVFAIL",
+    "db.eu.svc.cluster.local": ["A 10.97.0.5"],
+  });
+  const shim = await startShim({ kubeconfig: (await startApi()).kubeconfig(), clusterDns: clusterDns.address });
+  await shim.logged("Following");
+  expect((await shim.ask("db.eu.svc.cluster.local")).data).toEqual(["10.97.0.5"]);
+  expect((await shim.ask("gone.eu.svc.cluster.local")).rcode).toBe("NXDOMAIN");
+});
+
 test("while the API is away, its facts deny nothing", async () => {
   const api = await startApi();
   const shim = await startShim({ kubeconfig: api.kubeconfig() });
