@@ -127,7 +127,8 @@ export class Fetcher {
     const held = reply && (fromFallback || reply.incomplete) ? heldEntry(key, runtime) : undefined;
     if (reply && !(held && (fromFallback || !held.negative)))
       runtime.cache.store(key, reply, flight.client, fromFallback);
-    if (factMs === 0) return;
+    // A fact must not go on saying otherwise than the answer that the client would get.
+    if (factMs === 0 && !(reply && !held && this.parts.facts.find(key))) return;
     const ms = reply ? Math.max(1000 * reply.ttl, fromFallback ? Math.min(factMs, 1000 * FALLBACK_TTL) : factMs) : 1000;
     const fact = this.parts.facts.learn(key, reply, ms);
     if (reply) fact.fromFallback = fromFallback;

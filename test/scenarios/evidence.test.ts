@@ -253,6 +253,13 @@ describe("a wildcard", () => {
     }
   });
 
+  test("that gives NXDOMAIN for AAAA is recognised", async () => {
+    const { upstream, play } = await startWorld({ outside: { ...WILDCARD, "a.de": PUBLIC } });
+    const { script } = upstream;
+    upstream.script = (query) => (query.type === "AAAA" ? zone({})(query) : script(query));
+    await play({ lookup: "a.de", want: "198.51.100.1", upstream: ["a.de", "a.de.home.net"] });
+  });
+
   scenario("does not hide a record of another type", {
     outside: { "*.home.net": [], "mail.dev.home.net": ["TXT lan"], "mail.dev": PUBLIC },
     steps: [{ lookup: "mail.dev TXT", rule: "none", upstream: ["mail.dev.home.net"] }],
