@@ -2,7 +2,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { PATIENCE, apply, cluster, createNamespace, explained, kubectl } from "./harness/index.js";
 
-const [DAC_OVERRIDE, NET_BIND_SERVICE, NET_ADMIN, NET_RAW] = [1, 10, 12, 13].map((bit) => 1 << bit);
+const [DAC_OVERRIDE, NET_BIND_SERVICE, NET_ADMIN, NET_RAW, BPF] = [1, 10, 12, 13, 39].map((bit) => 2 ** bit);
 
 // Stops dnsweir before its first line, and prints what a program that it starts would have.
 const SHOW_STATUS = `--import=data:text/javascript,${encodeURIComponent(`
@@ -18,13 +18,13 @@ const CASES = [
     args: ["-localip", "169.254.20.10"],
     command: ["/node-cache"],
     securityContext: { privileged: true },
-    expected: { uid: 65532, capabilities: DAC_OVERRIDE | NET_BIND_SERVICE | NET_ADMIN | NET_RAW },
+    expected: { uid: 65532, capabilities: DAC_OVERRIDE + NET_BIND_SERVICE + NET_ADMIN + NET_RAW + BPF },
   },
   {
     name: "least",
     args: ["node"],
     securityContext: { ...LOCKED, capabilities: { drop: ["ALL"], add: ["NET_ADMIN", "NET_BIND_SERVICE"] } },
-    expected: { uid: 65532, capabilities: NET_ADMIN | NET_BIND_SERVICE },
+    expected: { uid: 65532, capabilities: NET_ADMIN + NET_BIND_SERVICE },
   },
   {
     name: "serve",
