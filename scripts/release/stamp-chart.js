@@ -5,11 +5,19 @@ import { parseDocument } from "yaml";
 
 const [chart, version, image] = process.argv.slice(2);
 
-function edit(file, values) {
+function edit(file, change) {
   const document = parseDocument(readFileSync(join(chart, file), "utf8"));
-  for (const [path, value] of Object.entries(values)) document.setIn(path.split("."), value);
+  change(document);
   writeFileSync(join(chart, file), document.toString({ lineWidth: 0 }));
 }
 
-edit("Chart.yaml", { version, appVersion: version });
-if (image) edit("values.yaml", { "image.repository": image, "image.tag": version });
+edit("Chart.yaml", (document) => {
+  for (const key of ["version", "appVersion"]) document.set(key, version);
+});
+if (image) {
+  edit("values.yaml", (document) => {
+    document.get("image").commentBefore = " This release's image.";
+    document.setIn(["image", "repository"], image);
+    document.setIn(["image", "tag"], version);
+  });
+}
