@@ -127,7 +127,7 @@ export class Walks {
       }
     }
     if (reading.walked) reading.namespace = this.namespaceAt(slot, client);
-    if (best < OPEN && !client.relay) this.readOwnSuffix(client, name, reading);
+    if (best === NOT_WALKED && !client.relay) this.readOwnSuffix(client, name, reading);
   }
 
   /** Notes the reply to a query. Records end a walk at any step, and the bare name ends it with any reply. */

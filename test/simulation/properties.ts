@@ -89,6 +89,9 @@ export class Judge {
         this.report(property, `a step got ${got} though its server was well`, seen, step.name);
       } else if (this.mode === "shortcut" && isShortcut(step, right)) {
         continue;
+      } else if (this.enforcing && this.stage.world.api && step.rule === "dead-branch" && met.failed("cluster")) {
+        // The listed exception: the API's word counts while cluster DNS has none.
+        continue;
       } else if (!step.missing) {
         this.report(property, "a step got a wrong answer", seen, step.name);
       } else if (!this.enforcing || (right.addresses > 0 && !step.cached && !this.history.isExcepted(seen, i))) {
