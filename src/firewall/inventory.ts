@@ -5,7 +5,7 @@ import type { Name } from "../wire/name.js";
  * index from the left, so that asking makes no string: these are called on the path of a cache hit and a denial.
  */
 export interface Inventory {
-  /** False until the first lists are in, and while the API is away. Probes decide then. */
+  /** False until the first lists are in, and while the API is unreachable. Probes decide then. */
   readonly current: boolean;
   /** Whether label `at` is a namespace. */
   hasNamespace(name: Name, at: number): boolean;

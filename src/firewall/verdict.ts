@@ -27,7 +27,7 @@ export type Action =
   /** SERVFAIL. */
   | "fail"
   /** For `X.NS.svc.C`: a CNAME to the step at which the walk would end, and that name's records. */
-  | "alias"
+  | "cname"
   /** Answered from the static hosts. */
   | "answer";
 
@@ -70,7 +70,7 @@ export const PUBLIC_NAME_ABSENT = verdict("public-name", "forward");
 export const PUBLIC_NAME_FAILED = verdict("public-name", "fail");
 export const CATCH_ALL = verdict("catch-all", "deny");
 export const UNKNOWN_TLD = verdict("unknown-tld", "deny");
-export const SHORTCUT = verdict("shortcut", "alias");
+export const SHORTCUT = verdict("shortcut", "cname");
 export const LOOP = verdict("loop", "fail");
 export const CLUSTER_NAME_FAILED = verdict("cluster-name", "fail");
 export const CATCH_ALL_FAILED = verdict("catch-all", "fail");

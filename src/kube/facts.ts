@@ -11,7 +11,7 @@ interface StatefulSet extends KubeObject {
   spec?: { serviceName?: string };
 }
 
-export class Facts implements Omit<Inventory, "current"> {
+export class ApiFacts implements Omit<Inventory, "current"> {
   private readonly namespaceNames = new NameCounts();
   private readonly serviceNames = new NameCounts();
   /** SET, SET.SERVICE and SET.SERVICE.NAMESPACE. */

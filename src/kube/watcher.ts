@@ -4,7 +4,7 @@ import { codeOf, messageOf } from "../base/errors.js";
 import type { Inventory } from "../firewall/inventory.js";
 import type { Logger } from "../base/logger.js";
 import { ApiError, type KubeClient, type KubeClientOptions, createKubeClient } from "./client.js";
-import { Facts } from "./facts.js";
+import { ApiFacts } from "./facts.js";
 import { Nodes } from "./nodes.js";
 import { Pods } from "./pods.js";
 import { type KubeObject, Reflector, type Resource, TIMING, type Timing } from "./reflector.js";
@@ -43,7 +43,7 @@ export function watchCluster(options: WatchOptions): ClusterWatcher {
   return new Watcher(createKubeClient(options), options);
 }
 
-class Watcher extends Facts implements ClusterWatcher {
+class Watcher extends ApiFacts implements ClusterWatcher {
   current = false;
   readonly pods = new Pods();
   readonly nodes: Nodes | undefined;

@@ -29,7 +29,7 @@ interface Process {
   name: string;
 }
 
-/** `root` stands for the root folder, in tests. */
+/** `root` stands for the root directory, in tests. */
 export function explainBindFailure(error: unknown, endpoint: Endpoint, protocol: "udp" | "tcp", root = ""): string {
   const failure = `Cannot listen on ${endpointText(endpoint)} (${protocol.toUpperCase()})`;
   switch (codeOf(error)) {
@@ -91,9 +91,9 @@ function listProcesses(root: string): Process[] {
 }
 
 function holds(pid: string, inode: string, root: string): boolean {
-  const folder = `${root}/proc/${pid}/fd`;
-  const isIt = (fd: string): boolean => attempt(() => readlinkSync(`${folder}/${fd}`), "") === `socket:[${inode}]`;
-  return attempt(() => readdirSync(folder), []).some(isIt);
+  const directory = `${root}/proc/${pid}/fd`;
+  const isIt = (fd: string): boolean => attempt(() => readlinkSync(`${directory}/${fd}`), "") === `socket:[${inode}]`;
+  return attempt(() => readdirSync(directory), []).some(isIt);
 }
 
 function uidOf(pid: string, root: string): number {

@@ -14,7 +14,7 @@ import { NativeDatagrams } from "../net/native-datagrams.js";
 import { Hasher } from "../wire/hash.js";
 import { Name } from "../wire/name.js";
 import type { Packet } from "../wire/packet.js";
-import { Facts } from "./cache/facts.js";
+import { ProbeFacts } from "./cache/facts.js";
 import { flushNames } from "./cache/flush.js";
 import { ServiceChanges } from "./cache/service-changes.js";
 import { heldEntry } from "./fetcher.js";
@@ -284,7 +284,7 @@ function assemble(
   const forwarder = new Forwarder({ loop, log, cached, datagrams, router, hasher, writer, nonceLabel, outcomes });
   const evidence = {
     ...openEvidence(identity.evidence, hasher, loop.time),
-    facts: new Facts(hasher, loop.time),
+    facts: new ProbeFacts(hasher, loop.time),
     changes: new ServiceChanges(hasher, loop),
     loop,
     hasher,

@@ -18,7 +18,7 @@ import type { Hasher } from "../wire/hash.js";
 import type { Packet } from "../wire/packet.js";
 import { MAX_TTL, type Reply, ageTtls, firstRecord } from "../wire/reply.js";
 import type { Cache, Entry } from "./cache/cache.js";
-import type { Facts } from "./cache/facts.js";
+import type { ProbeFacts } from "./cache/facts.js";
 import { Key } from "./cache/key.js";
 import type { ServiceChanges } from "./cache/service-changes.js";
 import { type Counters, OVER_BUDGET, PREFETCH } from "./metrics/counters.js";
@@ -42,7 +42,7 @@ export type Fetched = "answered" | "waiting" | "failed";
 export interface FetcherParts {
   loop: Loop;
   hasher: Hasher;
-  facts: Facts;
+  facts: ProbeFacts;
   router: Router;
   forwarder: Forwarder;
   counters: Counters;
@@ -70,9 +70,9 @@ export class Fetcher {
 
   fetch(query: Query, route: Route, runtime: RuntimeConfig): Fetched {
     const { forwarder, counters, loop, router } = this.parts;
-    const { config, cache, local } = runtime;
+    const { config, cache, staticAnswers } = runtime;
     query.route = route;
-    if (local.hidesAaaa(query)) {
+    if (staticAnswers.hidesAaaa(query)) {
       beginReply(this.out, query, NOERROR);
       addSoa(this.out);
       return "answered";

@@ -3,7 +3,7 @@
 // A cache hit and a denial run from `receive` to `finish` in one call, and allocate nothing: no string, object,
 // closure, promise or view. A query that has to wait is parked on a flight, and comes back through `wake`.
 import { LOOP, REMEMBERED, SHORTCUT, STATIC } from "../firewall/verdict.js";
-import { addSoa, beginReply, composeAlias, composeRenamed, finalizeReply } from "../wire/compose.js";
+import { addSoa, beginReply, composeCname, composeRenamed, finalizeReply } from "../wire/compose.js";
 import {
   ANCOUNT,
   CLASSIC_UDP,
@@ -105,7 +105,7 @@ export class Pipeline {
 
   /** Gives the query's channel the reply that it would get now, without waiting. Nothing is noted or counted. */
   rehearse(query: Query): void {
-    const rewritten = this.runtime.local.rewrite(query.name);
+    const rewritten = this.runtime.staticAnswers.rewrite(query.name);
     if (rewritten) query.redirect(rewritten);
     this.pending++;
     this.answer(query);
@@ -114,10 +114,10 @@ export class Pipeline {
   /** For a query from `newQuery` that the kernel answered at its `arrivedAt`: all that follows from it and its reply. */
   account(query: Query, reply: Packet): void {
     const { judge, loop } = this.parts;
-    const { clients, local, config } = this.runtime;
+    const { clients, staticAnswers, config } = this.runtime;
     const now = loop.time[0];
     clients.identify(query);
-    const rewritten = local.rewrite(query.name);
+    const rewritten = staticAnswers.rewrite(query.name);
     if (rewritten) query.redirect(rewritten);
     loop.time[0] = query.arrivedAt;
     judge.noteQuery(query, this.runtime);
@@ -165,14 +165,14 @@ export class Pipeline {
 
   private start(query: Query): void {
     this.kernel?.arrive(query);
-    const rewritten = this.runtime.local.rewrite(query.name);
+    const rewritten = this.runtime.staticAnswers.rewrite(query.name);
     if (rewritten) query.redirect(rewritten);
     this.parts.judge.noteQuery(query, this.runtime);
     this.answer(query);
   }
 
   private answer(query: Query): void {
-    if (this.runtime.local.answer(query, this.out)) {
+    if (this.runtime.staticAnswers.answer(query, this.out)) {
       query.verdict = STATIC;
       return this.send(query, this.out, this.out.get16(FLAGS) & RCODE);
     }
@@ -205,7 +205,7 @@ export class Pipeline {
   }
 
   private fetch(query: Query, route: Route): void {
-    if (this.runtime.local.answerJudged(query, this.out)) this.send(query, this.out, NOERROR);
+    if (this.runtime.staticAnswers.answerJudged(query, this.out)) this.send(query, this.out, NOERROR);
     else this.conclude(query, this.fetcher.fetch(query, route, this.runtime));
   }
 
@@ -213,7 +213,8 @@ export class Pipeline {
     if (fetched === "waiting") return;
     const reply = fetched === "answered" ? this.out : undefined;
     const dns64 = query.synthesis.by;
-    if (dns64 === undefined && this.runtime.local.dns64?.begin(query, reply)) return this.fetch(query, query.route!);
+    if (dns64 === undefined && this.runtime.staticAnswers.dns64?.begin(query, reply))
+      return this.fetch(query, query.route!);
     if (dns64 === undefined ? reply : dns64.finish(query, reply)) this.deliver(query);
     else this.replyEmpty(query, SERVFAIL);
   }
@@ -222,7 +223,7 @@ export class Pipeline {
   private deliver(query: Query): void {
     const { out, composed } = this;
     const rcode = out.get16(FLAGS) & RCODE;
-    // The upstream cannot speak for the absence of a name that cluster DNS might have had.
+    // The upstream's negative answer proves nothing for a name that cluster DNS might have had.
     if (query.fellBack && out.get16(ANCOUNT) === 0) return this.replyEmpty(query, SERVFAIL);
     if (this.runtime.config.rotate) rotateAddresses(out, (Math.random() * 0x10000) | 0);
     if (query.subject === query.name) return this.send(query, out, rcode);
@@ -231,8 +232,8 @@ export class Pipeline {
       return this.replyEmpty(query, rcode);
     const whole =
       query.verdict === SHORTCUT
-        ? composeAlias(composed, query, query.subject, out)
-        : composeRenamed(composed, query, out, this.runtime.local.answerNames(query));
+        ? composeCname(composed, query, query.subject, out)
+        : composeRenamed(composed, query, out, this.runtime.staticAnswers.answerNames(query));
     if (whole) this.send(query, composed, rcode);
     else this.replyEmpty(query, SERVFAIL);
   }

@@ -7,7 +7,7 @@ import type { Hasher } from "../wire/hash.js";
 import type { Name } from "../wire/name.js";
 import { Packet } from "../wire/packet.js";
 import { REPLY_CAPACITY } from "../wire/reply.js";
-import { Fact, type Facts } from "./cache/facts.js";
+import { Fact, type ProbeFacts } from "./cache/facts.js";
 import { Key, WITH_CD, WITH_DO } from "./cache/key.js";
 import type { ServiceChanges } from "./cache/service-changes.js";
 import type { RuntimeConfig } from "./runtime-config.js";
@@ -35,7 +35,7 @@ export const UNKNOWN_FACT = new Fact();
 export interface ProberParts {
   loop: Loop;
   hasher: Hasher;
-  facts: Facts;
+  facts: ProbeFacts;
   router: Router;
   forwarder: Forwarder;
   changes: ServiceChanges;

@@ -48,24 +48,26 @@ export class Probes implements Evidence {
   }
 
   outside(name: Name, type: number, patienceMs: number): Existence {
-    if (this.prober.runtime.local.hasHost(name)) return "present";
+    if (this.prober.runtime.staticAnswers.hasHost(name)) return "present";
     // A rewritten name's answer is another name's, which is not asked for here. The walk goes on as it would without us.
     if (this.isStatic(name)) return "absent";
     return this.prober.find(name, this.parts.router.routeFor(name), type, patienceMs).existence;
   }
 
   answerBytes(name: Name, type: number, patienceMs: number): number {
-    const { local } = this.prober.runtime;
-    if (type === AAAA && local.hidesAaaaOf(name)) return 0;
+    const { staticAnswers } = this.prober.runtime;
+    if (type === AAAA && staticAnswers.hidesAaaaOf(name)) return 0;
     const { existence, answerBytes } = this.prober.find(name, this.parts.router.routeFor(name), type, patienceMs);
     if (existence !== "present") return existence === "absent" ? NO_SUCH_NAME : NO_REPLY;
     // DNS64 may make an AAAA record of each A record, and it is less than twice as long.
-    if (type === AAAA && local.dns64) return Math.max(answerBytes, 2 * this.answerBytes(name, A, patienceMs));
+    if (type === AAAA && staticAnswers.dns64) return Math.max(answerBytes, 2 * this.answerBytes(name, A, patienceMs));
     return answerBytes;
   }
 
   matchesWildcard(name: Name, stem: number, type: number): WildcardMatch {
-    return this.prober.runtime.local.matchesWildcard(name, stem) ? "yes" : this.wildcards.match(name, stem, type);
+    return this.prober.runtime.staticAnswers.matchesWildcard(name, stem)
+      ? "yes"
+      : this.wildcards.match(name, stem, type);
   }
 
   remembers(name: Name, from: number, to: number): boolean {
@@ -73,7 +75,7 @@ export class Probes implements Evidence {
   }
 
   isStatic(name: Name): boolean {
-    const { local } = this.prober.runtime;
-    return local.hasHost(name) || local.deniesName(name) || local.rewrite(name) !== undefined;
+    const { staticAnswers } = this.prober.runtime;
+    return staticAnswers.hasHost(name) || staticAnswers.deniesName(name) || staticAnswers.rewrite(name) !== undefined;
   }
 }

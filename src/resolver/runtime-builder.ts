@@ -31,7 +31,7 @@ export interface Prepared {
   rateLimiter: RateLimiter;
   cache: Cache;
   makeLink: MakeLink;
-  local: StaticAnswers;
+  staticAnswers: StaticAnswers;
 }
 
 export class RuntimeBuilder {
@@ -66,7 +66,7 @@ export class RuntimeBuilder {
       policies: new Policies(config),
       rateLimiter: new RateLimiter(config, this.parts.loop.time),
       cache: sameCache ? before.cache : new Cache(limits, this.parts.loop),
-      local: await StaticAnswers.load(config, this.log),
+      staticAnswers: await StaticAnswers.load(config, this.log),
       makeLink: await loadLinks(config, this.log),
     };
   }
@@ -95,8 +95,8 @@ export class RuntimeBuilder {
             ),
           ]
         : []),
-      prepared.local.watch(this.log, (local) => {
-        prepared.local = local;
+      prepared.staticAnswers.watch(this.log, (staticAnswers) => {
+        prepared.staticAnswers = staticAnswers;
         this.build(own);
       }),
     ];
@@ -105,7 +105,7 @@ export class RuntimeBuilder {
 
   private build(own: readonly Endpoint[]): void {
     const { router, probes, nonceLabel } = this.parts;
-    const { config, policies, rateLimiter, cache, local, makeLink } = this.prepared!;
+    const { config, policies, rateLimiter, cache, staticAnswers, makeLink } = this.prepared!;
     const isSelf = (endpoint: Endpoint): boolean => reaches(endpoint, own);
     const before = this.describeRoutes();
     this.system?.read((host) => isSelf({ host, port: DNS_PORT }), usesResolvConf(config));
@@ -136,7 +136,7 @@ export class RuntimeBuilder {
       evidence: probes,
       firewall,
       shortcut: new Shortcut(topology, firewall, probes),
-      local,
+      staticAnswers,
       clients,
       rateLimiter,
       cache,

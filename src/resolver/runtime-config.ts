@@ -19,7 +19,7 @@ export interface RuntimeConfig {
   readonly evidence: Evidence;
   readonly firewall: Firewall;
   readonly shortcut: Shortcut;
-  readonly local: StaticAnswers;
+  readonly staticAnswers: StaticAnswers;
   readonly clients: Clients;
   readonly rateLimiter: RateLimiter;
   readonly cache: Cache;

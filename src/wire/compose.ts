@@ -86,7 +86,7 @@ function beginRecord(out: Packet, owner: number, type: number, ttl: number, size
 }
 
 /** Answers the request with a CNAME to `target`, and the records of `source`, a reply for that name. */
-export function composeAlias(out: Packet, request: Request, target: Name, source: Packet): boolean {
+export function composeCname(out: Packet, request: Request, target: Name, source: Packet): boolean {
   beginReply(out, request, source.get16(FLAGS));
   // The CNAME rests on negative answers, so it lives no longer than they do.
   addAnswer(out, CNAME, DENIAL_TTL, target.bytes, target.length);

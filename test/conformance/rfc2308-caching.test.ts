@@ -25,7 +25,7 @@ test("every TTL counts down, and the shortest ends the entry", async () => {
 test.each([
   ["NXDOMAIN", soa(600, 20)],
   ["NOERROR", soa(20, 600)],
-])("an absence (%s) lives for the lesser of its SOA's TTL and minimum", async (rcode, record) => {
+])("a negative answer (%s) lives for the lesser of its SOA's TTL and minimum", async (rcode, record) => {
   const { dns, upstream } = await start(() => ({ rcode, authorities: [record] }));
   await dns.ask("a.test");
   await dns.clock.advance(15_000);
@@ -36,7 +36,7 @@ test.each([
 });
 
 test.each([
-  ["an absence without an SOA", { rcode: "NXDOMAIN" }],
+  ["a negative answer without an SOA", { rcode: "NXDOMAIN" }],
   ["a TTL of 0", { answers: [address("a.test", 60), address("a.test", 0)] }],
   ["a failure", { rcode: "SERVFAIL", authorities: [soa()] }],
   ["a reply that is truncated even over TCP", { flags: packet.TRUNCATED_RESPONSE, answers: [address("a.test", 60)] }],
@@ -99,9 +99,9 @@ test("--rotate changes which address is first, and nothing else", async () => {
   );
   const firsts = new Set();
   for (let i = 0; i < 60; i++) {
-    const [alias, ...addresses] = (await dns.ask("a.test")).data;
+    const [cname, ...addresses] = (await dns.ask("a.test")).data;
     firsts.add(addresses[0]);
-    expect([alias, addresses.toSorted((a, b) => a.localeCompare(b))]).toEqual(["b.test", all]);
+    expect([cname, addresses.toSorted((a, b) => a.localeCompare(b))]).toEqual(["b.test", all]);
   }
   expect(firsts.size).toBe(3);
 });

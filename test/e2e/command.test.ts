@@ -6,7 +6,7 @@ import { SETTINGS, keyOf } from "../../src/config/schema.js";
 import { DnsweirError, createProxy } from "../../src/proxy.js";
 import { VERSION } from "../../src/base/version.js";
 import { startUpstream, until } from "../support/dns.js";
-import { runProgram, scratchFolder, startProgram, startProxy } from "../support/proxy.js";
+import { runProgram, scratchDirectory, startProgram, startProxy } from "../support/proxy.js";
 
 test("--version and --help", async () => {
   const [version, help] = await Promise.all([runProgram(["--version"]), runProgram(["serve", "--help"])]);
@@ -15,7 +15,7 @@ test("--version and --help", async () => {
 });
 
 test("check prints the effective config, flag over variable over file, as a file that gives the same", async () => {
-  const [config, resolvConf] = ["config.yaml", "resolv.conf"].map((name) => join(scratchFolder(), name));
+  const [config, resolvConf] = ["config.yaml", "resolv.conf"].map((name) => join(scratchDirectory(), name));
   writeFileSync(resolvConf, "nameserver 127.0.0.9\nsearch svc.k8s.test home.net\n");
   writeFileSync(config, `firewall: strict\nshortcut: nxdomain\ncluster-domain: k8s.test\nresolv-conf: ${resolvConf}\n`);
   const env = { DNSWEIR_FIREWALL: "audit", DNSWEIR_SHORTCUT: "answer" };

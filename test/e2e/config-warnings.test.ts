@@ -7,10 +7,10 @@ import { SETTING_FLAGS } from "../../src/config/sources.js";
 import { sourceWarnings } from "../../src/config/warnings.js";
 import { startUpstream, until } from "../support/dns.js";
 import { freePort } from "../support/ports.js";
-import { runProgram, scratchFolder, startProgram } from "../support/proxy.js";
+import { runProgram, scratchDirectory, startProgram } from "../support/proxy.js";
 
 function configOf(text: string) {
-  const path = join(scratchFolder(), "config.yaml");
+  const path = join(scratchDirectory(), "config.yaml");
   writeFileSync(path, text);
   return path;
 }

@@ -5,14 +5,14 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parseConfigFile } from "../../src/config/sources.js";
 import { ask, startUpstream, until } from "../support/dns.js";
-import { MAIN, metric, runProgram, scratchFolder } from "../support/proxy.js";
+import { MAIN, metric, runProgram, scratchDirectory } from "../support/proxy.js";
 
 const STOCK = join(import.meta.dirname, "../unit/modes/nodelocal/fixtures/stock.corefile");
 const NO_NODE = ["-localip", "127.0.0.1", "-setupinterface=false", "-setupiptables=false"];
 
 /** Runs node-cache's command line on free ports. `root` is more lines for the root block. */
 async function startDropIn(root = "", { files = {}, env = {} } = {}) {
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const cluster = await startUpstream({
     "web.default.svc.cluster.local": ["A 10.96.0.50", "AAAA fd00::50"],
     "kubernetes.default.svc.cluster.local": ["A 10.96.0.1"],
@@ -28,17 +28,17 @@ async function startDropIn(root = "", { files = {}, env = {} } = {}) {
   const shared = "bind __PILLAR__LOCAL__DNS__\n prometheus 127.0.0.1:0\n cache 30";
   const write = (lines) =>
     writeFileSync(
-      join(folder, "Corefile.base"),
+      join(directory, "Corefile.base"),
       `.:0 {\n${lines}\n ${shared}\n forward . ${outside.address}\n}
       cluster.local:0 {\n ${shared}\n forward . ${cluster.address} { force_tcp }\n}`,
     );
   write(root);
-  for (const [name, text] of Object.entries<string>(files)) writeFileSync(join(folder, name), text);
+  for (const [name, text] of Object.entries<string>(files)) writeFileSync(join(directory, name), text);
   const flags = [
     ...NO_NODE,
-    `-basecorefile=${folder}/Corefile.base`,
-    `-kubednscm=${folder}`,
-    `-pidfile=${folder}/pid`,
+    `-basecorefile=${directory}/Corefile.base`,
+    `-kubednscm=${directory}`,
+    `-pidfile=${directory}/pid`,
     "-metrics-listen-address=127.0.0.1:0",
   ];
   const child = spawn(process.execPath, [MAIN, ...flags], { env: { DNSWEIR_RESOLV_CONF: "/dev/null", ...env } });
@@ -53,7 +53,7 @@ async function startDropIn(root = "", { files = {}, env = {} } = {}) {
   const { listen, admin } = JSON.parse(output.split("\n").find((line) => line.includes('"serving"')));
   const address = { host: "127.0.0.1", port: Number(listen[0].split(":")[1]) };
   return {
-    folder,
+    directory,
     cluster,
     outside,
     write,
@@ -95,7 +95,7 @@ test("serves the Corefile's zones, with the firewall on and CoreDNS's metrics", 
     expected,
   );
 
-  const pidFile = join(dropIn.folder, "pid");
+  const pidFile = join(dropIn.directory, "pid");
   await until(() => existsSync(pidFile));
   expect(readFileSync(pidFile, "utf8")).toBe(`${dropIn.child.pid}\n`);
   dropIn.child.kill("SIGTERM");
@@ -133,7 +133,7 @@ test("takes up a changed ConfigMap or Corefile, and keeps the last good one", as
   const dropIn = await startDropIn();
   const corp = await startUpstream({ "db.corp": ["A 192.0.2.9"] });
   const resolves = (name) => until(async () => (await dropIn.ask(name)).data.length > 0, name);
-  writeFileSync(join(dropIn.folder, "stubDomains"), JSON.stringify({ corp: [corp.address] }));
+  writeFileSync(join(dropIn.directory, "stubDomains"), JSON.stringify({ corp: [corp.address] }));
   await resolves("db.corp");
 
   dropIn.write("whoami");
@@ -142,7 +142,7 @@ test("takes up a changed ConfigMap or Corefile, and keeps the last good one", as
   expect(metric(await dropIn.metrics(), "coredns_nodecache_setup_errors_total", { errortype: "configmap" })).toBe(1);
 
   // A wrong ConfigMap holds up no change to the Corefile.
-  writeFileSync(join(dropIn.folder, "stubDomains"), '{"corp": ["10.0.0.1"],}');
+  writeFileSync(join(dropIn.directory, "stubDomains"), '{"corp": ["10.0.0.1"],}');
   dropIn.write("hosts { 192.0.2.7 nas.test; fallthrough }");
   await resolves("nas.test");
   expect((await dropIn.ask("db.corp")).data).toEqual(["192.0.2.9"]);
@@ -175,7 +175,7 @@ test.each([
   [["-localip", "nonsense"], 2, "no IP address"],
   [["-setupebtables"], 2, "ebtables"],
 ])("%j stops the start", async (flags, code, reason) => {
-  const conf = join(scratchFolder(), "Corefile");
+  const conf = join(scratchDirectory(), "Corefile");
   writeFileSync(conf, ".:0 {\n bind 127.0.0.1\n etcd\n}\n");
   const args = [...NO_NODE, "-basecorefile=/no/such/template", ...flags.map((word) => word.replace("CONF", conf))];
   expect(await runProgram(args)).toMatchObject({ code, stderr: expect.stringContaining(reason) });

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { exchange } from "../support/dns.js";
-import { runProgram, scratchFolder } from "../support/proxy.js";
+import { runProgram, scratchDirectory } from "../support/proxy.js";
 import { startPage, startWorld } from "../unit/inspect/page/world.js";
 
 const env = { DNSWEIR_RESOLV_CONF: "/dev/null" };
@@ -14,7 +14,7 @@ async function explain(...args) {
 }
 
 function resolvConf(text) {
-  const path = join(scratchFolder(), "resolv.conf");
+  const path = join(scratchDirectory(), "resolv.conf");
   writeFileSync(path, text);
   return path;
 }

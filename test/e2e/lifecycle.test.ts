@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { SYSTEM_CLOCK } from "../../src/base/loop.js";
 import { TcpClient, ask, encodeQuery, startUpstream, until, zone } from "../support/dns.js";
-import { scratchFolder, startProgram, startProxy } from "../support/proxy.js";
+import { scratchDirectory, startProgram, startProxy } from "../support/proxy.js";
 
 const [OLD, NEW] = ["192.0.2.1", "192.0.2.2"];
 const serving = (address) => zone({ "*.test": [`A ${address}`] });
@@ -29,7 +29,7 @@ function startLoad(address, transports = ["udp", "udp", "udp", "tcp"]) {
 describe.each([["--sockets=native"], ["--sockets=dgram"], ["--workers=2"]])("with %s", (flag) => {
   test("reloads lose no query, a broken or blank file changes nothing, and SIGTERM finishes what is in flight", async () => {
     const [before, after] = await Promise.all([startUpstream(serving(OLD)), startUpstream(serving(NEW))]);
-    const file = join(scratchFolder(), "config.yaml");
+    const file = join(scratchDirectory(), "config.yaml");
     const configure = (text) => {
       writeFileSync(`${file}.new`, text);
       renameSync(`${file}.new`, file);

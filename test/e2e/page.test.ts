@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { refusal } from "../../src/inspect/admin/access.js";
 import { until } from "../support/dns.js";
-import { runProgram, scratchFolder, startProgram } from "../support/proxy.js";
+import { runProgram, scratchDirectory, startProgram } from "../support/proxy.js";
 import { FakeApi } from "../unit/kube/fake-api.js";
 import { get, startPage, startWorld, walk } from "../unit/inspect/page/world.js";
 
@@ -170,7 +170,7 @@ describe("dnsweir report", () => {
     const [a, b] = await Promise.all(["a", "b"].map((nodeName) => startPage({ firewall: "audit", nodeName }, REAL)));
     for (const node of [a, b]) await walk(node.address, "etcd-9");
     await until(async () => (await a.report()).saved.leaks + (await b.report()).saved.leaks === 2);
-    const file = join(scratchFolder(), "b.json");
+    const file = join(scratchDirectory(), "b.json");
     writeFileSync(file, (await runProgram(["report", "--json", b.admin])).stdout);
     const { code, stdout } = await runProgram(["report", a.admin, `http://${a.admin}/`, file]);
     expect(code).toBe(3);

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { parseConfigFile } from "../../src/config/sources.js";
 import { conclude } from "../../src/inspect/report/conclude.js";
 import { ask, startUpstream, until, zone } from "../support/dns.js";
-import { runProgram, scratchFolder } from "../support/proxy.js";
+import { runProgram, scratchDirectory } from "../support/proxy.js";
 import { startPage, walk } from "../unit/inspect/page/world.js";
 
 const REAL = { "etcd-9.home.net": ["A 192.168.1.9"] };
@@ -19,7 +19,7 @@ async function auditedReport() {
 describe("many nodes", () => {
   /** A kubectl that lists these pods and nodes, and whose exec prints the file named after the pod. */
   function kubectlWith(files) {
-    const directory = scratchFolder();
+    const directory = scratchDirectory();
     const script = String.raw`#!/bin/sh
 cd "$(dirname "$0")"; echo "$*" >> calls
 case "$*" in
@@ -62,7 +62,7 @@ esac`;
 
   test("--cluster says what it lacks", async () => {
     const cluster = (env) => runProgram(["report", "--cluster"], { env });
-    expect((await cluster({ PATH: scratchFolder() })).stderr).toContain("needs kubectl");
+    expect((await cluster({ PATH: scratchDirectory() })).stderr).toContain("needs kubectl");
     expect((await cluster(kubectlWith({ chart: { items: [] }, "drop-in": { items: [] } }))).stderr).toContain("No pod");
   });
 
@@ -108,7 +108,7 @@ describe("the audit", () => {
   });
 
   test("starts again when the hosts file or resolv.conf's suffixes change, but not its nameservers", async () => {
-    const [hosts, resolvConf] = ["hosts", "resolv.conf"].map((name) => join(scratchFolder(), name));
+    const [hosts, resolvConf] = ["hosts", "resolv.conf"].map((name) => join(scratchDirectory(), name));
     writeFileSync(hosts, "");
     writeFileSync(resolvConf, "search home.net\n");
     const options = { firewall: "audit", hosts, resolvConf, search: undefined };

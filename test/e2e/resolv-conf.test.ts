@@ -3,11 +3,11 @@ import { mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startUpstream, until } from "../support/dns.js";
-import { scratchFolder, startProgram } from "../support/proxy.js";
+import { scratchDirectory, startProgram } from "../support/proxy.js";
 
 test("it waits for a missing file and an empty one, and then follows renames, writes and a ConfigMap's swap", async () => {
-  const folder = scratchFolder();
-  const at = (name) => join(folder, name);
+  const directory = scratchDirectory();
+  const at = (name) => join(directory, name);
   const { get, logs } = await startProgram([`--resolv-conf=${at("resolv.conf")}`]);
   const inUse = (host) => until(() => logs.findLast(({ msg }) => msg === "forwarding").outside?.[0] === `${host}:53`);
   const link = (name, target) => {
@@ -37,7 +37,7 @@ test("it waits for a missing file and an empty one, and then follows renames, wr
 });
 
 test("a changed hosts file is taken up, and a broken one leaves the hosts from before", async () => {
-  const hosts = join(scratchFolder(), "hosts");
+  const hosts = join(scratchDirectory(), "hosts");
   writeFileSync(hosts, "192.0.2.1 nas.test\n");
   const { ask, logs } = await startProgram([`--hosts=${hosts}`, `--upstream=${(await startUpstream()).address}`]);
   writeFileSync(hosts, "192.0.2.2 nas.test\n");

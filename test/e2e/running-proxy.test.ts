@@ -5,12 +5,12 @@ import { readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { until } from "../support/dns.js";
-import { MAIN, runProgram, scratchFolder } from "../support/proxy.js";
+import { MAIN, runProgram, scratchDirectory } from "../support/proxy.js";
 import { startPage, startWorld } from "../unit/inspect/page/world.js";
 
-async function startSidecar(more, directory = scratchFolder()) {
+async function startSidecar(more, directory = scratchDirectory()) {
   const { flags } = await startWorld({ "ldap.infra": ["A 192.0.2.7"] });
-  const resolvConf = join(scratchFolder(), "resolv.conf");
+  const resolvConf = join(scratchDirectory(), "resolv.conf");
   writeFileSync(
     resolvConf,
     "search shop1.svc.cluster.local svc.cluster.local cluster.local home.net\noptions ndots:5\n",

@@ -9,7 +9,7 @@ import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { ask, startUpstream, until } from "../support/dns.js";
-import { MAIN, runProgram, scratchFolder } from "../support/proxy.js";
+import { MAIN, runProgram, scratchDirectory } from "../support/proxy.js";
 import { podOf, reviewOf } from "../unit/sidecar/support.js";
 
 function start(...args) {
@@ -32,7 +32,7 @@ test("sidecar writes the app's resolv.conf, and ends a walk at once under the se
     "shop.svc.k8s.test": [],
     "example.com": ["A 203.0.113.10"],
   });
-  const [original, shared] = ["original", "shared"].map((name) => join(scratchFolder(), name));
+  const [original, shared] = ["original", "shared"].map((name) => join(scratchDirectory(), name));
   const rest = "search shop.svc.k8s.test svc.k8s.test k8s.test home.test\noptions ndots:5\n";
   writeFileSync(original, `nameserver ${clusterDns.host}\n${rest}`);
   const servers = [`--cluster-dns=${clusterDns.address}`, `--upstream=${clusterDns.address}`];
@@ -49,7 +49,7 @@ test("sidecar writes the app's resolv.conf, and ends a walk at once under the se
 
 test("sidecar keeps its deny rules while its config file is blank", async () => {
   const upstream = await startUpstream({ "ads.example": ["A 203.0.113.10"] });
-  const [original, shared, config] = ["original", "shared", "config"].map((name) => join(scratchFolder(), name));
+  const [original, shared, config] = ["original", "shared", "config"].map((name) => join(scratchDirectory(), name));
   writeFileSync(original, `nameserver ${upstream.host}\n`);
   writeFileSync(config, "deny: ads.example\n");
   const servers = [`--cluster-dns=${upstream.address}`, `--upstream=${upstream.address}`];
@@ -71,7 +71,7 @@ test("injector is unready until its configuration exists, and then serves a cert
   });
   await once(api.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void api.close());
-  const kubeconfig = join(scratchFolder(), "kubeconfig");
+  const kubeconfig = join(scratchDirectory(), "kubeconfig");
   writeFileSync(
     kubeconfig,
     JSON.stringify({

@@ -31,9 +31,9 @@ async function expectAnsweredBy({ pod, node }, by) {
 
 test("without the second Service it captures nothing and says why, until that answers", async () => {
   const world = await createWorld();
-  const { node, pod, launch, folder } = world;
+  const { node, pod, launch, directory } = world;
   const restore = cutOff(world, "drop", UPSTREAM_SERVICE);
-  const ready = join(folder, "ready");
+  const ready = join(directory, "ready");
   await pod.call("startLoad", { servers: [KUBE_DNS, KUBE_DNS_6], name: WHO });
   const instance = launch(["node", ...FLAGS, `--cluster-dns=${UPSTREAM_SERVICE}`, `--ready-file=${ready}`]);
   await expect.poll(() => instance.output).toContain("wrote rules");

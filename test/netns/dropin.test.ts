@@ -8,9 +8,9 @@ const CLUSTER_NAME = { name: "web.default.svc.cluster.local" };
 const STOCK_FLAGS = ["-conf", "/etc/Corefile", "-upstreamsvc", "kube-dns-upstream"];
 
 /** Starts from a fixture, and waits until `health` answers. */
-async function swapIn({ folder, node, launch }, setUp, flags, health, { as = "-basecorefile", env = {} } = {}) {
-  const path = join(folder, "coredns/Corefile");
-  mkdirSync(join(folder, "coredns"), { recursive: true });
+async function swapIn({ directory, node, launch }, setUp, flags, health, { as = "-basecorefile", env = {} } = {}) {
+  const path = join(directory, "coredns/Corefile");
+  mkdirSync(join(directory, "coredns"), { recursive: true });
   writeFileSync(path, readFileSync(join(import.meta.dirname, `../unit/modes/nodelocal/fixtures/${setUp}.corefile`)));
   const instance = launch([...flags, as, path], { env: { KUBE_DNS_UPSTREAM_SERVICE_HOST: UPSTREAM_SERVICE, ...env } });
   await expect.poll(async () => (await node.call("get", { url: health })).status || instance.output).toBe(200);
@@ -44,10 +44,10 @@ test("kubeone", async () => {
 
 test("kubespray, with no template, whose -skipteardown leaves the node set up", async () => {
   const world = await createWorld();
-  const { pod, folder, traces } = world;
+  const { pod, directory, traces } = world;
   const address = "169.254.25.10";
-  writeFileSync(join(folder, "hosts"), "192.0.2.7 registry.example\n");
-  const env = { MY_HOST_IP: "10.244.0.1", HOSTS_FILE: join(folder, "hosts") };
+  writeFileSync(join(directory, "hosts"), "192.0.2.7 registry.example\n");
+  const env = { MY_HOST_IP: "10.244.0.1", HOSTS_FILE: join(directory, "hosts") };
   const flags = ["-localip", address, "-upstreamsvc", "coredns", "-skipteardown"];
   const instance = await swapIn(world, "kubespray", flags, `http://${address}:9254/health`, { as: "-conf", env });
   const answers = {
@@ -85,9 +85,9 @@ test.each([
   ["lablabs", LINK_LOCAL, `${LINK_LOCAL}:8080`, BY_OUTSIDE],
 ])("%s", async (setUp, localIps, health, clusterAnswer) => {
   const world = await createWorld();
-  mkdirSync(join(world.folder, "generated-config"));
-  writeFileSync(join(world.folder, "generated-config/custom-server-block.server"), "");
-  const flags = ["-localip", localIps, "-conf", join(world.folder, "Corefile"), "-upstreamsvc", "kube-dns-upstream"];
+  mkdirSync(join(world.directory, "generated-config"));
+  writeFileSync(join(world.directory, "generated-config/custom-server-block.server"), "");
+  const flags = ["-localip", localIps, "-conf", join(world.directory, "Corefile"), "-upstreamsvc", "kube-dns-upstream"];
   await swapIn(world, setUp, flags, `http://${health}/health`);
   const [server] = localIps.split(",");
   expect(await world.pod.ask(server, CLUSTER_NAME)).toBe(clusterAnswer);

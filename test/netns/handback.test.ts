@@ -63,16 +63,16 @@ test("a start that fails loses no lookup", async () => {
 });
 
 test("a cache that starts while an address drains keeps it", async () => {
-  const { node, start, launch, wrapProgram, folder } = await createWorld();
+  const { node, start, launch, wrapProgram, directory } = await createWorld();
   await (await start()).stop("SIGKILL");
   const env = wrapProgram(
     "ip",
-    `[ "$1 $2" != "route prepend" ] || until [ -e ${folder}/go ]; do touch ${folder}/draining; sleep 0.05; done`,
+    `[ "$1 $2" != "route prepend" ] || until [ -e ${directory}/go ]; do touch ${directory}/draining; sleep 0.05; done`,
   );
   const cleanup = launch(["node", "cleanup"], { env });
-  await expect.poll(() => node.sh(`ls ${folder}`)).toContain("draining");
+  await expect.poll(() => node.sh(`ls ${directory}`)).toContain("draining");
   await node.call("serve", { hosts: [LINK_LOCAL], address: "192.0.2.9" });
-  node.sh(`touch ${folder}/go`);
+  node.sh(`touch ${directory}/go`);
   await cleanup.exited;
   expect(await node.ask(LINK_LOCAL)).toBe("192.0.2.9");
 });

@@ -86,8 +86,8 @@ test("before kube-proxy runs, it serves outside names to a client of any range",
 });
 
 test("the host's resolv.conf may name dnsweir first", async () => {
-  const { node, folder, start } = await createWorld();
-  writeFileSync(join(folder, "resolv.conf"), `nameserver ${LINK_LOCAL}\nnameserver ${OUTSIDE}\n`);
+  const { node, directory, start } = await createWorld();
+  writeFileSync(join(directory, "resolv.conf"), `nameserver ${LINK_LOCAL}\nnameserver ${OUTSIDE}\n`);
   await start();
   expect(node.sh("getent ahostsv4 minio.minio.svc.cluster.local")).toContain(BY_COREDNS);
   expect(node.sh("getent ahostsv4 example.com")).toContain(BY_OUTSIDE);

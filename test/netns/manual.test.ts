@@ -34,25 +34,25 @@ const KUBECTL = `case "$*" in
 esac`;
 
 async function createHost() {
-  const { node, folder } = await createWorld();
+  const { node, directory } = await createWorld();
   for (const [name, script] of Object.entries({
     dnsweir: `exec ${process.execPath} ${MAIN} "$@"`,
     sudo: 'exec "$@"',
     kubectl: KUBECTL,
   })) {
-    writeFileSync(join(folder, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+    writeFileSync(join(directory, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   }
   node.sh(`mkdir /run/upper /run/work; mount -t overlay -o lowerdir=/etc,upperdir=/run/upper,workdir=/run/work none /etc
-    rm -f /etc/resolv.conf; cp ${folder}/resolv.conf /etc/resolv.conf
+    rm -f /etc/resolv.conf; cp ${directory}/resolv.conf /etc/resolv.conf
     install -D /etc/resolv.conf /run/systemd/resolve/resolv.conf
     install -D ${ROOT}/test/fixtures/tls/ca.crt /etc/dnsweir/ca.pem
     echo 'search: home.net' >/etc/dnsweir/config.yaml
     mount -t tmpfs none /var/log; mkdir /var/log/pihole; echo '${PIHOLE_LOG}' >/var/log/pihole/pihole.log
-    cp ${ROOT}/test/unit/sidecar/fixtures/workloads.yaml ${folder}/shop.yaml`);
+    cp ${ROOT}/test/unit/sidecar/fixtures/workloads.yaml ${directory}/shop.yaml`);
 
   /** Resolves when the command has ended, or has begun to serve. */
-  return async (line, cwd = folder) => {
-    const env = { PATH: `${folder}:${process.env.PATH}`, HOME: folder };
+  return async (line, cwd = directory) => {
+    const env = { PATH: `${directory}:${process.env.PATH}`, HOME: directory };
     const child = spawn("nsenter", [...node.enter, "bash", "-o", "pipefail", "-c", `cd ${cwd}; ${line}`], {
       env,
       detached: true,

@@ -13,7 +13,7 @@ async function setUp(text, flags: string[] = []) {
   const world = await createWorld();
   const { node } = world;
   for (const host of [EARLY, FINAL, STUB]) await node.call("serve", { hosts: [host], address: host });
-  const file = join(world.folder, "node-resolv.conf");
+  const file = join(world.directory, "node-resolv.conf");
   const replace = (next) => {
     writeFileSync(`${file}.new`, next);
     renameSync(`${file}.new`, file);
@@ -74,8 +74,8 @@ test("a link-local nameserver is reached through its zone", async () => {
 });
 
 test("a node follows the copy of its own resolv.conf, once there is one", async () => {
-  const { node, pod, folder, start } = await createWorld();
-  const copy = join(folder, "copy.conf");
+  const { node, pod, directory, start } = await createWorld();
+  const copy = join(directory, "copy.conf");
   for (const host of [EARLY, FINAL]) await node.call("serve", { hosts: [host], address: host });
   await start([`--node-resolv-conf=${copy}`]);
   const ask = (name = "example.com") => pod.ask(LINK_LOCAL, { name });

@@ -54,11 +54,11 @@ async function namespace() {
 }
 
 export async function createWorld() {
-  const folder = mkdtempSync(join(tmpdir(), "dnsweir-netns-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const directory = mkdtempSync(join(tmpdir(), "dnsweir-netns-"));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
   const [node, pod, coredns] = await Promise.all([namespace(), namespace(), namespace()]);
-  writeFileSync(join(folder, "resolv.conf"), `nameserver ${OUTSIDE}\nsearch home.net\n`);
-  node.sh(`mount --bind ${folder}/resolv.conf /etc/resolv.conf
+  writeFileSync(join(directory, "resolv.conf"), `nameserver ${OUTSIDE}\nsearch home.net\n`);
+  node.sh(`mount --bind ${directory}/resolv.conf /etc/resolv.conf
     mount -t tmpfs none /run
     ip link set lo up
     echo 1 >/proc/sys/net/ipv4/ip_forward
@@ -111,7 +111,7 @@ export async function createWorld() {
 
   /** Starts `dnsweir node`, and waits until it has its rules in. */
   async function start(args = [], { listen = [LINK_LOCAL, KUBE_DNS], ...options } = {}) {
-    const ready = join(folder, `ready-${started++}`);
+    const ready = join(directory, `ready-${started++}`);
     const flags = [
       ...listen.map((address) => `--listen=${address}`),
       `--cluster-dns=${UPSTREAM_SERVICE}`,
@@ -138,14 +138,14 @@ export async function createWorld() {
       .match(/nodelocaldns|169\.254\S+|10\.96\S+|fd00:96\S+/g) ?? []),
   ];
 
-  /** A folder to put first on PATH, with a `program` that runs `script` before the real one. */
+  /** A directory to put first on PATH, with a `program` that runs `script` before the real one. */
   function wrapProgram(program, script) {
     const real = node.sh(`command -v ${program}`).trim();
-    writeFileSync(join(folder, program), `#!/bin/sh\nREAL=${real}\n${script}\nexec $REAL "$@"\n`, { mode: 0o755 });
-    return { PATH: `${folder}:${process.env.PATH}` };
+    writeFileSync(join(directory, program), `#!/bin/sh\nREAL=${real}\n${script}\nexec $REAL "$@"\n`, { mode: 0o755 });
+    return { PATH: `${directory}:${process.env.PATH}` };
   }
 
-  return { node, pod, coredns, folder, launch, start, rules, traces, wrapProgram };
+  return { node, pod, coredns, directory, launch, start, rules, traces, wrapProgram };
 }
 
 /** The commands that leave a node as a killed NodeLocal DNSCache does. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, inject, test } from "vitest";
 import { VERSION } from "../../src/base/version.js";
 import { ask } from "../support/dns.js";
-import { scratchFolder } from "../support/proxy.js";
+import { scratchDirectory } from "../support/proxy.js";
 import { freePort, launch, recorder } from "../tools/peers.js";
 import { IMAGE, ROOT, run } from "./support.js";
 
@@ -17,7 +17,7 @@ const [TARBALL, SBOM, NPM, CHART] = [
 ].map((file) => join(RELEASE, file));
 
 async function unpack(...archives) {
-  const directory = scratchFolder();
+  const directory = scratchDirectory();
   for (const archive of archives) await run(["tar", "-xf", archive, "-C", directory]);
   return directory;
 }
@@ -78,7 +78,7 @@ test("the chart renders with the release's image", async () => {
 });
 
 test("the npm package has the fast path with no script run, and a cure that works on another architecture", async () => {
-  const prefix = scratchFolder();
+  const prefix = scratchDirectory();
   await run(["npm", "install", "--global", "--prefix", prefix, "--prefer-offline", "--ignore-scripts", NPM]);
   const [command, installed] = [join(prefix, "bin/dnsweir"), join(prefix, "lib/node_modules/dnsweir")];
   const addon = join(installed, "native/sockets.node");
@@ -108,7 +108,7 @@ test.each([
     die() { echo "$*" >&2; exit 1; }
     source "$0/scripts/release/binaries.sh"
     check_portable binary ''`;
-  await expect(run(["bash", "-ec", script, ROOT], { cwd: scratchFolder() })).rejects.toMatchObject({
+  await expect(run(["bash", "-ec", script, ROOT], { cwd: scratchDirectory() })).rejects.toMatchObject({
     stderr: expect.stringMatching(message),
   });
 });

@@ -2,7 +2,7 @@
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, inject, test } from "vitest";
-import { scratchFolder } from "../support/proxy.js";
+import { scratchDirectory } from "../support/proxy.js";
 import { launch } from "../tools/peers.js";
 import { run } from "./support.js";
 
@@ -27,7 +27,7 @@ const formsOf = (member) =>
 
 /** The root is in memory, where dpkg waits for no disk, and goes with its namespace. */
 async function bareDebian() {
-  const [root, archive] = [scratchFolder(), (await run(["bash", "test/release/debian-root.sh"])).trim()];
+  const [root, archive] = [scratchDirectory(), (await run(["bash", "test/release/debian-root.sh"])).trim()];
   const { child } = await launch("unshare", ["--net", "--mount", "sh", "-c", "echo ready; exec sleep 1h"], /ready/);
   const onLan = ["nsenter", "--target", String(child.pid), "--net", "--mount"];
   const setUp = `

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Facts } from "../../src/resolver/cache/facts.js";
+import { ProbeFacts } from "../../src/resolver/cache/facts.js";
 import { Key } from "../../src/resolver/cache/key.js";
 import { Hasher } from "../../src/wire/hash.js";
 import { TcpClient, encodeQuery, startUpstream, until } from "../support/dns.js";
@@ -69,7 +69,7 @@ test.each([
 });
 
 test("the table of facts is bounded", () => {
-  const facts = new Facts(new Hasher(1, 2), new Float64Array(1));
+  const facts = new ProbeFacts(new Hasher(1, 2), new Float64Array(1));
   const key = new Key();
   for (key.hash = 0; key.hash < 20_000; key.hash++) facts.learn(key, undefined, 1000);
   expect(facts.size).toBe(8192);

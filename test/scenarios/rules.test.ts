@@ -304,7 +304,7 @@ describe("public-name", () => {
     });
   }
 
-  scenario("an alias with no target does not beat a LAN name", {
+  scenario("a CNAME with no target does not beat a LAN name", {
     config: { shortcut: "answer" },
     outside: { "old.com": ["CNAME gone.com"], "old.com.home.net": LAN },
     steps: [{ lookup: "old.com", want: "old.com.home.net 192.168.1.20", upstream: ["old.com", "old.com.home.net"] }],
@@ -318,7 +318,7 @@ describe("public-name", () => {
     ],
   });
 
-  scenario("a failure is neither an absence nor the wildcard's address", {
+  scenario("a failure is neither a negative answer nor the wildcard's address", {
     outside: { "down.com": "SERVFAIL", ...WILDCARD },
     steps: [
       {

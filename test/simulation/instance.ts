@@ -2,7 +2,7 @@
 import { SILENT } from "../../src/base/logger.js";
 import type { Loop } from "../../src/base/loop.js";
 import { resolveConfig } from "../../src/config/config.js";
-import { Facts } from "../../src/kube/facts.js";
+import { ApiFacts } from "../../src/kube/facts.js";
 import { Pods } from "../../src/kube/pods.js";
 import type { Receiver, UdpSocket } from "../../src/net/datagrams.js";
 import { Engine } from "../../src/resolver/engine.js";
@@ -37,7 +37,7 @@ export class Instance {
   pausedUntil = 0;
   private loop!: Loop;
   private clients!: Receiver;
-  private api: Facts | undefined;
+  private api: ApiFacts | undefined;
   private readonly pods = new Pods();
 
   constructor(
@@ -63,7 +63,7 @@ export class Instance {
         };
       },
       watchCluster: (options) =>
-        (this.api = Object.assign(new Facts((...service) => options.onServiceChange(...service)), {
+        (this.api = Object.assign(new ApiFacts((...service) => options.onServiceChange(...service)), {
           current: true,
           pods: this.pods,
           podName: () => undefined,

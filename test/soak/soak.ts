@@ -22,8 +22,8 @@ export async function soak(seconds: number, seed: number, flags: string[], env =
   const [below, dice] = [seededRandom(seed), seededRandom(seed + 1)];
   const upstreams = await Promise.all([0, 1, 2].map(() => new Upstream(serveWell).listen()));
   const [first, second, cluster] = upstreams;
-  const folder = mkdtempSync(join(tmpdir(), "dnsweir-soak-"));
-  const file = join(folder, "config.yaml");
+  const directory = mkdtempSync(join(tmpdir(), "dnsweir-soak-"));
+  const file = join(directory, "config.yaml");
   const configure = (extra: string) => {
     const routes = `upstream: [${first.address}, ${second.address}]\ncluster-dns: ${cluster.address}`;
     writeFileSync(`${file}.new`, `${routes}\nsearch: ${SUFFIX}\ncache-entries: ${CACHE_ENTRIES}\n${extra}\n`);
@@ -116,7 +116,7 @@ export async function soak(seconds: number, seed: number, flags: string[], env =
   child.kill("SIGTERM");
   const exit = await program.exited;
   for (const upstream of upstreams) upstream.close();
-  rmSync(folder, { recursive: true });
+  rmSync(directory, { recursive: true });
 
   const medianMib = [0, 1, 2, 3, 4].map((fifth) => {
     const part = samples.slice((fifth * samples.length) / 5, ((fifth + 1) * samples.length) / 5);

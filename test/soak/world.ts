@@ -21,7 +21,7 @@ export function serveWell({ name, type }) {
   return { rcode: addresses ? "NOERROR" : "NXDOMAIN", answers, authorities: answers.length > 0 ? [] : [soa(TTL)] };
 }
 
-/** The steps of one lookup: hits, misses, absences, large answers, and whole search walks. */
+/** The steps of one lookup: hits, misses, negative answers, large answers, and whole search walks. */
 export function someLookup(below: (limit: number) => number): string[] {
   const walk = (stem) => [
     ...[`shop.svc.${CLUSTER}`, `svc.${CLUSTER}`, CLUSTER, SUFFIX].map((s) => `${stem}.${s}`),

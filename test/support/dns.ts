@@ -183,7 +183,7 @@ export class Upstream {
     return isIPv6(this.host) ? `[${this.host}]:${this.port}` : `${this.host}:${this.port}`;
   }
 
-  /** The names that were asked, in order, without health checks and made-up probes. */
+  /** The names that were asked, in order, without health checks and nonce probes. */
   get names() {
     return this.queries.map(({ name }) => name).filter((name) => name !== "." && !name.startsWith("dnsweir-"));
   }

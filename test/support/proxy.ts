@@ -13,10 +13,10 @@ export const MAIN = join(import.meta.dirname, "../../dist/dnsweir.cjs");
 /** Both must pass the same tests. */
 export const SOCKETS = ["native", "dgram"] as const;
 
-export function scratchFolder() {
-  const folder = mkdtempSync(join(tmpdir(), "dnsweir-"));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
+export function scratchDirectory() {
+  const directory = mkdtempSync(join(tmpdir(), "dnsweir-"));
+  onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
+  return directory;
 }
 
 /** The sum of the series of a metric that have all these labels. Throws if there is none, so that a slip is no zero. */

@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { startUpstream, zone } from "../support/dns.js";
-import { scratchFolder, startProxy } from "../support/proxy.js";
+import { scratchDirectory, startProxy } from "../support/proxy.js";
 import { clusterRecords } from "../support/scenario.js";
 
 const SEARCH = ["vcluster.svc.cluster.local", "svc.cluster.local", "cluster.local", "home.net"];
@@ -34,7 +34,7 @@ const CLUSTER_TTL = 2;
 /** Builds the client against the c-ares whose `ahost` is on the path. */
 async function startClient({ host, port }) {
   const prefix = join(execFileSync("sh", ["-c", "command -v ahost"], { encoding: "utf8" }).trim(), "../..");
-  const program = join(scratchFolder(), "lookup");
+  const program = join(scratchDirectory(), "lookup");
   const library = [`-I${prefix}/include`, `-L${prefix}/lib`, `-Wl,-rpath,${prefix}/lib`, "-lcares"];
   execFileSync("cc", ["-o", program, join(import.meta.dirname, "c-ares-lookup.c"), ...library]);
   const child = spawn(program, [`${host}:${port}`, ...SEARCH], { env: {}, stdio: ["pipe", "pipe", "inherit"] });

@@ -65,12 +65,12 @@ test("the chart has the package's version", () => {
 });
 
 test("the plain YAML is what `npm run manifests` renders", () => {
-  const folder = mkdtempSync(join(tmpdir(), "dnsweir-manifests-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  execFileSync("bash", [join(ROOT, "scripts/manifests.sh"), folder], { env });
-  expect(readdirSync(folder)).toContain("node.yaml");
-  for (const file of readdirSync(folder)) {
-    expect(readFileSync(join(ROOT, "manifests", file), "utf8"), file).toBe(readFileSync(join(folder, file), "utf8"));
+  const directory = mkdtempSync(join(tmpdir(), "dnsweir-manifests-"));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  execFileSync("bash", [join(ROOT, "scripts/manifests.sh"), directory], { env });
+  expect(readdirSync(directory)).toContain("node.yaml");
+  for (const file of readdirSync(directory)) {
+    expect(readFileSync(join(ROOT, "manifests", file), "utf8"), file).toBe(readFileSync(join(directory, file), "utf8"));
   }
 });
 

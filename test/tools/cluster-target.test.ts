@@ -5,12 +5,12 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 
 async function target(current: string | undefined, named = "") {
-  const folder = mkdtempSync(join(tmpdir(), "dnsweir-target-"));
+  const directory = mkdtempSync(join(tmpdir(), "dnsweir-target-"));
   onTestFinished(() => {
     vi.unstubAllEnvs();
-    rmSync(folder, { recursive: true });
+    rmSync(directory, { recursive: true });
   });
-  const file = join(folder, "config");
+  const file = join(directory, "config");
   writeFileSync(file, JSON.stringify({ apiVersion: "v1", kind: "Config", "current-context": current }));
   vi.stubEnv("KUBECONFIG", current && file);
   vi.stubEnv("DNSWEIR_TEST_CONTEXT", named);

@@ -13,7 +13,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { keyPair, tlsPath } from "../fixtures/tls/index.js";
 import { ask, soa, startUpstream, zone } from "../support/dns.js";
 import { freePort } from "../support/ports.js";
-import { MAIN, scratchFolder } from "../support/proxy.js";
+import { MAIN, scratchDirectory } from "../support/proxy.js";
 import { launch } from "./peers.js";
 
 const WEB = "web.shop.svc.cluster.local";
@@ -244,7 +244,7 @@ test.each(Object.entries(CASES))("%s", async (_, example) => {
   };
   const answersOf = async (start: (conf: string) => Promise<unknown>) => {
     const ports = { PORT: await freePort(), METRICS: await freePort(), HEALTH: await freePort() };
-    const values = { ...servers, ...ports, HOST: host, DIR: scratchFolder() };
+    const values = { ...servers, ...ports, HOST: host, DIR: scratchDirectory() };
     for (const [name, text] of Object.entries({ ...files, Corefile: corefile(example) })) {
       const path = join(values.DIR, name);
       mkdirSync(dirname(path), { recursive: true });

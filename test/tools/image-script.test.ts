@@ -52,7 +52,7 @@ test("a failed build leaves the last archive as it was", () => {
 test.each([
   [[], "Name the FILE"],
   [["a.tar", "b.tar"], "Name one FILE"],
-  [["bin"], "is a folder"],
+  [["bin"], "is a directory"],
   [["--engine", "kaniko", "a.tar"], "takes docker, podman or buildah"],
   [["a.tar", "--bases"], "takes registry or stand-in"],
   [["--tag=x", "a.tar"], "is not a flag"],

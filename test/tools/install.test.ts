@@ -3,7 +3,7 @@ import { cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { scratchFolder } from "../support/proxy.js";
+import { scratchDirectory } from "../support/proxy.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const [, EXAMPLE, OUTPUT] = /```js\n(.*?)```\s+```text\n(.*?)```/s.exec(
@@ -19,7 +19,7 @@ async function run(cwd, [program, ...args]: string[], env = {}) {
 }
 
 async function installAndUse(source, env = {}) {
-  const app = scratchFolder();
+  const app = scratchDirectory();
   writeFileSync(join(app, "package.json"), '{ "type": "module" }');
   writeFileSync(join(app, "example.js"), EXAMPLE);
   await run(app, ["npm", "install", "--prefer-offline", source], env);
@@ -33,7 +33,7 @@ async function installAndUse(source, env = {}) {
 
 /** The source as git has it, since packing builds, and other tests are using this checkout's build. */
 async function freshRepository() {
-  const copy = scratchFolder();
+  const copy = scratchDirectory();
   const files = (await run(ROOT, ["git", "ls-files", "-z"]))
     .split("\0")
     .filter((file) => file && existsSync(join(ROOT, file)));
@@ -61,7 +61,7 @@ test("a git URL installs the same", async () => {
 });
 
 test("a git URL installs globally, and outlives npm's clone", { timeout: 300_000 }, async () => {
-  const prefix = scratchFolder();
+  const prefix = scratchDirectory();
   const source = `git+file://${await freshRepository()}`;
   await run(prefix, ["npm", "install", "--global", "--prefix", prefix, "--prefer-offline", source]);
   expect(await run(prefix, ["bin/dnsweir", "check", "--resolv-conf", "/dev/null"])).toContain("firewall: enforce");

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { startUpstream, until } from "../support/dns.js";
-import { scratchFolder, startProgram } from "../support/proxy.js";
+import { scratchDirectory, startProgram } from "../support/proxy.js";
 import { startWorld, walk } from "../unit/inspect/page/world.js";
 
 const ROOT = join(import.meta.dirname, "../..");
@@ -84,16 +84,16 @@ test("promtool accepts the rules, and each fault fires its own alert and no othe
     scenario("all is well", {}, []),
     ...Object.entries(FAULTS).map(([alert, changes]) => scenario(alert, changes, [alert])),
   ];
-  const file = join(scratchFolder(), "tests.yaml");
+  const file = join(scratchDirectory(), "tests.yaml");
   writeFileSync(file, stringify({ rule_files: [ALERTS], tests }));
   expect(execFileSync("promtool", ["test", "rules", file], { encoding: "utf8" })).toContain("SUCCESS");
 });
 
 test("a Prometheus that scrapes the proxy has data for every panel and every rule", async () => {
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const { flags } = await startWorld({ "etcd-9.home.net": ["A 192.168.1.9"] });
   const failing = await startUpstream(() => ({ rcode: "REFUSED" }));
-  const kubeconfig = join(folder, "kubeconfig");
+  const kubeconfig = join(directory, "kubeconfig");
   const api = { name: "c", cluster: { server: `https://${failing.address}` } };
   const context = { name: "c", context: { cluster: "c", user: "c" } };
   const user = { name: "c", user: { token: "test" } };
@@ -108,7 +108,7 @@ test("a Prometheus that scrapes the proxy has data for every panel and every rul
   for (const [, name] of metrics.matchAll(/^# TYPE (dnsweir_\w+)/gm)) expect(manual).toContain(`\`${name}\``);
 
   const prometheus = await startPrometheus(
-    folder,
+    directory,
     proxies.map(({ admin }) => admin),
   );
   const query = async (expr) => (await prometheus(`query?query=${encodeURIComponent(expr)}`)).result;
@@ -149,7 +149,7 @@ test("a Prometheus that scrapes the proxy has data for every panel and every rul
 });
 
 /** Resolves to a function that calls its API. */
-async function startPrometheus(folder, targets) {
+async function startPrometheus(directory, targets) {
   const probe = createServer();
   await once(probe.listen(0, "127.0.0.1"), "listening");
   const address = `127.0.0.1:${(probe.address() as any).port}`;
@@ -159,9 +159,9 @@ async function startPrometheus(folder, targets) {
     rule_files: [ALERTS],
     scrape_configs: [{ job_name: "dns", static_configs: [{ targets }] }],
   };
-  writeFileSync(join(folder, "prometheus.yaml"), stringify(config));
+  writeFileSync(join(directory, "prometheus.yaml"), stringify(config));
   const flags = ["--config.file=prometheus.yaml", "--storage.tsdb.path=data", `--web.listen-address=${address}`];
-  const child = spawn("prometheus", flags, { cwd: folder, stdio: "ignore" });
+  const child = spawn("prometheus", flags, { cwd: directory, stdio: "ignore" });
   const exited = once(child, "exit");
   onTestFinished(async () => {
     child.kill("SIGKILL");

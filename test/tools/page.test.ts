@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { ask as askAt, until, zone } from "../support/dns.js";
-import { scratchFolder, startProgram } from "../support/proxy.js";
+import { scratchDirectory, startProgram } from "../support/proxy.js";
 import { CLUSTER, startPage, startWorld, walk } from "../unit/inspect/page/world.js";
 
 let browser;
@@ -167,7 +167,7 @@ test("an audit's row explains the answer that would be lost, and enforcing does 
 
 test("offers the merged allow list, shows a refused reload, and takes its own list", async () => {
   const { flags } = await startWorld({ "etcd-9.home.net": ["A 192.168.1.9"] });
-  const file = join(scratchFolder(), "config.yaml");
+  const file = join(scratchDirectory(), "config.yaml");
   const config = "firewall: audit\nallow: [old.example]\n";
   writeFileSync(file, config);
   const { admin, address } = await startProgram([...flags, "--config", file]);

@@ -5,15 +5,15 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
 import { ask, startUpstream } from "../support/dns.js";
-import { MAIN, scratchFolder } from "../support/proxy.js";
+import { MAIN, scratchDirectory } from "../support/proxy.js";
 import { freePort } from "../support/ports.js";
 
 export const until = (check) => vi.waitUntil(check, { timeout: 20_000, interval: 25 });
 
 export function scratchFile(name: string, text: string) {
-  const folder = scratchFolder();
-  writeFileSync(join(folder, name), text);
-  return join(folder, name);
+  const directory = scratchDirectory();
+  writeFileSync(join(directory, name), text);
+  return join(directory, name);
 }
 
 export { freePort };

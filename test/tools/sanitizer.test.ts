@@ -10,12 +10,12 @@ import { seededRandom } from "../fuzz/random.js";
 import { FAULTS } from "../soak/faults.js";
 import { serveWell } from "../soak/world.js";
 import { ask, startUpstream } from "../support/dns.js";
-import { scratchFolder, startProgram } from "../support/proxy.js";
+import { scratchDirectory, startProgram } from "../support/proxy.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 
 function sanitized() {
-  const DNSWEIR_ADDON = join(scratchFolder(), "sockets.node");
+  const DNSWEIR_ADDON = join(scratchDirectory(), "sockets.node");
   const CFLAGS = "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all";
   execFileSync(process.execPath, [join(ROOT, "native/build.js"), "--required"], {
     env: { ...process.env, CC: "gcc", CFLAGS, DNSWEIR_ADDON },

@@ -77,10 +77,10 @@ export async function run(argv: string[]): Promise<number> {
   const found = { resolvers, addresses: lanAddresses(neighbours), cluster, given };
   const { report, hasFailed } = logs.length > 0 ? await analyzeFiles(logs, knownOptions(found)) : NO_LOG;
   if (hasFailed) throw configError("No config was written, as it would lack what that file shows.");
-  const plan = planShim(found, report);
-  const config = renderConfig(plan);
+  const shim = planShim(found, report);
+  const config = renderConfig(shim);
 
-  for (const warning of plan.warnings) say(warning);
+  for (const warning of shim.warnings) say(warning);
   if (report?.leaked) say(`${effectOf(report)}.`);
   const output = args.get("output") ?? "-";
   if (output === "-") process.stdout.write(config);

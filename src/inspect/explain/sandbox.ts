@@ -49,14 +49,14 @@ export class Sandbox {
     private readonly model: Model,
     policy: Policy,
   ) {
-    const { local, inventory } = model.runtime;
+    const { staticAnswers, inventory } = model.runtime;
     // An audit goes by what a new node would do, and that remembers no name.
     const remembered = policy.audited === 0 ? model : { remembers: () => false };
     this.unfiltered = this.createEngine(() => ({}));
     this.judging = this.createEngine(({ evidence, topology }) => {
       const trace = (this.trace = new Trace(evidence, topology, remembered));
       const firewall = new TracedFirewall(topology, trace);
-      return { local, inventory, evidence: trace, firewall, shortcut: new Shortcut(topology, firewall, trace) };
+      return { staticAnswers, inventory, evidence: trace, firewall, shortcut: new Shortcut(topology, firewall, trace) };
     });
   }
 

@@ -66,8 +66,8 @@ export class Trace implements Evidence {
   get inventory(): Inventory | undefined {
     const { inventory } = this.real;
     const told = (kind: string, name: string, found: boolean): boolean => {
-      const finding = found ? "present" : "absent";
-      this.note("api", name, finding, `the API ${SAYS[finding]} the ${kind} ${name}`);
+      const existence = found ? "present" : "absent";
+      this.note("api", name, existence, `the API ${SAYS[existence]} the ${kind} ${name}`);
       return found;
     };
     return (
@@ -103,41 +103,46 @@ export class Trace implements Evidence {
 
   answerBytes(name: Name, type: number, patienceMs: number): number {
     const bytes = this.real.answerBytes(name, type, patienceMs);
-    const finding = bytes === NO_REPLY ? "unknown" : bytes === NO_SUCH_NAME ? "absent" : "present";
+    const existence = bytes === NO_REPLY ? "unknown" : bytes === NO_SUCH_NAME ? "absent" : "present";
     const [source, who] = this.topology.belongsToCluster(name)
       ? (["cluster-dns", "cluster DNS"] as const)
       : (["upstream", "the upstream"] as const);
-    this.note(source, String(name), finding, `${who} ${SAYS[finding]} ${String(name)}`);
+    this.note(source, String(name), existence, `${who} ${SAYS[existence]} ${String(name)}`);
     return bytes;
   }
 
   inCluster(name: Name, patienceMs: number): Existence {
-    const finding = this.real.inCluster(name, patienceMs);
+    const existence = this.real.inCluster(name, patienceMs);
     const { topology } = this;
     const short = firstLabels(name, Math.max(name.labels - topology.services.labels, 0));
     const isNonce = name.labelIs(0, topology.nonceLabel);
     // The names that test cluster DNS are asked before every fact. They are news only if the test fails.
     const isTest = isNonce || short === "default" || short === "kubernetes.default";
-    if (topology.hasClusterDns && !(isTest && finding === (isNonce ? "absent" : "present"))) {
-      const distrust = isTest && finding !== "unknown" ? ", so facts of that kind are not trusted" : "";
-      this.note("cluster-dns", String(name), finding, `cluster DNS ${SAYS[finding]} ${this.describe(name)}${distrust}`);
+    if (topology.hasClusterDns && !(isTest && existence === (isNonce ? "absent" : "present"))) {
+      const distrust = isTest && existence !== "unknown" ? ", so facts of that kind are not trusted" : "";
+      this.note(
+        "cluster-dns",
+        String(name),
+        existence,
+        `cluster DNS ${SAYS[existence]} ${this.describe(name)}${distrust}`,
+      );
     }
-    return finding;
+    return existence;
   }
 
   outside(name: Name, type: number, patience: number): Existence {
-    const finding = this.real.outside(name, type, patience);
-    const text = `the upstream ${SAYS[finding]} ${this.describe(name)} (asked for ${typeName(type)})`;
-    this.note("upstream", String(name), finding, text);
-    return finding;
+    const existence = this.real.outside(name, type, patience);
+    const text = `the upstream ${SAYS[existence]} ${this.describe(name)} (asked for ${typeName(type)})`;
+    this.note("upstream", String(name), existence, text);
+    return existence;
   }
 
   matchesWildcard(name: Name, stem: number, type: number): WildcardMatch {
     const match = this.real.matchesWildcard(name, stem, type);
-    const finding = match === "yes" ? "present" : match === "no" ? "absent" : "unknown";
-    const verb = { present: "gets", absent: "does not get", unknown: "may get" }[finding];
+    const existence = match === "yes" ? "present" : match === "no" ? "absent" : "unknown";
+    const verb = { present: "gets", absent: "does not get", unknown: "may get" }[existence];
     const text = `${String(name)} ${verb} the same replies as a random name under ${name.toString(stem)}`;
-    this.note("upstream", String(name), finding, text);
+    this.note("upstream", String(name), existence, text);
     return match;
   }
 
@@ -147,8 +152,8 @@ export class Trace implements Evidence {
       : name.toString();
   }
 
-  private note(source: Fact["source"], name: string, finding: Existence, text: string): void {
-    this.noted.set(`${source} ${name}`, { source, name, finding, text });
+  private note(source: Fact["source"], name: string, existence: Existence, text: string): void {
+    this.noted.set(`${source} ${name}`, { source, name, finding: existence, text });
   }
 }
 

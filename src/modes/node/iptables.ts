@@ -4,7 +4,15 @@ import { readFile } from "node:fs/promises";
 import { codeOf } from "../../base/errors.js";
 import type { Endpoint } from "../../net/address.js";
 import { runProgram } from "./programs.js";
-import { type Adopt, type Backend, type Fallback, type Outcome, type Plan, type Rule, type Snapshot } from "./rules.js";
+import {
+  type Adopt,
+  type Backend,
+  type Fallback,
+  type Outcome,
+  type Interception,
+  type Rule,
+  type Snapshot,
+} from "./rules.js";
 import { BYPASS_PORTS, PROTOCOLS } from "./rules.js";
 import { distinct, endpointsIn, familyOf, label, labelsOf, rulesOf, withBestFallback } from "./rules.js";
 
@@ -128,27 +136,36 @@ export class Iptables implements Backend {
     }
     return {
       endpoints: endpointsIn(found.flatMap(([, { raw, filter }]) => [...raw, ...filter])),
-      apply: async (plan, adopt) => {
+      apply: async (interception, adopt) => {
         const total: Outcome = { changes: [], fallback: "all" };
         for (const [family, tables] of found) {
-          const endpoints = distinct(plan.endpoints).filter((endpoint) => familyOf(endpoint) === family);
-          const { changes, fallback } = await this.applyFamily(family, tables, { ...plan, endpoints }, adopt);
+          const endpoints = distinct(interception.endpoints).filter((endpoint) => familyOf(endpoint) === family);
+          const { changes, fallback } = await this.applyFamily(family, tables, { ...interception, endpoints }, adopt);
           total.changes.push(...changes);
           if (fallback !== "all") total.fallback = fallback;
-          else await Promise.all(needed.filter((own) => familyOf(own) === family && plan.captures(own)).map(knock));
+          else
+            await Promise.all(
+              needed.filter((own) => familyOf(own) === family && interception.captures(own)).map(knock),
+            );
         }
         return total;
       },
     };
   }
 
-  private async applyFamily(family: Family, now: Record<Table, string[]>, plan: Plan, adopt: Adopt): Promise<Outcome> {
+  private async applyFamily(
+    family: Family,
+    now: Record<Table, string[]>,
+    interception: Interception,
+    adopt: Adopt,
+  ): Promise<Outcome> {
     const raw = (fallback: Fallback): Promise<string[]> =>
-      this.write(family, "raw", now.raw, rulesOf(plan, fallback).flatMap(rawLines), adopt);
+      this.write(family, "raw", now.raw, rulesOf(interception, fallback).flatMap(rawLines), adopt);
     const filter = (): Promise<string[]> =>
-      this.write(family, "filter", now.filter, plan.endpoints.flatMap(filterLines), adopt);
+      this.write(family, "filter", now.filter, interception.endpoints.flatMap(filterLines), adopt);
     // Packets are untracked only while they are also accepted.
-    if (plan.endpoints.length === 0) return { changes: [...(await raw("all")), ...(await filter())], fallback: "all" };
+    if (interception.endpoints.length === 0)
+      return { changes: [...(await raw("all")), ...(await filter())], fallback: "all" };
     const accepted = await filter();
     const { changes, fallback } = await withBestFallback(raw);
     return { changes: [...accepted, ...changes], fallback };

@@ -2,7 +2,7 @@
 // It accepts nothing, because in nftables an accept in one table does not overrule a drop in another.
 import type { Endpoint } from "../../net/address.js";
 import { ProgramError, runProgram } from "./programs.js";
-import { type Backend, type Outcome, type Plan, type Rule, type Snapshot } from "./rules.js";
+import { type Backend, type Outcome, type Interception, type Rule, type Snapshot } from "./rules.js";
 import { BYPASS_PORTS, endpointsIn, familyOf, label, labelsOf, rulesOf, withBestFallback } from "./rules.js";
 
 const TABLE = "inet dnsweir";
@@ -58,8 +58,8 @@ async function load(commands: string[]): Promise<void> {
   await runProgram("nft", ["-f", "-"], { input: `${commands.join("\n")}\n` });
 }
 
-async function apply(listing: string[], plan: Plan): Promise<Outcome> {
-  if (plan.endpoints.length === 0) {
+async function apply(listing: string[], interception: Interception): Promise<Outcome> {
+  if (interception.endpoints.length === 0) {
     if (listing.length === 0) return { changes: [], fallback: "all" };
     await load(DROP_TABLE);
     return { changes: [`removed the nft table ${TABLE}`], fallback: "all" };
@@ -67,7 +67,7 @@ async function apply(listing: string[], plan: Plan): Promise<Outcome> {
   // A new table has no marks.
   const marked = listing.some((line) => line.includes("elements = "));
   return withBestFallback(async (fallback) => {
-    const wanted = tableText(rulesOf(plan, fallback));
+    const wanted = tableText(rulesOf(interception, fallback));
     if (!marked && labelsIn(listing) === labelsIn(wanted)) return [];
     await load([...DROP_TABLE, ...wanted]);
     return [`wrote the nft table ${TABLE}`];
@@ -83,6 +83,6 @@ export class Nft implements Backend {
       if (absent || needed.length === 0) return [];
       throw error;
     });
-    return { endpoints: endpointsIn(listing), apply: (plan) => apply(listing, plan) };
+    return { endpoints: endpointsIn(listing), apply: (interception) => apply(listing, interception) };
   }
 }

@@ -36,7 +36,7 @@ export interface Rule {
   role: Role;
 }
 
-export interface Plan {
+export interface Interception {
   endpoints: readonly Endpoint[];
   /** Where false, dnsweir's replies still pass, and new queries are left to kube-proxy. */
   captures(endpoint: Endpoint): boolean;
@@ -46,8 +46,8 @@ export interface Plan {
 export interface Snapshot {
   /** Those that dnsweir's rules name. */
   endpoints: Endpoint[];
-  /** Makes the rules equal to the plan, writing nothing if they are. */
-  apply(plan: Plan, adopt: Adopt): Promise<Outcome>;
+  /** Makes the rules equal to the interception, writing nothing if they are. */
+  apply(interception: Interception, adopt: Adopt): Promise<Outcome>;
 }
 
 /** Whether to take away NodeLocal's rule for an address. Its older versions do not label their rules. */
@@ -89,11 +89,11 @@ export function distinct(endpoints: readonly Endpoint[]): Endpoint[] {
   return [...byText].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, endpoint]) => endpoint);
 }
 
-export function rulesOf(plan: Plan, fallback: Fallback): Rule[] {
-  return distinct(plan.endpoints).flatMap((endpoint) =>
+export function rulesOf(interception: Interception, fallback: Fallback): Rule[] {
+  return distinct(interception.endpoints).flatMap((endpoint) =>
     PROTOCOLS.flatMap((protocol) => {
       const bypass: Role[] = protocol === "udp" && mayBeClusterIp(endpoint) ? ["bypass", "drop-bypass"] : [];
-      const roles: Role[] = ["reply", ...bypass, ...(plan.captures(endpoint) ? CAPTURE_ROLES[fallback] : [])];
+      const roles: Role[] = ["reply", ...bypass, ...(interception.captures(endpoint) ? CAPTURE_ROLES[fallback] : [])];
       return roles.map((role) => ({ endpoint, protocol, role }));
     }),
   );

@@ -52,7 +52,7 @@ export class Fact {
   }
 }
 
-export class Facts {
+export class ProbeFacts {
   /** Called when a fact turns out otherwise than it was known. */
   onChange: (() => void) | undefined = undefined;
   private readonly facts = new LRUCache<number, Fact>({ max: MAX_FACTS });

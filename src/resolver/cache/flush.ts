@@ -6,7 +6,7 @@ import { Packet } from "../../wire/packet.js";
 import { REPLY_CAPACITY, firstRecord, skipRecord } from "../../wire/reply.js";
 import type { Forwarder } from "../upstream/forwarder.js";
 import type { Cache } from "./cache.js";
-import type { Facts } from "./facts.js";
+import type { ProbeFacts } from "./facts.js";
 import { Key } from "./key.js";
 
 export interface Flushed {
@@ -17,7 +17,7 @@ export interface Flushed {
 }
 
 interface Memories {
-  facts: Facts;
+  facts: ProbeFacts;
   forwarder: Forwarder;
 }
 

@@ -25,7 +25,7 @@ const PLUGINS = ["cache", "forward", "dnsweir"];
 const RCODES = 17;
 const SIZE_BOUNDS = [0, 100, 200, 300, 400, 511, 1023, 2047, 4095, 8291, 16_000, 32_000, 48_000, 64_000];
 
-/** Where each count stands in `ZoneCounts.events`. */
+/** The index of each count in `ZoneCounts.events`. */
 const SUCCESS_HITS = 0;
 const DENIAL_HITS = 1;
 const MISSES = 2;
@@ -195,7 +195,7 @@ export class CorednsMetrics {
         ...cached([DENIAL_HITS], { type: "denial" }),
       ]),
       counter("coredns_cache_misses_total", "Cache misses.", cached([MISSES])),
-      counter("coredns_cache_served_stale_total", "Expired replies that stood in.", cached([STALE])),
+      counter("coredns_cache_served_stale_total", "Expired replies that were served stale.", cached([STALE])),
       ...upstreamFamilies(this.sources.servers()),
     ];
   }

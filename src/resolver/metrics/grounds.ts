@@ -28,7 +28,7 @@ export interface Grounds {
   policies: Policy[];
 }
 
-export type Settings = Pick<RuntimeConfig, "config" | "topology" | "local" | "policies">;
+export type Settings = Pick<RuntimeConfig, "config" | "topology" | "staticAnswers" | "policies">;
 
 /** A client, as far as it is known. `client` is an address or a range. */
 export interface Asker {
@@ -36,7 +36,7 @@ export interface Asker {
   client?: string;
 }
 
-export function groundsOf({ config, topology, local, policies }: Settings): Grounds {
+export function groundsOf({ config, topology, staticAnswers, policies }: Settings): Grounds {
   const settings = {
     search: topology.laterSteps.map(String).sort(),
     "cluster-dns": config.clusterDns,
@@ -45,7 +45,7 @@ export function groundsOf({ config, topology, local, policies }: Settings): Grou
     zone: config.zone,
     relay: config.relay,
     api: config.watchApi || config.kubeconfig !== undefined,
-    static: local.fingerprint,
+    static: staticAnswers.fingerprint,
   };
   const deny = digest(config.deny);
   return {

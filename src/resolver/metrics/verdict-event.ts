@@ -34,7 +34,7 @@ const OUTCOMES: Record<Action, Outcome> = {
   forward: "forwarded",
   release: "forwarded",
   answer: "answered",
-  alias: "answered",
+  cname: "answered",
   deny: "denied",
   fail: "failed",
 };

@@ -53,7 +53,7 @@ export class Query extends Request implements Waiter {
   next: Waiter | undefined = undefined;
 
   // The outcome.
-  /** Whether it was turned away before any rule saw it. */
+  /** Whether the query was rejected before any rule saw it. */
   rejected = false;
   verdict: Verdict = NO_RULE;
   /** Whether another client might get another verdict, and for how many milliseconds more its facts hold. */

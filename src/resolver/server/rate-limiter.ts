@@ -11,8 +11,8 @@ export class RateLimiter {
   /** Milliseconds of allowance that a query uses up; 0 for no limit. */
   private readonly cost: number;
   private readonly owners: Int32Array;
-  /** The time up to which each client has spent its allowance. */
-  private readonly spentUntil: Float64Array;
+  /** The time up to which each client has used its allowance. */
+  private readonly usedUntil: Float64Array;
 
   /** `time[0]` is the present. */
   constructor(
@@ -22,17 +22,17 @@ export class RateLimiter {
     // A client's source ports spread over the workers.
     this.cost = rateLimit === 0 ? 0 : Math.min((1000 * workers) / rateLimit, BURST_MS);
     this.owners = new Int32Array(rateLimit === 0 ? 0 : SLOTS);
-    this.spentUntil = new Float64Array(this.owners.length);
+    this.usedUntil = new Float64Array(this.owners.length);
   }
 
   allows({ clientHash }: Query): boolean {
     if (this.owners.length === 0) return true;
     const slot = clientHash & (SLOTS - 1);
     const now = this.time[0];
-    const spent = this.owners[slot] === clientHash ? Math.max(this.spentUntil[slot], now) : now;
-    if (spent - now > BURST_MS - this.cost / 2) return false;
+    const used = this.owners[slot] === clientHash ? Math.max(this.usedUntil[slot], now) : now;
+    if (used - now > BURST_MS - this.cost / 2) return false;
     this.owners[slot] = clientHash;
-    this.spentUntil[slot] = spent + this.cost;
+    this.usedUntil[slot] = used + this.cost;
     return true;
   }
 }

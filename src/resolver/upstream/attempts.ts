@@ -291,7 +291,7 @@ export class Attempts implements PortHandler {
     if (hasNext ? listed : flight.unheard) return this.leave(flight);
     if (!hasNext && !this.parts.cached(flight.key)?.negative) return this.fail(flight);
     flight.lastError = "servfail";
-    this.health.report(server, "doubted");
+    this.health.report(server, "queryFailed");
     if (isWell(server.state) || server.state === "refusing") this.health.check(server, flight.route);
     this.awaitCheck(flight, server);
   }

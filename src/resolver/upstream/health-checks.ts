@@ -118,7 +118,7 @@ export class HealthChecks {
   overdue(flight: Flight, server: Server, heard: boolean): void {
     const servesLately = server.state === "partial" && this.parts.loop.now < server.servedAt + PARTIAL_MS;
     if (flight.checks && !server.checksRoot && (heard || servesLately)) this.report(server, "checkLost");
-    else if (heard) this.report(server, "doubted", "timeout");
+    else if (heard) this.report(server, "queryFailed", "timeout");
     else this.report(server, "silence");
   }
 
@@ -182,7 +182,7 @@ export class HealthChecks {
     for (const other of own.includes(server) ? router.servers : own) {
       const same = other.spec.host === server.spec.host && other.spec.port === server.spec.port;
       if (!same || isUnresponsive(other.state) || other.heardAt > loop.now - SILENT_MS) continue;
-      this.report(other, own.includes(server) ? "silence" : "doubted");
+      this.report(other, own.includes(server) ? "silence" : "queryFailed");
     }
   }
 

@@ -20,7 +20,7 @@ export type HealthState =
 export type HealthEvent =
   /** For a client's query: an answer; a SERVFAIL, or no reply while other queries got one; REFUSED. */
   | "served"
-  | "doubted"
+  | "queryFailed"
   | "refused"
   /** For a check: an answer; REFUSED; another error; no reply while other queries got one. */
   | "checkAnswered"
@@ -47,7 +47,7 @@ const USUAL: Transitions = {
 
 /** An event that is not listed changes nothing. Every state but `up` is checked until it ends. */
 const TRANSITIONS: Record<HealthState, Transitions> = {
-  up: { ...USUAL, doubted: "suspect", checkLost: "partial" },
+  up: { ...USUAL, queryFailed: "suspect", checkLost: "partial" },
   suspect: { ...USUAL, checkLost: "partial" },
   refusing: { ...USUAL, served: "up", checkRefused: "refusing" },
   failing: { ...USUAL, served: "partial" },

@@ -1,4 +1,4 @@
-// Says what one name is, given all that the log has shown. When in doubt it is `other`.
+// Says what one name is, given all that the log has shown. A name that fits no class for certain is `other`.
 import type { Cluster } from "./cluster.js";
 import { Fact } from "./facts.js";
 import type { Ranges } from "./ranges.js";

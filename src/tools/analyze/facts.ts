@@ -25,7 +25,7 @@ const SLOTS = 2 ** 23;
 /** Fuller than this, the search for a free slot gets long. */
 const MAX_LOAD = 0.85;
 
-export class Facts {
+export class LogFacts {
   /** Whether a name found no room, so that nothing is known of it. */
   overflowed = false;
   private readonly slots: Int32Array;

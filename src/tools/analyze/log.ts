@@ -1,7 +1,7 @@
 // The first pass: reads the files, and keeps their queries and answers in a form that does not grow with them.
 import { DnsweirError, messageOf } from "../../base/errors.js";
 import { EMPTY, type Entry, type Format, NXDOMAIN, SUCCESS, isOutside } from "./entry.js";
-import { Fact, Facts } from "./facts.js";
+import { Fact, LogFacts } from "./facts.js";
 import { isBlank, parseLine } from "./formats.js";
 import { Ledger } from "./ledger.js";
 import { isDatabase, readLines } from "./lines.js";
@@ -78,7 +78,7 @@ const UNKNOWN_FORMAT =
   "AdGuard Home (querylog.json), CoreDNS (the log plugin's default format) and dnsweir (--log-queries)";
 
 export class Log {
-  readonly facts = new Facts();
+  readonly facts = new LogFacts();
   readonly queries: Ledger;
   /** Rows of a name and what it got. They tell a wildcard from real hosts. */
   readonly answers: Ledger;

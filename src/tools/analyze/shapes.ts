@@ -116,7 +116,7 @@ export function isObjectName(label: string): boolean {
   return LABEL.test(label);
 }
 
-/** Whether it can stand in a config file as it is, with no character that a pattern or YAML would act on. */
+/** Whether the name can be written in a config file as it is, with no character that a pattern or YAML would act on. */
 export function isHostName(name: string): boolean {
   return name.length < MAX_NAME - 1 && HOST_NAME.test(name);
 }

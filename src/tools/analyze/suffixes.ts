@@ -2,7 +2,7 @@
 import { NEARBY_RANGES } from "../../resolver/server/acl.js";
 import { inRanges, isLoopback, parseCidr } from "../../net/address.js";
 import { SUCCESS } from "./entry.js";
-import { Fact, type Facts } from "./facts.js";
+import { Fact, type LogFacts } from "./facts.js";
 import type { Log } from "./log.js";
 import * as shapes from "./shapes.js";
 import { Few, Tally } from "./tally.js";
@@ -105,7 +105,7 @@ export function inferSuffixes(log: Log, given: Partial<Suffixes> & { likelySearc
   };
 }
 
-function voteForDomain(facts: Facts, domains: Tally<DomainVotes>, name: string, svc: number, times: number): void {
+function voteForDomain(facts: LogFacts, domains: Tally<DomainVotes>, name: string, svc: number, times: number): void {
   const stem = name.slice(0, svc);
   const dot = stem.lastIndexOf(".");
   // `files.svc.home.net` is a LAN's name: a service has a namespace.
@@ -138,7 +138,7 @@ function holdingOnlyServices(log: Log, guessed: string[]): string[] {
 }
 
 /** Reads the name as the longest stem that was also asked bare, and a tail. */
-function voteForTail(facts: Facts, tails: Tally<Votes>, name: string): void {
+function voteForTail(facts: LogFacts, tails: Tally<Votes>, name: string): void {
   const isMember = shapes.asMember(shapes.firstLabel(name)) !== undefined;
   for (let dot = name.lastIndexOf("."); dot > 0; dot = name.lastIndexOf(".", dot - 1)) {
     const tail = name.slice(dot + 1);
@@ -165,7 +165,7 @@ function voteForTail(facts: Facts, tails: Tally<Votes>, name: string): void {
 }
 
 /** Under a wildcard the walk ends before the bare name, so the stem must be told by its shape. */
-function voteWithoutStem(facts: Facts, tails: Tally<Votes>, name: string, isMember: boolean): void {
+function voteWithoutStem(facts: LogFacts, tails: Tally<Votes>, name: string, isMember: boolean): void {
   const vote = (stem: string, tail: string): void => {
     if (shapes.isPublicSuffix(tail)) return;
     const votes = tails.at(tail);

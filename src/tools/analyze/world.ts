@@ -3,7 +3,7 @@
 import { Topology } from "../../firewall/topology.js";
 import { Name } from "../../wire/name.js";
 import { EMPTY, SUCCESS } from "./entry.js";
-import { Fact, type Facts } from "./facts.js";
+import { Fact, type LogFacts } from "./facts.js";
 import type { Log } from "./log.js";
 import * as shapes from "./shapes.js";
 import type { Suffixes } from "./suffixes.js";
@@ -27,7 +27,7 @@ const MAX_VALUES = 256;
 export const NONCE_LABEL = Name.of("dnsweir-probe");
 
 export class World {
-  readonly facts: Facts;
+  readonly facts: LogFacts;
   readonly clusterDomains: readonly string[];
   readonly search: readonly SearchSuffix[];
   readonly contentNetworks: ReadonlySet<string>;

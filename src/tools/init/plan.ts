@@ -19,7 +19,7 @@ export interface Item {
   note?: string;
 }
 
-export interface Plan {
+export interface ShimSettings {
   listen: string[];
   upstream: string[];
   search: string[];
@@ -67,7 +67,7 @@ export function knownOptions({ resolvers, cluster, given }: Findings): ReportOpt
   };
 }
 
-export function planShim({ resolvers, addresses, cluster, given }: Findings, report?: Report): Plan {
+export function planShim({ resolvers, addresses, cluster, given }: Findings, report?: Report): ShimSettings {
   const warnings = resolvers.unusable.map(
     (value) => `The nameserver ${JSON.stringify(value)} is no address; it is left out.`,
   );

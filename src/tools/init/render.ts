@@ -3,45 +3,45 @@ import { safeText } from "../../base/terminal.js";
 import type { SettingName } from "../../config/schema.js";
 import { settingYaml } from "../../config/yaml.js";
 import { COMMENTS } from "../analyze/config-text.js";
-import type { Item, Plan } from "./plan.js";
+import type { Item, ShimSettings } from "./plan.js";
 
-export function renderConfig(plan: Plan): string {
+export function renderConfig(shim: ShimSettings): string {
   const items = (values: string[]): Item[] => values.map((value) => ({ value }));
-  const rules = Object.entries(plan.rules)
+  const rules = Object.entries(shim.rules)
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => `${settingYaml(name as SettingName, value, { comment: COMMENTS[name] })}\n`);
   return `# dnsweir as a shim: pod -> CoreDNS -> dnsweir -> your resolver.
 # Check this file with: dnsweir check --config FILE
-${plan.kubeconfig || plan.hasLog ? "" : "# A StatefulSet's missing members are stopped only with a kubeconfig, or by: dnsweir init --from LOG\n"}${plan.warnings.map((warning) => `# NOTE: ${safeText(warning)}\n`).join("")}
+${shim.kubeconfig || shim.hasLog ? "" : "# A StatefulSet's missing members are stopped only with a kubeconfig, or by: dnsweir init --from LOG\n"}${shim.warnings.map((warning) => `# NOTE: ${safeText(warning)}\n`).join("")}
 # The address to give the nodes as their only nameserver.
-${list("listen", items(plan.listen))}
+${list("listen", items(shim.listen))}
 
 # Your resolvers, tried in order. They are written out so that this host can use the shim too, without a loop.
-${list("upstream", items(plan.upstream))}
+${list("upstream", items(shim.upstream))}
 
 # The search suffixes in the nodes' resolv.conf, which every pod inherits.
-${list("search", items(plan.search), "home.arpa")}
+${list("search", items(shim.search), "home.arpa")}
 
 # Names under it never go upstream.
-${settingYaml("clusterDomain", plan.clusterDomain)}
+${settingYaml("clusterDomain", shim.clusterDomain)}
 # The pod and service ranges. Their reverse names never go upstream.
-${list("clusterCidr", plan.clusterCidr, "10.244.0.0/16")}
+${list("clusterCidr", shim.clusterCidr, "10.244.0.0/16")}
 
 # Where CoreDNS's queries come from: the nodes. Add the pod range if pods reach this host without NAT.
-${list("relay", plan.relay, "192.168.1.16/28")}
+${list("relay", shim.relay, "192.168.1.16/28")}
 
 ${rules.join("")}# Set this only if this host has a route to cluster DNS. The shim then learns of services by asking it.
-${settingYaml("clusterDns", plan.clusterDns.length > 0 ? plan.clusterDns : "10.96.0.10", { isExample: true })}
+${settingYaml("clusterDns", shim.clusterDns.length > 0 ? shim.clusterDns : "10.96.0.10", { isExample: true })}
 # With read access to the API, short names of services and StatefulSet members are stopped too,
 # and each node is a relay with no edit.
 # Any StatefulSet "web" then hides an outside host "web-1" from the nodes; "allow" lifts that.
 # The service's user must be able to read the file. Under the systemd unit it cannot be in a home directory.
-${settingYaml("kubeconfig", plan.kubeconfig || "/etc/dnsweir/kubeconfig", { isExample: !plan.kubeconfig })}
+${settingYaml("kubeconfig", shim.kubeconfig || "/etc/dnsweir/kubeconfig", { isExample: !shim.kubeconfig })}
 # "audit" forwards everything, and reports each real answer that "enforce" would have denied.
 firewall: enforce
 
 # Tells these upstreams which client asked. Set strip-subnet in Pi-hole first, or the addresses travel on.
-${settingYaml("clientSubnet", plan.upstream.slice(0, 1), { isExample: true })}`;
+${settingYaml("clientSubnet", shim.upstream.slice(0, 1), { isExample: true })}`;
 }
 
 /** With no items, the key is left as a comment with an example. */

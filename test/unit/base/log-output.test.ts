@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { scratchFolder } from "../../support/proxy.js";
+import { scratchDirectory } from "../../support/proxy.js";
 
 const MODULE = join(import.meta.dirname, "../../../dist/src/base/log-output.js");
 
@@ -27,7 +27,7 @@ test("every line that a full device refuses is counted", () => {
 });
 
 test("a line that a filling disk cuts short is counted too", () => {
-  const file = join(scratchFolder(), "log");
+  const file = join(scratchDirectory(), "log");
   const lost = dropped(file);
   const whole = readFileSync(file, "utf8").split("\n").length - 1;
   expect(whole).toBeGreaterThan(0);
@@ -35,7 +35,7 @@ test("a line that a filling disk cuts short is counted too", () => {
 });
 
 test("once there is room again, the log starts a new line and says what was lost", () => {
-  const file = join(scratchFolder(), "log");
+  const file = join(scratchDirectory(), "log");
   const lost = dropped(
     file,
     `(await import("node:fs")).ftruncateSync(1, 5); output.logger.info({}, "again"); await new Promise(setImmediate);`,

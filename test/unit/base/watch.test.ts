@@ -6,14 +6,14 @@ import { watchFiles } from "../../../src/base/watch.js";
 
 test("a calm file is looked at once a second, and closely again once it has changed", () => {
   vi.useFakeTimers();
-  const folder = mkdtempSync(join(tmpdir(), "dnsweir-"));
-  const file = join(folder, "resolv.conf");
+  const directory = mkdtempSync(join(tmpdir(), "dnsweir-"));
+  const file = join(directory, "resolv.conf");
   const [paths, changed] = [vi.fn(() => [file]), vi.fn()];
   const unwatch = watchFiles(paths, changed);
   onTestFinished(() => {
     unwatch();
     vi.useRealTimers();
-    rmSync(folder, { recursive: true });
+    rmSync(directory, { recursive: true });
   });
 
   vi.advanceTimersByTime(10_000);

@@ -25,20 +25,20 @@ test("the page's verdict follows the figures", () => {
 });
 
 test("the page has ratios and faults, and names what is missing or shortened", () => {
-  const folder = mkdtempSync(join(tmpdir(), "bench-page-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const directory = mkdtempSync(join(tmpdir(), "bench-page-"));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
   const rows = [row("floor", 4), row("dnsweir", 5)];
   const result = { rows, scale: 0.1, circumstances: {}, failures: ["CoreDNS: coredns is not on PATH"] };
   const parts = [
     { section: udp, result },
     { section: tcp, result: undefined },
   ];
-  const page = readFileSync(writePage(folder, parts), "utf8").replace(/ +/g, " ");
+  const page = readFileSync(writePage(directory, parts), "utf8").replace(/ +/g, " ");
   expect(page).toContain("| dnsweir | 5.0 | 4.0–6.0 | 1.25 × | 1.00 × | 1,000 | 0% | 50 | 2 | 3 |");
   expect(page).toContain("coredns is not on PATH");
   expect(page).toContain("shortened run");
   expect(page).toContain("over TCP\n\nNo results.");
-  expect(readFileSync(join(folder, "charts/udp.svg"), "utf8")).toContain(">dnsweir</text>");
+  expect(readFileSync(join(directory, "charts/udp.svg"), "utf8")).toContain(">dnsweir</text>");
 });
 
 test("bars are to scale from zero, labels stay text, and a missing figure has no bar", () => {
@@ -61,10 +61,10 @@ test.each([
 });
 
 test("one section is rewritten alone, and the summary leads with each peer's version", () => {
-  const folder = mkdtempSync(join(tmpdir(), "bench-page-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const directory = mkdtempSync(join(tmpdir(), "bench-page-"));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
   const rest = `## ${udp.title}\n\nOld figures.\n\n## Method\n\nOld method.\n`;
-  writeFileSync(join(folder, "performance.md"), `# Performance\n\n${rest}`);
+  writeFileSync(join(directory, "performance.md"), `# Performance\n\n${rest}`);
   const figures = { queries: 7.8, p99: 900, proxyCpu: 200, machineCpu: 800, wrong: 0 };
   const write = (median: number) => {
     const rows = [{ id: "unbound", title: "Unbound", kind: "peer", median, ...figures }];
@@ -73,7 +73,7 @@ test("one section is rewritten alone, and the summary leads with each peer's ver
       { section: paced, result },
       { section: udp, result: { ...result, rows: [row("dnsweir", 5)] } },
     ];
-    return readFileSync(writePage(folder, parts, [paced]), "utf8");
+    return readFileSync(writePage(directory, parts, [paced]), "utf8");
   };
   write(555);
   const page = write(642);

@@ -5,7 +5,7 @@ import { parseHosts } from "../../../src/config/hosts-file.js";
 import { parseResolvConf } from "../../../src/config/resolv-conf.js";
 import { SystemResolvers } from "../../../src/config/system-resolvers.js";
 import { SILENT } from "../../../src/base/logger.js";
-import { scratchFolder } from "../../support/proxy.js";
+import { scratchDirectory } from "../../support/proxy.js";
 import { atOnce } from "../../../src/base/slices.js";
 
 test.each([
@@ -30,8 +30,8 @@ test.each([
 
 describe("the resolvers in use", () => {
   function setUp() {
-    const folder = scratchFolder();
-    const [path, resolved] = [join(folder, "resolv.conf"), join(folder, "resolved.conf")];
+    const directory = scratchDirectory();
+    const [path, resolved] = [join(directory, "resolv.conf"), join(directory, "resolved.conf")];
     const warnings: string[] = [];
     const system = new SystemResolvers(path, { ...SILENT, warn: ({ reason }: any) => warnings.push(reason) }, resolved);
     const read = (text?) => {

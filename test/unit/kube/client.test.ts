@@ -76,11 +76,11 @@ describe("credentials", () => {
     api.write("ca.crt", tlsText("ca.crt"));
     api.write("token", "first\n");
     const env = { KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: new URL(api.url).port };
-    const client = open({ env, serviceAccountDirectory: api.folder });
+    const client = open({ env, serviceAccountDirectory: api.directory });
     expect(await tokenOf(client)).toBe("Bearer first");
     api.write("token", "second");
     expect(await tokenOf(client)).toBe("Bearer second");
-    const overIPv6 = open({ env: { KUBERNETES_SERVICE_HOST: "fd00::1" }, serviceAccountDirectory: api.folder });
+    const overIPv6 = open({ env: { KUBERNETES_SERVICE_HOST: "fd00::1" }, serviceAccountDirectory: api.directory });
     expect(overIPv6.server).toBe("https://[fd00::1]");
   });
 
@@ -129,7 +129,7 @@ describe("an exec plugin", () => {
       fs.appendFileSync(process.env.RUNS, process.env.KUBERNETES_EXEC_INFO + "\\n");
       const token = "run-" + fs.readFileSync(process.env.RUNS, "utf8").trim().split("\\n").length;
       console.log(JSON.stringify({ kind: "ExecCredential", status: { token, ...${JSON.stringify(status)} } }));`;
-    const env = [{ name: "RUNS", value: join(api.folder, "runs") }];
+    const env = [{ name: "RUNS", value: join(api.directory, "runs") }];
     return connect(
       { exec: { command: process.execPath, args: [api.write("plugin.cjs", script)], env, ...more } },
       { ...TRUST, ...cluster },
@@ -139,7 +139,7 @@ describe("an exec plugin", () => {
   test("runs once for many requests, and again after a 401", async () => {
     const client = plugin({ expirationTimestamp: "2999-01-01T00:00:00Z" }, { provideClusterInfo: true });
     expect(await Promise.all([tokenOf(client), tokenOf(client)])).toEqual(["Bearer run-1", "Bearer run-1"]);
-    const { spec } = JSON.parse(readFileSync(join(api.folder, "runs"), "utf8"));
+    const { spec } = JSON.parse(readFileSync(join(api.directory, "runs"), "utf8"));
     expect(spec).toMatchObject({ interactive: false, cluster: { server: api.url } });
     api.intercept = (request, response) =>
       request.headers.authorization === "Bearer run-1" && response.writeHead(401).end();
@@ -153,7 +153,7 @@ describe("an exec plugin", () => {
       { name: "client.authentication.k8s.io/exec", extension: config },
     ];
     await seen(plugin({}, { provideClusterInfo: true }, { extensions }));
-    expect(JSON.parse(readFileSync(join(api.folder, "runs"), "utf8")).spec.cluster.config).toEqual(config);
+    expect(JSON.parse(readFileSync(join(api.directory, "runs"), "utf8")).spec.cluster.config).toEqual(config);
   });
 
   test("runs again when its token has expired", async () => {

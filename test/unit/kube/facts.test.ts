@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { Facts } from "../../../src/kube/facts.js";
+import { ApiFacts } from "../../../src/kube/facts.js";
 import { NameCounts } from "../../../src/kube/name-counts.js";
 import { Name } from "../../../src/wire/name.js";
 
@@ -8,7 +8,7 @@ const set = (name, namespace, serviceName) => object(name, namespace, { spec: { 
 const isMember = (facts, text) => facts.hasMember(Name.of(`_x.${text}.home.net`), 1, 1 + text.split(".").length);
 
 describe("StatefulSet members", () => {
-  const facts = new Facts(() => {});
+  const facts = new ApiFacts(() => {});
   facts.statefulSets.put(set("etcd", "one", "peers"));
   facts.statefulSets.put(set("db-2", "two", "pg"));
   facts.statefulSets.put(set("lone", "two", undefined));
@@ -47,7 +47,7 @@ describe("StatefulSet members", () => {
 });
 
 test("a name that two sets share lasts until both are gone", () => {
-  const facts = new Facts(() => {});
+  const facts = new ApiFacts(() => {});
   for (const namespace of ["a", "b", "b"]) facts.statefulSets.put(set("web", namespace, "front"));
   facts.statefulSets.remove(object("web", "a"));
   expect(["web-1", "web-1.front", "web-1.front.a"].map((text) => isMember(facts, text))).toEqual([true, true, false]);

@@ -13,7 +13,7 @@ export class FakeApi {
   /** Returns true if it has dealt with the request. */
   intercept: (request, response, url: URL) => unknown = () => false;
   pageSize = Infinity;
-  folder = mkdtempSync(join(tmpdir(), "dnsweir-kube-"));
+  directory = mkdtempSync(join(tmpdir(), "dnsweir-kube-"));
   url = "";
   private version = 1;
   private oldest = 0;
@@ -49,12 +49,12 @@ export class FakeApi {
 
   async dispose() {
     await this.stop();
-    rmSync(this.folder, { recursive: true });
+    rmSync(this.directory, { recursive: true });
   }
 
   write(name: string, text: string | Uint8Array, mode = 0o600) {
-    writeFileSync(join(this.folder, name), text, { mode });
-    return join(this.folder, name);
+    writeFileSync(join(this.directory, name), text, { mode });
+    return join(this.directory, name);
   }
 
   kubeconfig(user: object = { token: "secret" }, cluster: object = {}) {

@@ -8,8 +8,8 @@ import { awaitListener } from "../../../sidecar/runtime/probe.js";
 import { appResolvConf, shareFile } from "../../../sidecar/runtime/resolv-conf.js";
 import { freePort } from "../../support/ports.js";
 
-const folder = mkdtempSync(join(tmpdir(), "dnsweir-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const directory = mkdtempSync(join(tmpdir(), "dnsweir-"));
+afterAll(() => rmSync(directory, { recursive: true }));
 
 test("the app keeps every line but the nameservers", () => {
   const rest = "search a.svc.k8s svc.k8s k8s home.net\noptions ndots:2 edns0 single-request\n";
@@ -19,7 +19,7 @@ test("the app keeps every line but the nameservers", () => {
 });
 
 test("the shared file keeps its inode, and is not written again with the same text", () => {
-  const path = join(folder, "kept");
+  const path = join(directory, "kept");
   shareFile(path, "one\n");
   utimesSync(path, 1, 1);
   const { ino } = statSync(path);
@@ -29,15 +29,15 @@ test("the shared file keeps its inode, and is not written again with the same te
   expect([statSync(path).ino, readFileSync(path, "utf8")]).toEqual([ino, "two\n"]);
 });
 
-test("a folder that kubelet made in its place gives way", () => {
-  const path = join(folder, "folder");
+test("a directory that kubelet made in its place gives way", () => {
+  const path = join(directory, "directory");
   mkdirSync(path);
   shareFile(path, "one\n");
   expect(readFileSync(path, "utf8")).toBe("one\n");
 });
 
 test("a missing volume is named", () => {
-  expect(() => shareFile(join(folder, "none/file"), "")).toThrow("Mount an emptyDir");
+  expect(() => shareFile(join(directory, "none/file"), "")).toThrow("Mount an emptyDir");
 });
 
 async function closedServer() {

@@ -15,7 +15,7 @@ import { podOf, reviewOf, templateOf } from "./support.js";
 const HOST = "hook.dns.svc";
 const [first, second] = [1, 2].map((days) => selfSigned([HOST], Date.now() - 1000, Date.now() + days * 86_400_000));
 const GOOD = JSON.stringify(reviewOf(podOf()));
-let folder, injector;
+let directory, injector;
 
 const admin = (path) => fetch(`http://127.0.0.1:${injector.adminPort}${path}`);
 const metric = async (name) => {
@@ -43,11 +43,11 @@ async function answerTo(sent) {
 const post = (body, options) => answerTo(open(options).end(body));
 
 beforeEach(async () => {
-  folder = mkdtempSync(join(tmpdir(), "dnsweir-"));
-  writeFileSync(join(folder, "cert"), first.cert);
-  writeFileSync(join(folder, "key"), first.key);
+  directory = mkdtempSync(join(tmpdir(), "dnsweir-"));
+  writeFileSync(join(directory, "cert"), first.cert);
+  writeFileSync(join(directory, "key"), first.key);
   const anyPort = { host: "127.0.0.1", port: 0 };
-  const certificates = fromFiles(join(folder, "cert"), join(folder, "key"));
+  const certificates = fromFiles(join(directory, "cert"), join(directory, "key"));
   const options = { listen: anyPort, admin: anyPort, template: templateOf(), certificates, log: SILENT, pollMs: 20 };
   injector = await startInjector(options);
   await expect.poll(async () => (await admin("/ready")).status).toBe(200);
@@ -55,7 +55,7 @@ beforeEach(async () => {
 
 afterEach(async () => {
   await injector.close();
-  rmSync(folder, { recursive: true });
+  rmSync(directory, { recursive: true });
 });
 
 test("each path has its default, and the outcomes are counted", async () => {
@@ -104,10 +104,10 @@ test("large bodies that never end are bounded, keep no pod out, and give their r
 });
 
 test("new files are taken up, but not while the key is another certificate's", async () => {
-  writeFileSync(join(folder, "cert"), second.cert);
+  writeFileSync(join(directory, "cert"), second.cert);
   await expect.poll(() => metric("certificate_errors_total"), { timeout: 10_000 }).toBeGreaterThan(0);
   expect((await post(GOOD, { ca: first.cert })).status).toBe(200);
-  writeFileSync(join(folder, "key"), second.key);
+  writeFileSync(join(directory, "key"), second.key);
   const expiry = Math.floor(second.expires / 1000);
   await expect.poll(() => metric("certificate_expiry_timestamp_seconds"), { timeout: 10_000 }).toBe(expiry);
   expect((await post(GOOD, { ca: second.cert })).status).toBe(200);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import dns2 from "dns2";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { composeAlias, finalizeReply } from "../../../src/wire/compose.js";
+import { composeCname, finalizeReply } from "../../../src/wire/compose.js";
 import { Framer, frame } from "../../../src/wire/framer.js";
 import { Hasher } from "../../../src/wire/hash.js";
 import { moveBytes, moveWords } from "../../../src/wire/moves.js";
@@ -215,13 +215,13 @@ describe("against dns2", () => {
     fc.assert(fc.property(message, fc.nat(4), fc.nat(1000), holds), SEEDED);
   });
 
-  test("records keep their meaning behind an alias", () => {
+  test("records keep their meaning behind a CNAME", () => {
     const holds = (made) => {
       const out = new Packet(REPLY_CAPACITY);
       const request = requestOf(encode({ id: 7, name: `${made.name}.ns.svc.cluster.local`, type: made.type }, 0));
-      expect(composeAlias(out, request, Name.of(made.name), replyOf(encode(made, 1)))).toBe(true);
-      const [alias, ...rest] = parse(out).answers;
-      expect([alias.type, alias.domain]).toEqual([5, made.name.toLowerCase()]);
+      expect(composeCname(out, request, Name.of(made.name), replyOf(encode(made, 1)))).toBe(true);
+      const [cname, ...rest] = parse(out).answers;
+      expect([cname.type, cname.domain]).toEqual([5, made.name.toLowerCase()]);
       expect(plain(rest)).toEqual(plain(parse(packetOf(encode(made, 1))).answers));
     };
     fc.assert(fc.property(message, holds), SEEDED);

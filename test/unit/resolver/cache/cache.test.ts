@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Cache } from "../../../../src/resolver/cache/cache.js";
-import { Facts } from "../../../../src/resolver/cache/facts.js";
+import { ProbeFacts } from "../../../../src/resolver/cache/facts.js";
 import { Key } from "../../../../src/resolver/cache/key.js";
 import { cacheLimits, resolveConfig } from "../../../../src/config/config.js";
 import { Loop } from "../../../../src/base/loop.js";
@@ -72,7 +72,7 @@ test("a reply that may not be kept ends one that has just been served", () => {
 
 test("a fact is found by its question alone, and a failed probe leaves the last known one", () => {
   const time = new Float64Array(1);
-  const facts = new Facts(hasher, time);
+  const facts = new ProbeFacts(hasher, time);
   const key = new Key();
   const find = (name) => (key.aim(hasher, 0, Name.of(name), 1, 1), facts.find(key)?.existence);
   const names = Array.from({ length: 2000 }, (_, i) => `n${i}`);

@@ -15,7 +15,7 @@ export const REAL = { audited: true, rcode: 0, answers: 1, cache: "hit" };
 export function settingsOf(options): any {
   const config = resolveConfig(options);
   const topology = { suffixes: config.search ?? [], laterSteps: config.search ?? [] };
-  return { config, topology, local: new StaticAnswers(config), policies: new Policies(config) };
+  return { config, topology, staticAnswers: new StaticAnswers(config), policies: new Policies(config) };
 }
 
 export function setUp(options = {}, { key = 1, epoch = 0 } = {}) {

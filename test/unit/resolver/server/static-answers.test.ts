@@ -9,7 +9,7 @@ import { buildHostTable } from "../../../../src/resolver/server/host-table.js";
 import { StaticAnswers } from "../../../../src/resolver/server/static-answers.js";
 import { Name } from "../../../../src/wire/name.js";
 import { startUpstream, until } from "../../../support/dns.js";
-import { scratchFolder, startProxy } from "../../../support/proxy.js";
+import { scratchDirectory, startProxy } from "../../../support/proxy.js";
 import { scenario } from "../../../support/scenario.js";
 
 const UPSTREAM = "192.0.2.80";
@@ -22,7 +22,7 @@ async function start(options) {
 }
 
 function hostsFile(text) {
-  const path = join(scratchFolder(), "hosts");
+  const path = join(scratchDirectory(), "hosts");
   const write = (next) => {
     writeFileSync(`${path}.new`, next);
     renameSync(`${path}.new`, path);

@@ -12,7 +12,7 @@ import {
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { until, zone } from "../../../support/dns.js";
-import { scratchFolder, startProxy } from "../../../support/proxy.js";
+import { scratchDirectory, startProxy } from "../../../support/proxy.js";
 import { clusterRecords } from "../../../support/scenario.js";
 import { numbered, reportOf, startWorld, warnings } from "./world.js";
 
@@ -38,7 +38,7 @@ async function audited(more = {}) {
 
 describe.each(["a handover", "a restart"])("through %s", (way) => {
   async function replace(oldOptions, newOptions) {
-    const kept = way === "a restart" ? { stateFile: join(scratchFolder(), "state.json") } : {};
+    const kept = way === "a restart" ? { stateFile: join(scratchDirectory(), "state.json") } : {};
     const { old, before, start } = await audited({ ...kept, ...oldOptions });
     if (way === "a restart") await old.proxy.close();
     const fresh = await start({ ...AUDIT, ...kept, ...newOptions });
@@ -61,7 +61,7 @@ describe.each(["a handover", "a restart"])("through %s", (way) => {
     const kept = {
       maxTtl: 0,
       maxNegativeTtl: 0,
-      ...(way === "a restart" && { stateFile: join(scratchFolder(), "state.json") }),
+      ...(way === "a restart" && { stateFile: join(scratchDirectory(), "state.json") }),
     };
     const { start, lookUp, cluster } = await startWorld(INFRA);
     const old = await start(kept);
@@ -91,7 +91,7 @@ test.each([
   ["the youngest first, as when a rollout is undone", [2, 1, 0]],
 ])("what three instances count side by side is counted once, when they stop %s", async (_, order) => {
   const { start, lookUpAll } = await startWorld();
-  const stateFile = join(scratchFolder(), "state.json");
+  const stateFile = join(scratchDirectory(), "state.json");
   const all: any[] = [];
   for (const workers of [2, 1, 2]) {
     all.push(await start({ workers, stateFile }));
@@ -115,7 +115,7 @@ describe("the state file", () => {
   const totals = (file) => JSON.parse(readFileSync(file, "utf8")).tallies.totals;
 
   test("as version 1 wrote it is still read", async () => {
-    const stateFile = join(scratchFolder(), "state.json");
+    const stateFile = join(scratchDirectory(), "state.json");
     copyFileSync(SAMPLE, stateFile);
     const instance = await (await startWorld()).start({ ...AUDIT, stateFile });
     const report = await reportOf(instance);
@@ -126,7 +126,7 @@ describe("the state file", () => {
     [1, "192.168.1.37"],
     [36, "none"],
   ])("as version 1 wrote it %i days before gives its remembered name the result %s", async (days, result) => {
-    const stateFile = join(scratchFolder(), "state.json");
+    const stateFile = join(scratchDirectory(), "state.json");
     copyFileSync(SAMPLE, stateFile);
     const now = vi.spyOn(Date, "now");
     const shift = Date.parse(JSON.parse(sample()).remembered[0].answered) + days * 86_400_000 - performance.now();
@@ -139,7 +139,7 @@ describe("the state file", () => {
   });
 
   test("is private, and is written each minute and at the stop, with no admin port too", async () => {
-    const directory = scratchFolder();
+    const directory = scratchDirectory();
     const file = join(directory, "state.json");
     const { ask, clock, proxy } = await startWith(file, { admin: "off" });
     await ask("a.test");
@@ -164,7 +164,7 @@ describe("the state file", () => {
     ["too large", "damaged", () => sample().padEnd(17 << 20)],
     ["from a later version", "newer", () => sample().replace(/"version": ?1/, '"version":2')],
   ])("that is %s is kept aside as %s, and the start goes on", async (_, fault, content) => {
-    const file = join(scratchFolder(), "state.json");
+    const file = join(scratchDirectory(), "state.json");
     writeFileSync(file, content());
     const instance = await startWith(file);
     const [warning, ...others] = warnings(instance);
@@ -176,7 +176,7 @@ describe("the state file", () => {
   });
 
   test("that cannot be written is reported once, and written when it can be", async () => {
-    const directory = join(scratchFolder(), "later");
+    const directory = join(scratchDirectory(), "later");
     const instance = await startWith(join(directory, "state.json"));
     await instance.clock.advance(120_000);
     expect(warnings(instance)).toMatchObject([{ msg: expect.stringMatching(/^cannot write the state file/) }]);
@@ -186,7 +186,7 @@ describe("the state file", () => {
   });
 
   test("that is a directory is left alone", async () => {
-    const directory = scratchFolder();
+    const directory = scratchDirectory();
     const instance = await startWith(directory);
     await instance.proxy.close();
     expect(warnings(instance)).toMatchObject([{ msg: expect.stringMatching(/no regular file/) }]);
@@ -194,7 +194,7 @@ describe("the state file", () => {
   });
 
   test("may be a link to an empty file", async () => {
-    const [link, target] = ["link", "target"].map((name) => join(scratchFolder(), name));
+    const [link, target] = ["link", "target"].map((name) => join(scratchDirectory(), name));
     writeFileSync(target, "");
     symlinkSync(target, link);
     const instance = await startWith(link);
@@ -205,7 +205,7 @@ describe("the state file", () => {
 
   test("is left as it is by an instance that fails to start", async () => {
     const { start, options } = await startWorld();
-    const stateFile = join(scratchFolder(), "state.json");
+    const stateFile = join(scratchDirectory(), "state.json");
     copyFileSync(SAMPLE, stateFile);
     await expect(start({ stateFile, listen: options.upstream })).rejects.toThrow(/Cannot listen/);
     expect(readFileSync(stateFile, "utf8")).toBe(sample());

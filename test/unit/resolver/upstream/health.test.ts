@@ -5,7 +5,7 @@ import { nextState } from "../../../../src/resolver/upstream/health.js";
 const TABLE = `
                up           suspect      refusing     failing      partial      silent       unreachable  looping
 served         .            .            up           partial      .            partial      up           .
-doubted        suspect      .            .            .            .            .            .            .
+queryFailed    suspect      .            .            .            .            .            .            .
 refused        refusing     refusing     .            refusing     .            refusing     refusing     .
 checkAnswered  .            up           up           up           up           up           up           up
 checkRefused   .            up           .            up           up           up           up           up

@@ -6,12 +6,12 @@ import { afterAll } from "vitest";
 import { Log } from "../../../../src/tools/analyze/log.js";
 import { type ReportOptions, buildReport } from "../../../../src/tools/analyze/report.js";
 
-const folder = mkdtempSync(join(tmpdir(), "dnsweir-analyze-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const directory = mkdtempSync(join(tmpdir(), "dnsweir-analyze-"));
+afterAll(() => rmSync(directory, { recursive: true }));
 let files = 0;
 
 export function fileOf(content: string | Buffer | string[]) {
-  const path = join(folder, `${files++}.log`);
+  const path = join(directory, `${files++}.log`);
   writeFileSync(path, Array.isArray(content) ? `${content.join("\n")}\n` : content);
   return path;
 }

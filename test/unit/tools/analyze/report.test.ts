@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { Fact, Facts } from "../../../../src/tools/analyze/facts.js";
+import { Fact, LogFacts } from "../../../../src/tools/analyze/facts.js";
 import { Tally } from "../../../../src/tools/analyze/tally.js";
 import { BYSTANDERS, PREFIX, analyze, coredns, members, pihole } from "./logs.js";
 
@@ -225,7 +225,7 @@ describe("input", () => {
 });
 
 test("full tables say so, and keep what they can", () => {
-  const facts = new Facts(16);
+  const facts = new LogFacts(16);
   for (let i = 0; i < 40; i++) facts.add(Fact.Asked, `n${i}`);
   expect([facts.overflowed, facts.has(Fact.Asked, "n0"), facts.has(Fact.Absent, "n0")]).toEqual([true, true, false]);
   const tally = new Tally(

@@ -87,7 +87,7 @@ test.each([
   ["is away", () => api.stop(), "ECONNREFUSED"],
   ["denies access", () => (api.intercept = (_, response) => response.writeHead(403).end()), "403"],
   ["has a broken kubeconfig", () => api.write("kubeconfig", "{"), "not valid YAML"],
-  ["has no kubeconfig", () => vi.stubEnv("KUBECONFIG", join(api.folder, "absent")), "no kubeconfig"],
+  ["has no kubeconfig", () => vi.stubEnv("KUBECONFIG", join(api.directory, "absent")), "no kubeconfig"],
 ])("still writes a config if the cluster %s, and says what is missing", async (_, spoil, reason) => {
   await spoil();
   expect(await init(HOME)).toMatchObject({ upstream: ["192.168.1.2"], "cluster-domain": "cluster.local" });
@@ -105,7 +105,7 @@ test("replaces a file only when forced, and rejects bad flags", async () => {
   const path = api.write("config.yaml", "mine");
   await expect(init(HOME, "-o", path)).rejects.toThrow("--force");
   await expect(init(HOME, "-o", path, "--force", "--relay", "nodes")).rejects.toThrow('--relay: "nodes"');
-  await expect(init(HOME, "--kubeconfig", join(api.folder, "absent"))).rejects.toThrow("no such file");
+  await expect(init(HOME, "--kubeconfig", join(api.directory, "absent"))).rejects.toThrow("no such file");
   expect(readFileSync(path, "utf8")).toBe("mine");
   await init(HOME, "-o", path, "--force", "--upstream", "tls://[fd00::2]#dns.test");
   expect(load(path).upstream).toMatchObject([{ host: "fd00::2", tlsName: "dns.test" }]);
@@ -117,7 +117,7 @@ test("looks behind systemd-resolved's stub", () => {
     nameservers: ["192.168.1.2"],
     search: ["lan"],
   });
-  expect(readResolvers(stub, join(api.folder, "absent")).nameservers).toEqual([]);
+  expect(readResolvers(stub, join(api.directory, "absent")).nameservers).toEqual([]);
 });
 
 test("listens on the nodes' network, beside a Pi-hole on the same host", () => {
@@ -136,11 +136,11 @@ test("listens on the nodes' network, beside a Pi-hole on the same host", () => {
 });
 
 describe("manifests/shim", () => {
-  const folder = join(import.meta.dirname, "../../../../manifests/shim");
+  const directory = join(import.meta.dirname, "../../../../manifests/shim");
 
   test("Compose's command and the example config load, and lead to its Pi-hole and the page", () => {
-    const { dnsweir, pihole } = parse(readFileSync(join(folder, "compose.yaml"), "utf8")).services;
-    const example = readFileSync(join(folder, "config.yaml"), "utf8");
+    const { dnsweir, pihole } = parse(readFileSync(join(directory, "compose.yaml"), "utf8")).services;
+    const example = readFileSync(join(directory, "config.yaml"), "utf8");
     const withSubnet = api.write("config.yaml", `${example}client-subnet: 192.168.1.2\n`);
     const { listen, upstream, clientSubnet, relay, admin } = load(withSubnet, ...dnsweir.command.slice(3));
     const resolver = [{ host: pihole.networks.dns.ipv4_address }];
