@@ -1,6 +1,6 @@
 // `dnsweir serve`, with the defaults of a pod, after it has written the app's resolv.conf.
 import { existsSync } from "node:fs";
-import { type FlagTable, helpText, parseArguments } from "../../src/base/flags.js";
+import { type FlagTable, parseArguments, printHelp } from "../../src/base/flags.js";
 import { runService } from "../../src/modes/service.js";
 import type { Options } from "../../src/config/options.js";
 import { parseResolvConf } from "../../src/config/resolv-conf.js";
@@ -46,10 +46,7 @@ const FLAGS: FlagTable = {
 
 export async function serveSidecar(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   if (args.positionals.length > 0) throw configError(`"${args.positionals[0]}" is not a flag. See --help.`);
   const adminPort = PORT.parse(args.get("admin-port") ?? String(ADMIN_PORT));
   if (adminPort === undefined) throw configError(`--admin-port must be ${PORT.accepts}.`);

@@ -7,7 +7,7 @@ import type { AST } from "@eslint-community/regexpp";
 export const MAX_REGEX_LENGTH = 1024;
 /** With its repeats written out, as `a{3}` is `aaa`. */
 const MAX_NODES = 2048;
-export const MAX_STATES = 2048;
+const MAX_STATES = 2048;
 /** Nodes visited while compiling one expression: a few tens of milliseconds. */
 const MAX_WORK = 2_000_000;
 

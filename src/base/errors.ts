@@ -42,3 +42,16 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
+
+/** What `call` returns, or undefined if it throws. For when the cause of a failure does not matter. */
+export function attempt<T>(call: () => T): T | undefined {
+  try {
+    return call();
+  } catch {
+    return undefined;
+  }
+}
+
+export function tryJson(text: string): unknown {
+  return attempt((): unknown => JSON.parse(text));
+}

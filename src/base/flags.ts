@@ -1,5 +1,6 @@
 // Command-line flags, for every command: one table gives both the parser and the help.
 import { configError } from "./errors.js";
+import { print } from "./terminal.js";
 
 export interface Flag {
   /** What the value is called in the help, such as `FILE`. A flag without one is a switch. */
@@ -65,15 +66,16 @@ export function parseArguments(argv: readonly string[], own: FlagTable): Argumen
   return parsed;
 }
 
-/** `intro` is the usage line and what the command does. */
-export function helpText(intro: string, own: FlagTable): string {
+/** `intro` is the usage line and what the command does. Returns the command's exit code. */
+export function printHelp(intro: string, own: FlagTable): number {
   const rows = Object.entries({ ...own, ...HELP }).map(([name, { value, choices, repeatable, short, help }]) => {
     const left = `  ${short ? `-${short}, ` : ""}--${name}${value ? ` ${value}` : choices ? ` [${choices.join("|")}]` : ""}${repeatable ? " …" : ""}`;
     const indent = `\n${" ".repeat(HELP_COLUMN)}`;
     const lines = help.match(new RegExp(`\\S.{0,${HELP_WIDTH - HELP_COLUMN}}(?=\\s|$)|\\S+`, "g")) ?? [];
     return (left.length < HELP_COLUMN - 1 ? left.padEnd(HELP_COLUMN) : left + indent) + lines.join(indent);
   });
-  return `${intro.trim()}\n\n${rows.join("\n")}\n`;
+  print(`${intro.trim()}\n\n${rows.join("\n")}\n`);
+  return 0;
 }
 
 /** A closing sentence for an error about `word`: the known word nearest to it, or where to look. */

@@ -90,7 +90,7 @@ export class LogOutput {
 }
 
 /** `12:00:00.000 INFO  message key=value`. A value with anything but plain characters is quoted and escaped. */
-export function prettify(line: string, colour: boolean): string {
+function prettify(line: string, colour: boolean): string {
   const { level, time, msg, ...fields } = JSON.parse(line) as { level: string; time: string; msg: string };
   const paint = (code: number, text: string): string => (colour ? `\x1b[${code}m${text}\x1b[0m` : text);
   const pairs = Object.entries<unknown>(fields).map(([key, value]) => {

@@ -34,7 +34,8 @@ export function safeText(text: string, limit = Infinity): string {
   return safe.length > limit ? `${safe.slice(0, limit - 1).replace(/\p{Cs}$/u, "")}…` : safe;
 }
 
-function escapeByte(byte: number): string {
+/** A byte as zone files write it: `\DDD`. */
+export function escapeByte(byte: number): string {
   return `\\${String(byte).padStart(3, "0")}`;
 }
 

@@ -1,5 +1,5 @@
 import { suggestion } from "../base/flags.js";
-import { configError } from "../base/errors.js";
+import { configError, tryJson } from "../base/errors.js";
 import { safeText } from "../base/terminal.js";
 import { listOf } from "./lists.js";
 import type { Options } from "./options.js";
@@ -69,7 +69,7 @@ function lengthProblem({ length }: readonly unknown[]): string | undefined {
 /** A map of settings, which a flag or a variable gives as JSON. One that is left out is undefined, or an empty list. */
 function parseMap(kind: Kind<unknown>, value: unknown, origin: string): unknown {
   const { fields = {} } = kind;
-  const map = typeof value === "string" ? parseJson(value) : value;
+  const map = typeof value === "string" ? tryJson(value) : value;
   if (typeof map !== "object" || map === null || Array.isArray(map)) return undefined;
   const given: Record<string, unknown> = {};
   for (const [key, item] of Object.entries(map)) {
@@ -83,14 +83,6 @@ function parseMap(kind: Kind<unknown>, value: unknown, origin: string): unknown 
     parseSetting(field, given[name] ?? (field.repeatable ? [] : undefined), `${origin}: ${keyOf(name)}`),
   ]);
   return kind.fromFields?.(Object.fromEntries(parsed) as Record<string, unknown>, given);
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function checkTogether(config: Config): void {

@@ -1,4 +1,5 @@
 // A `rewrite` as text: `FROM=TO`, and after a `;` what is changed back in the answer.
+import { attempt } from "../base/errors.js";
 import type { Name } from "../wire/name.js";
 import { type Kind, NAME, pair } from "./values.js";
 
@@ -12,13 +13,7 @@ export type Rewrite = Replacement & {
 
 function parseReplacement(given: string): Replacement | undefined {
   const [, source, to] = /^\/(.+)\/=([\w$.-]+)$/.exec(given) ?? [];
-  if (source) {
-    try {
-      return { from: new RegExp(source), to };
-    } catch {
-      return undefined;
-    }
-  }
+  if (source) return attempt(() => ({ from: new RegExp(source), to }));
   const suffixes = /^\*\.(.+)=\*\.(.+)$/.exec(given);
   const names = pair(NAME, NAME).parse(suffixes ? `${suffixes[1]}=${suffixes[2]}` : given);
   return names && { from: names[0], to: names[1], suffix: suffixes !== null };

@@ -29,6 +29,8 @@ import { HOST_NAME } from "./hosts-file.js";
 import { NAT64_PREFIX } from "./nat64-prefix.js";
 import { REWRITE } from "./rewrite.js";
 
+export const DEFAULT_CLUSTER_DOMAIN = "cluster.local";
+
 type Scalar = string | number | boolean;
 
 /** `Value` is what the setting holds once it is parsed. */
@@ -90,7 +92,7 @@ export const SCHEMA = {
   ),
   resolvConf: one(FILE, "/etc/resolv.conf", "Watched for nameservers and search suffixes"),
   clusterDns: many(SERVER, [], "CoreDNS or kube-dns. Without it, the cluster domain is NXDOMAIN"),
-  clusterDomain: one(NAME, "cluster.local", "The cluster's domain"),
+  clusterDomain: one(NAME, DEFAULT_CLUSTER_DOMAIN, "The cluster's domain"),
   clusterCidr: many(CIDR, [], "Pod and service ranges. Without any, every reverse name is tried at cluster DNS"),
   zone: many(pair(ZONE, SERVER), [], "A stub zone and its server"),
   host: many(pair(HOST_NAME, ADDRESS), [], "A static answer, with its reverse name; *.ZONE for a wildcard"),

@@ -5,8 +5,8 @@ import { Name } from "../wire/name.js";
 import { CLUSTERSET, CLUSTERSET_SERVICES, SVC } from "./kubernetes-names.js";
 import { isTopLevelDomain, isTwoLabelSuffix } from "./public-suffixes.js";
 
-const IN_ADDR = Name.of("in-addr.arpa");
-const IP6 = Name.of("ip6.arpa");
+export const IN_ADDR_ARPA: Name = Name.of("in-addr.arpa");
+export const IP6_ARPA: Name = Name.of("ip6.arpa");
 const NET = Name.of("net");
 const ROOT = Name.of(".");
 const NO_ADDRESS = addressBytes("0.0.0.0");
@@ -107,7 +107,7 @@ export class Topology {
   }
 
   isReverse(name: Name): boolean {
-    return name.endsWith(IN_ADDR) || name.endsWith(IP6);
+    return name.endsWith(IN_ADDR_ARPA) || name.endsWith(IP6_ARPA);
   }
 
   /** Whether this is the reverse name of an address, or a whole block, in a cluster range. */
@@ -117,7 +117,7 @@ export class Topology {
 
   private isInRanges(name: Name): boolean {
     const { address } = this;
-    const v4 = name.endsWith(IN_ADDR);
+    const v4 = name.endsWith(IN_ADDR_ARPA);
     for (let i = 0; i < ADDRESS_BYTES; i++) address[i] = v4 ? NO_ADDRESS[i] : 0;
     let bits = v4 ? 96 : 0;
     for (let label = name.labels - 3; label >= 0 && bits < 128; label--) {

@@ -4,7 +4,7 @@ import { type Hasher, stir } from "../wire/hash.js";
 import type { Name } from "../wire/name.js";
 
 /** A walk stays open this long, which covers two resends of 5 s, unless its last step is answered sooner. */
-export const OPEN_MS = 12_000;
+const OPEN_MS = 12_000;
 /** It counts for this much longer, for a twin query that comes late. */
 export const LINGER_MS = 2000;
 export const WALK_MS: number = OPEN_MS + LINGER_MS;

@@ -1,6 +1,6 @@
 // Credentials from a program that the kubeconfig names (client.authentication.k8s.io), as EKS, GKE and OIDC logins use.
 import { execFile } from "node:child_process";
-import { DnsweirError, codeOf } from "../base/errors.js";
+import { DnsweirError, codeOf, tryJson } from "../base/errors.js";
 import { type CredentialSource, type Credentials, bearer } from "./access.js";
 
 /** Cloud plugins make a few web requests. One that takes longer is waiting for a person. */
@@ -80,13 +80,7 @@ export class ExecPlugin implements CredentialSource {
 }
 
 function statusIn(output: string): ExecStatus | undefined {
-  try {
-    const { status } = JSON.parse(output) as { status: ExecStatus };
-    const usable = status.token
-      ? typeof status.token === "string"
-      : status.clientCertificateData && status.clientKeyData;
-    return usable ? status : undefined;
-  } catch {
-    return undefined;
-  }
+  const { status } = (tryJson(output) ?? {}) as { status?: ExecStatus };
+  if (status?.token) return typeof status.token === "string" ? status : undefined;
+  return status?.clientCertificateData && status.clientKeyData ? status : undefined;
 }

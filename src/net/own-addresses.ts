@@ -1,17 +1,14 @@
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
+import { attempt } from "../base/errors.js";
 import { type Endpoint, isLoopback, isWildcard } from "./address.js";
 import { canonicalHost } from "./socket-table.js";
 
 /** The addresses of this host's interfaces. None where a sandbox forbids listing them. */
 export function localAddresses(): string[] {
-  try {
-    return Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) =>
-      addresses.map(({ address, scopeid }) => (scopeid ? `${address}%${name}` : address)),
-    );
-  } catch {
-    return [];
-  }
+  return Object.entries(attempt(networkInterfaces) ?? {}).flatMap(([name, addresses = []]) =>
+    addresses.map(({ address, scopeid }) => (scopeid ? `${address}%${name}` : address)),
+  );
 }
 
 /** Whether a query sent to `target` is sure to arrive at one of the `listeners`. The loop tag finds the other cases. */

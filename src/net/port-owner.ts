@@ -1,7 +1,7 @@
 // Says why an address could not be bound and what to do. For a port that is taken, /proc tells who has it.
 import { readFileSync, readdirSync, readlinkSync } from "node:fs";
 import { networkInterfaces } from "node:os";
-import { codeOf, messageOf } from "../base/errors.js";
+import { attempt, codeOf, messageOf } from "../base/errors.js";
 import { RESOLVED_STUBS, DNS_PORT, type Endpoint, endpointText, isWildcard } from "./address.js";
 import { type SocketEntry, overlaps, socketsOn } from "./socket-table.js";
 
@@ -85,15 +85,15 @@ function guessOwner(socket: SocketEntry, user: string, processes: Process[], roo
 }
 
 function listProcesses(root: string): Process[] {
-  const pids = attempt(() => readdirSync(`${root}/proc`), []).filter((entry) => /^\d+$/.test(entry));
+  const pids = (attempt(() => readdirSync(`${root}/proc`)) ?? []).filter((entry) => /^\d+$/.test(entry));
   // A process chooses its own name, so only printable characters of it are shown.
   return pids.map((pid) => ({ pid, name: read(`${root}/proc/${pid}/comm`).replace(/[^ -~]/g, "") }));
 }
 
 function holds(pid: string, inode: string, root: string): boolean {
   const directory = `${root}/proc/${pid}/fd`;
-  const isIt = (fd: string): boolean => attempt(() => readlinkSync(`${directory}/${fd}`), "") === `socket:[${inode}]`;
-  return attempt(() => readdirSync(directory), []).some(isIt);
+  const isIt = (fd: string): boolean => attempt(() => readlinkSync(`${directory}/${fd}`)) === `socket:[${inode}]`;
+  return attempt(() => readdirSync(directory).some(isIt)) ?? false;
 }
 
 function uidOf(pid: string, root: string): number {
@@ -105,20 +105,12 @@ function userName(uid: number, root: string): string {
 }
 
 function ownAddresses(): string {
-  const all = Object.values(attempt(networkInterfaces, {})).flatMap((addresses) => addresses ?? []);
+  const all = Object.values(attempt(networkInterfaces) ?? {}).flatMap((addresses) => addresses ?? []);
   const usable = all.map(({ address }) => address).filter((address) => !address.startsWith("fe80:"));
   return usable.slice(0, MAX_ADDRESSES_SHOWN).join(", ") || "`ip address` lists them";
 }
 
-function read(path: string): string {
-  return attempt(() => readFileSync(path, "utf8"), "");
-}
-
 /** Processes come and go, and most of /proc is closed to other users. */
-function attempt<T>(action: () => T, otherwise: T): T {
-  try {
-    return action();
-  } catch {
-    return otherwise;
-  }
+function read(path: string): string {
+  return attempt(() => readFileSync(path, "utf8")) ?? "";
 }

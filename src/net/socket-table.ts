@@ -1,6 +1,7 @@
 // The sockets of this network namespace, as /proc lists them.
 import { readFileSync } from "node:fs";
 import { endianness } from "node:os";
+import { attempt } from "../base/errors.js";
 import { type Endpoint, addressBytes, addressText } from "./address.js";
 
 const TCP_LISTEN = "0A";
@@ -37,9 +38,5 @@ export function socketsOn(port: number, protocol: "udp" | "tcp", root = ""): Soc
 }
 
 export function readSocketTable(table: string, root = ""): string {
-  try {
-    return readFileSync(`${root}/proc/self/net/${table}`, "latin1");
-  } catch {
-    return "";
-  }
+  return attempt(() => readFileSync(`${root}/proc/self/net/${table}`, "latin1")) ?? "";
 }

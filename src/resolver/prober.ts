@@ -30,7 +30,7 @@ const FAILING_MS = 60_000;
 /** A query that waits is judged again this often, since its route may have been marked down meanwhile. */
 export const RECHECK_MS = 300;
 
-export const UNKNOWN_FACT = new Fact();
+const UNKNOWN_FACT = new Fact();
 
 export interface ProberParts {
   loop: Loop;

@@ -1,5 +1,6 @@
 // A reply as text for people. dns2's decoding is lossy, so nothing that is forwarded passes through here.
 import { Packet as Message } from "dns2";
+import { escapeByte } from "../base/terminal.js";
 import { ANCOUNT, ARCOUNT, NSCOUNT, QDCOUNT, RDLENGTH, SOA } from "./constants.js";
 import { rcodeName } from "./mnemonics.js";
 import { Packet } from "./packet.js";
@@ -35,5 +36,5 @@ export function decodeReply(message: Buffer): DecodedReply | undefined {
 }
 
 function printable(name: string): string {
-  return name.replace(/[^!-~]/g, (char) => `\\${String(char.charCodeAt(0)).padStart(3, "0")}`) || ".";
+  return name.replace(/[^!-~]/g, (char) => escapeByte(char.charCodeAt(0))) || ".";
 }

@@ -5,7 +5,7 @@ import { STANDARD_INPUT } from "../../tools/analyze/lines.js";
 import { renderReport } from "../../tools/analyze/render.js";
 import { isHostName } from "../../tools/analyze/shapes.js";
 import { configError } from "../../base/errors.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { type Arguments, type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 import { jsonText, print, safeText, styleFor } from "../../base/terminal.js";
 
 const INTRO = `
@@ -31,10 +31,7 @@ const FLAGS: FlagTable = {
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    print(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   if (args.isOn("json") && args.isOn("print-config")) {
     throw configError('Give --json or --print-config, not both. The JSON has the config under "config".');
   }

@@ -15,7 +15,7 @@ import { SILENT } from "../../base/logger.js";
 import { readCa } from "../../resolver/upstream/links.js";
 import { Name } from "../../wire/name.js";
 import { jsonText } from "../../base/terminal.js";
-import { helpText, parseArguments, refusePositionals } from "../../base/flags.js";
+import { parseArguments, printHelp, refusePositionals } from "../../base/flags.js";
 import { DNS_PORT } from "../../net/address.js";
 
 const INTRO = `
@@ -29,10 +29,7 @@ const FLAGS = { json: { help: "Print JSON" }, ...SETTING_FLAGS };
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   refusePositionals(args);
   refuseEmptyConfig(args, process.env);
   for (const warning of sourceWarnings(args, process.env, NODE_FLAGS)) process.stderr.write(`dnsweir: ${warning}\n`);

@@ -1,11 +1,12 @@
 import { existsSync } from "node:fs";
 import { parseResolvConf } from "../../config/resolv-conf.js";
 import { readTextFile } from "../../base/text-file.js";
+import { DEFAULT_CLUSTER_DOMAIN } from "../../config/schema.js";
 import { type Setting, examine } from "../../tools/doctor/examine.js";
 import { renderDiagnosis } from "../../tools/doctor/render.js";
 import { configError } from "../../base/errors.js";
 import { Name } from "../../wire/name.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { type Arguments, type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 import { jsonText, print, safeText, styleFor } from "../../base/terminal.js";
 import { clusterDomainOf } from "../../firewall/search-list.js";
 
@@ -37,10 +38,7 @@ const FLAGS: FlagTable = {
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    print(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   if (args.positionals.length > 0) {
     throw configError(`doctor takes no "${safeText(args.positionals[0])}". To name a file, use --resolv-conf FILE.`);
   }
@@ -69,7 +67,7 @@ function settingOf(args: Arguments, env: NodeJS.ProcessEnv): Setting {
     path,
     conf,
     place: !inPod ? "node" : searched ? "pod" : "host-pod",
-    clusterDomain: named?.toString() ?? searched ?? "cluster.local",
+    clusterDomain: named?.toString() ?? searched ?? DEFAULT_CLUSTER_DOMAIN,
     port: wholeNumber(args, "port", 65_535) ?? 53,
     timeoutMs: wholeNumber(args, "timeout", MAX_TIMEOUT_MS) ?? DEFAULT_TIMEOUT_MS,
   };

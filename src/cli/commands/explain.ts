@@ -13,7 +13,7 @@ import { renderExplanation } from "../../inspect/explain/render.js";
 import { createIdentity } from "../../resolver/identity.js";
 import { SYSTEM_CLOCK } from "../../base/loop.js";
 import { SILENT } from "../../base/logger.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { type Arguments, type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 import { jsonText, print, safeText, styleFor } from "../../base/terminal.js";
 import { clusterDomainOf } from "../../firewall/search-list.js";
 
@@ -52,10 +52,7 @@ const API_WAIT_MS = 5000;
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    print(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   const [given, givenType = args.get("type"), extra] = args.positionals;
   if (given === undefined || extra !== undefined) {
     throw configError("explain takes one name, as in: dnsweir explain db.shop --namespace web");

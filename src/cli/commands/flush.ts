@@ -1,5 +1,5 @@
-import { configError } from "../../base/errors.js";
-import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { configError, tryJson } from "../../base/errors.js";
+import { type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 import { jsonText, plural, print } from "../../base/terminal.js";
 import { TARGET_FLAGS, askProxy, failure, findProxy } from "../../inspect/admin/client.js";
 import type { Flushed } from "../../resolver/cache/flush.js";
@@ -17,10 +17,7 @@ const FLAGS: FlagTable = { ...TARGET_FLAGS, json: { help: "Print the result as J
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    print(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   if (args.positionals.length > 1) throw configError("Give one PATTERN at most, in quotes if it has a *.");
   const target = await findProxy(args, process.env);
   const query = args.positionals.map((pattern) => `?pattern=${encodeURIComponent(pattern)}`).join("");
@@ -36,10 +33,6 @@ export async function run(argv: string[]): Promise<number> {
 }
 
 function read(text: string): Flushed | undefined {
-  try {
-    const { dropped, lateWorkers } = JSON.parse(text) as Flushed;
-    return Number.isInteger(dropped) && Number.isInteger(lateWorkers) ? { dropped, lateWorkers } : undefined;
-  } catch {
-    return undefined;
-  }
+  const { dropped, lateWorkers } = (tryJson(text) ?? {}) as Flushed;
+  return Number.isInteger(dropped) && Number.isInteger(lateWorkers) ? { dropped, lateWorkers } : undefined;
 }

@@ -12,7 +12,7 @@ import { effectOf } from "../../tools/analyze/render.js";
 import { knownOptions, planShim } from "../../tools/init/plan.js";
 import { renderConfig } from "../../tools/init/render.js";
 import { createKubeClient } from "../../kube/client.js";
-import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 import { safeText } from "../../base/terminal.js";
 
 /** Someone is waiting at a terminal, and the config is of use without the cluster's part. */
@@ -50,10 +50,7 @@ const FLAGS: FlagTable = {
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   // The shell spreads `--from pihole.log*` into several words.
   const logs = [...new Set([...args.all("from"), ...args.positionals])];
   if (logs.length > 0 && args.all("from").length === 0)

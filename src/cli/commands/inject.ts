@@ -3,7 +3,7 @@ import { injectManifests } from "../../../sidecar/offline/manifests.js";
 import { TEMPLATE_FLAGS, readTemplate } from "../../../sidecar/pod/template.js";
 import { decodeText, readTextFile } from "../../base/text-file.js";
 import { configError } from "../../base/errors.js";
-import { type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir inject -f FILE [FLAGS]
@@ -19,10 +19,7 @@ const FLAGS: FlagTable = {
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   const files = [...args.all("filename"), ...args.positionals];
   if (files.length === 0) throw configError("Name the manifests with -f FILE, or with -f - for standard input.");
   const template = readTemplate(args);

@@ -12,7 +12,7 @@ import { type KubeClient, createKubeClient } from "../../kube/client.js";
 import { parseEndpoint } from "../../net/address.js";
 import { LogOutput } from "../../base/log-output.js";
 import type { Logger } from "../../base/logger.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { type Arguments, type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir injector (--webhook-config NAME | --tls-cert FILE --tls-key FILE) [FLAGS]
@@ -61,10 +61,7 @@ const DRAIN = integer(0, 600);
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   if (args.positionals.length > 0) throw configError(`"${args.positionals[0]}" is not a flag. See --help.`);
   const template = readTemplate(args);
   const [listen, admin] = [read(args, "listen", BINDING), read(args, "admin", BINDING)];

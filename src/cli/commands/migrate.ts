@@ -10,7 +10,7 @@ import { translateInput } from "../../modes/nodelocal/load.js";
 import { corefileIn, kubeDnsIn } from "../../modes/nodelocal/manifest.js";
 import { configError } from "../../base/errors.js";
 import { endpointText } from "../../net/address.js";
-import { type FlagTable, helpText } from "../../base/flags.js";
+import { type FlagTable, printHelp } from "../../base/flags.js";
 import { type ReadKey, mountedKeys, readKubeDns } from "../../modes/nodelocal/kube-dns.js";
 
 const INTRO = `
@@ -32,10 +32,7 @@ const SHOWN_FLAGS: FlagTable = {
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseGoArguments(argv);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, SHOWN_FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, SHOWN_FLAGS);
   if (args.positionals.length !== 1) throw configError("Give one Corefile: dnsweir migrate COREFILE.");
   const [path] = args.positionals;
   const name = path === "-" ? "standard input" : path;

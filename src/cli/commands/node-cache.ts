@@ -11,7 +11,7 @@ import { noSetupErrors, runOnNode } from "../../modes/node/service.js";
 import { NODE_FLAGS, nodeEndpoints } from "../../modes/node/settings.js";
 import { type MetricFamily, byLabel, counter } from "../../resolver/metrics/families.js";
 import type { Logger } from "../../base/logger.js";
-import { helpText, refusePositionals } from "../../base/flags.js";
+import { printHelp, refusePositionals } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir [node-cache] -localip ADDR[,ADDR] [FLAGS]
@@ -22,10 +22,7 @@ Flags take one dash or two. The flags of "dnsweir serve" and the DNSWEIR_* varia
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseGoArguments(argv);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, NODE_CACHE_FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, NODE_CACHE_FLAGS);
   refusePositionals(args);
   const { localIps, metricsAddress, pidFile, ...settings } = nodeCacheSettings(args, process.env);
   const files = new Set<string>();

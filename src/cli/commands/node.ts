@@ -13,7 +13,7 @@ import {
   nodeSettings,
   withNodeDefaults,
 } from "../../modes/node/settings.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { type Arguments, type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 
 const INTRO = `
 Usage: dnsweir node [FLAGS]
@@ -49,10 +49,7 @@ async function cleanup(args: Arguments): Promise<number> {
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   const words = args.positionals.join(" ");
   if (words === "cleanup") return cleanup(args);
   if (words !== "") throw configError(`"${words}" is not understood. The only word that may follow node is cleanup.`);

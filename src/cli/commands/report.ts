@@ -1,5 +1,5 @@
 import { DnsweirError, configError } from "../../base/errors.js";
-import { type Arguments, type FlagTable, helpText, parseArguments } from "../../base/flags.js";
+import { type Arguments, type FlagTable, parseArguments, printHelp } from "../../base/flags.js";
 import { ProgressBar, jsonText, plural, print, safeText, styleFor } from "../../base/terminal.js";
 import { TARGET_FLAGS, findProxy, proxyAt, tokenOf } from "../../inspect/admin/client.js";
 import { namespaceOf } from "../../inspect/explain/question.js";
@@ -44,10 +44,7 @@ interface Source {
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    print(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   const top = args.get("top") ?? "10";
   if (!/^[1-9]\d*$/.test(top)) throw configError(`--top takes a whole number from 1, not "${safeText(top)}".`);
   const given = args.get("namespace");

@@ -1,6 +1,6 @@
 import { SETTING_FLAGS, configPath, optionLoader } from "../../config/sources.js";
 import { refuseEmptyConfig, sourceWarnings } from "../../config/warnings.js";
-import { helpText, parseArguments, refusePositionals } from "../../base/flags.js";
+import { parseArguments, printHelp, refusePositionals } from "../../base/flags.js";
 import { runService } from "../../modes/service.js";
 
 const INTRO = `
@@ -12,10 +12,7 @@ DNSWEIR_CLUSTER_DNS. A flag wins over a variable, and that over the file. … ma
 
 export async function run(argv: string[]): Promise<number> {
   const args = parseArguments(argv, SETTING_FLAGS);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, SETTING_FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, SETTING_FLAGS);
   refusePositionals(args);
   refuseEmptyConfig(args, process.env);
   const path = configPath(args, process.env);

@@ -4,7 +4,7 @@
 import { chmodSync, lstatSync, readdirSync, readlinkSync, rmSync } from "node:fs";
 import { type Socket, connect, createServer } from "node:net";
 import { join } from "node:path";
-import { codeOf } from "../../base/errors.js";
+import { attempt, codeOf } from "../../base/errors.js";
 import { randomHex } from "../../base/random.js";
 import { hashLabels } from "../../wire/name-table.js";
 
@@ -66,12 +66,4 @@ export async function findControlSockets(env: NodeJS.ProcessEnv): Promise<Contro
     }
   }
   return found;
-}
-
-function attempt<T>(call: () => T): T | undefined {
-  try {
-    return call();
-  } catch {
-    return undefined;
-  }
 }

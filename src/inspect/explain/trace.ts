@@ -120,12 +120,8 @@ export class Trace implements Evidence {
     const isTest = isNonce || short === "default" || short === "kubernetes.default";
     if (topology.hasClusterDns && !(isTest && existence === (isNonce ? "absent" : "present"))) {
       const distrust = isTest && existence !== "unknown" ? ", so facts of that kind are not trusted" : "";
-      this.note(
-        "cluster-dns",
-        String(name),
-        existence,
-        `cluster DNS ${SAYS[existence]} ${this.describe(name)}${distrust}`,
-      );
+      const text = `cluster DNS ${SAYS[existence]} ${this.describe(name)}${distrust}`;
+      this.note("cluster-dns", String(name), existence, text);
     }
     return existence;
   }

@@ -4,15 +4,7 @@ import { readFile } from "node:fs/promises";
 import { codeOf } from "../../base/errors.js";
 import type { Endpoint } from "../../net/address.js";
 import { runProgram } from "./programs.js";
-import {
-  type Adopt,
-  type Backend,
-  type Fallback,
-  type Outcome,
-  type Interception,
-  type Rule,
-  type Snapshot,
-} from "./rules.js";
+import type { Adopt, Backend, Fallback, Interception, Outcome, Rule, Snapshot } from "./rules.js";
 import { BYPASS_PORTS, PROTOCOLS } from "./rules.js";
 import { distinct, endpointsIn, familyOf, label, labelsOf, rulesOf, withBestFallback } from "./rules.js";
 

@@ -1,9 +1,8 @@
 // No Corefile says which zone is the cluster's, so it is inferred.
+import { DEFAULT_CLUSTER_DOMAIN } from "../../config/schema.js";
 import type { Reading } from "./corefile.js";
 import { type Layout, sameServers } from "./layout.js";
 import { REVERSE_ZONES, ROOT, isReverse, isWithin } from "./values.js";
-
-export const DEFAULT_CLUSTER_DOMAIN = "cluster.local";
 
 /** A zone that is forwarded to `clusterDns`, the upstream Service, or to where the reverse names go. */
 export function findClusterDomain(layout: Layout, clusterDns: string | undefined, reading: Reading): string {

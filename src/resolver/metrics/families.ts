@@ -58,7 +58,7 @@ export function byLabel(label: string, counts: Readonly<Record<string, number>>,
 }
 
 /** CoreDNS's bounds, in seconds: sixteen, doubling from a quarter of a millisecond. */
-export const SECONDS_BOUNDS: readonly number[] = Array.from({ length: 16 }, (_, i) => 0.00025 * 2 ** i);
+const SECONDS_BOUNDS: readonly number[] = Array.from({ length: 16 }, (_, i) => 0.00025 * 2 ** i);
 
 /** Observes whole numbers, so that no caller boxes a double. `unit` is what 1 stands for, such as 1e-6 s. */
 export class Histogram {

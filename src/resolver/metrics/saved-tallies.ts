@@ -43,7 +43,7 @@ const AUDIT = v.object({
   denied: TABLE,
   deniedUpstream: TABLE,
 });
-export const SAVED_TALLIES = v.object({
+const SAVED_TALLIES = v.object({
   time: DATE,
   since: DATE,
   totals: COUNTS,

@@ -1,6 +1,7 @@
 // DNS64 (RFC 6147): a name with only IPv4 addresses gets AAAA records that lead through a NAT64 gateway.
 // An AAAA query whose answer is empty is fetched once more, for A. Allocates nothing.
 import type { Config } from "../../config/config.js";
+import { IN_ADDR_ARPA, IP6_ARPA } from "../../firewall/topology.js";
 import { type Cidr, inRanges, isMapped } from "../../net/address.js";
 import {
   A,
@@ -38,8 +39,6 @@ const RRSIG = 46;
 const DEFAULT_TTL = 600;
 /** This byte of an address stays zero, and the IPv4 address goes around it (RFC 6052, section 2.2). */
 const RESERVED_BYTE = 8;
-const IP6_ARPA = Name.of("ip6.arpa");
-const IN_ADDR_ARPA = Name.of("in-addr.arpa");
 const NIBBLES = 32;
 
 /** A query's second fetch, for A. */

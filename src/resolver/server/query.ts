@@ -92,11 +92,6 @@ export class Query extends Request implements Waiter {
     return this.policy?.scope;
   }
 
-  /** How many leading labels of `subject` are the name as the application typed it, or 0. */
-  get stemLabels(): number {
-    return this.reading.ownStem || this.reading.stem;
-  }
-
   /** In audit mode: whether `enforce` would have stopped it. */
   get wouldBeDenied(): boolean {
     return this.audited && (this.verdict.action === "deny" || this.verdict.action === "fail");

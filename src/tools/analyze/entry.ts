@@ -1,4 +1,5 @@
 // One query or answer, whichever log it is from.
+import { escapeByte } from "../../base/terminal.js";
 import { A, AAAA } from "../../wire/constants.js";
 import { parseType } from "../../wire/mnemonics.js";
 
@@ -61,6 +62,5 @@ export function cleanName(text: string): string {
 /** Escapes every byte outside printable ASCII, as zone files do. */
 export function printable(text: string): string {
   if (!/[^ -~]/.test(text)) return text;
-  const escape = (byte: number): string => `\\${String(byte).padStart(3, "0")}`;
-  return text.replace(/[^ -~]+/g, (run) => [...Buffer.from(run)].map(escape).join(""));
+  return text.replace(/[^ -~]+/g, (run) => [...Buffer.from(run)].map(escapeByte).join(""));
 }

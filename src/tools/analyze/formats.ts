@@ -2,6 +2,7 @@
 // from syslog, the journal, kubectl or a container runtime is passed over without being known.
 
 import { isIP } from "node:net";
+import { attempt, tryJson } from "../../base/errors.js";
 import { addressBytes, reverseName } from "../../net/address.js";
 import { A, AAAA, HEADER, OPT_BYTES, QUESTION_FIXED } from "../../wire/constants.js";
 import { decodeReply } from "../../wire/decode.js";
@@ -163,16 +164,4 @@ function outcomeOf(rcode: unknown, type: unknown, hasNoRecords: boolean): string
 
 function unquote(value: string): unknown {
   return value.startsWith('"') ? tryJson(value) : value;
-}
-
-function tryJson(text: string): unknown {
-  return attempt((): unknown => JSON.parse(text));
-}
-
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

@@ -3,6 +3,7 @@
 import { isIP } from "node:net";
 import type { Options } from "../../config/options.js";
 import { PATTERN } from "../../config/pattern.js";
+import { DEFAULT_CLUSTER_DOMAIN } from "../../config/schema.js";
 import { A } from "../../wire/constants.js";
 import { type Kind, isClusterKind } from "./classify.js";
 import { type Cluster, type StatefulSet, keyOf } from "./cluster.js";
@@ -10,7 +11,6 @@ import { Fact } from "./facts.js";
 import { kept } from "./ledger.js";
 import { Replay, fateOf } from "./replay.js";
 import * as shapes from "./shapes.js";
-import { DEFAULT_CLUSTER_DOMAIN } from "./suffixes.js";
 import { Few, Tally, byText } from "./tally.js";
 import type { World } from "./world.js";
 

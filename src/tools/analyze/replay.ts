@@ -89,10 +89,6 @@ export class Replay implements Evidence {
     return this.world.matchesWildcard(name.toString()) ? "yes" : "no";
   }
 
-  existed(name: Name): boolean {
-    return this.world.isReal(name.toString());
-  }
-
   remembers(name: Name, from: number, to: number): boolean {
     return this.world.leadsOutside(name.toString(from, to));
   }

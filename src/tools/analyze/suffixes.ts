@@ -1,4 +1,5 @@
 // Infers the cluster's domain and the nodes' search suffixes from the marks that walks leave in a log.
+import { DEFAULT_CLUSTER_DOMAIN } from "../../config/schema.js";
 import { NEARBY_RANGES } from "../../resolver/server/acl.js";
 import { inRanges, isLoopback, parseCidr } from "../../net/address.js";
 import { SUCCESS } from "./entry.js";
@@ -15,8 +16,6 @@ export interface Suffixes {
   /** Tails that hold public names, each with addresses of its own. */
   contentNetworks?: ReadonlySet<string>;
 }
-
-export const DEFAULT_CLUSTER_DOMAIN = "cluster.local";
 
 /** One name and the same with a tail can be chance. */
 const MIN_STEMS = 2;

@@ -1,11 +1,11 @@
 // Turns what was found, and what the user said, into a shim's settings.
 import { isIPv4 } from "node:net";
 import { configError } from "../../base/errors.js";
+import { DEFAULT_CLUSTER_DOMAIN } from "../../config/schema.js";
 import { DNS_PORT, endpointText, isLoopback, isWildcard, parseEndpoint } from "../../net/address.js";
 import { Name } from "../../wire/name.js";
 import type { Report, ReportOptions } from "../analyze/report.js";
 import { isHostName } from "../analyze/shapes.js";
-import { DEFAULT_CLUSTER_DOMAIN } from "../analyze/suffixes.js";
 import type { ClusterSurvey } from "./cluster-survey.js";
 import type { HostResolvers } from "./host-survey.js";
 
