@@ -23,6 +23,8 @@ export type Task = () => number;
 
 /** Deadlines are met this closely, so that thousands of them cost one timer. */
 const TICK_MS = 20;
+/** A timer that is this late shows that the process has stood still. */
+const PAUSE_MS = 500;
 
 /**
  * Work happens in turns: a batch of datagrams, a chunk of a stream, a tick. A turn reads the time once, and sends
@@ -34,6 +36,8 @@ export class Loop {
   private readonly tasks: Task[] = [];
   private readonly flushes: (() => void)[] = [];
   private dueAt = Infinity;
+  /** Told how long the process has stood still, as it does when throttled or frozen. See `notePause`. */
+  onPause: (ms: number) => void = () => {};
   private cancel: (() => void) | undefined = undefined;
   private stopped = false;
 
@@ -82,6 +86,14 @@ export class Loop {
     if (time < this.dueAt - TICK_MS) this.arm(time);
   }
 
+  /** Calls `onPause` if the timer is long overdue, once for each pause. Call it before holding anything to a deadline. */
+  notePause(): void {
+    if (this.time[0] - this.dueAt < PAUSE_MS) return;
+    const ms = this.now - this.dueAt;
+    this.dueAt = this.now;
+    this.onPause(ms);
+  }
+
   stop(): void {
     this.stopped = true;
     this.cancel?.();
@@ -96,6 +108,7 @@ export class Loop {
   }
 
   private tick(): void {
+    this.notePause();
     this.dueAt = Infinity;
     for (const task of this.tasks) {
       try {

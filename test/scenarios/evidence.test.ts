@@ -1,5 +1,6 @@
 // Verdicts when servers are slow or away, when steps come late, and when the cluster changes.
 import { describe, expect, test } from "vitest";
+import { settle } from "../support/clock.js";
 import { startUpstream, until, zone } from "../support/dns.js";
 import { clusterRecords, scenario, startWorld } from "../support/scenario.js";
 
@@ -217,6 +218,28 @@ describe("an ExternalName", () => {
     await dns.clock.runUntil(dns.ask("other.com"));
     expect((await ask("A")).data).toEqual(["pay.com", "198.51.100.1"]);
     expect((await ask("AAAA")).data).toEqual(["pay.com"]);
+  });
+});
+
+describe.each(["timers", "replies"])("after a pause while probes are under way, with the %s first", (first) => {
+  test.each([
+    ["a short cluster name does not leak", "redis.billing", "clusterDns", []],
+    ["a public name does not fail", "a.de", "upstream", ["a.de", "a.de.home.net"]],
+  ])("%s", async (_, stem, slow, asked) => {
+    const world = await startWorld({ outside: { ...WILDCARD, "a.de": PUBLIC } });
+    const { dns, upstream, play } = world;
+    for (const step of clusterSteps(stem)) await play(step);
+    const { script } = world[slow];
+    let release;
+    const released = new Promise((resolve) => (release = resolve));
+    world[slow].script = (query) => released.then(() => script(query));
+    const reply = dns.ask(`${stem}.home.net`, "A", { from: "127.0.1.1" });
+    await settle();
+    dns.clock.pause(4000);
+    if (first === "timers") await dns.clock.advance(0);
+    release();
+    expect((await dns.clock.runUntil(reply))[0].rcode).toBe(NX);
+    expect(new Set(upstream.names)).toEqual(new Set(asked));
   });
 });
 

@@ -29,6 +29,12 @@ export class ManualClock {
     this.time = end;
   }
 
+  /** Lets time pass as it does for a frozen process: the timers that fall due meanwhile fire late, at the next `advance`. */
+  pause(ms) {
+    this.time += ms;
+    for (const timer of this.timers) timer.at = Math.max(timer.at, this.time);
+  }
+
   /** Moves on until the promise is settled. Resolves to its value and the time that it took. */
   async runUntil<T>(promise: Promise<T>, limit = 10_000): Promise<[T, number]> {
     const start = this.time;

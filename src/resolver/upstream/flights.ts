@@ -16,6 +16,8 @@ const MAX_SENDS = 3;
 /** A client's query, while it waits for a flight. */
 export interface Waiter {
   readonly clientHash: number;
+  /** Its waits count from here. */
+  arrivedAt: number;
   /** When it stops waiting, whether or not the flight has ended. */
   wakeAt: number;
   next: Waiter | undefined;
@@ -134,6 +136,20 @@ export class Flight {
       ...tried.filter((server) => this.sendsLeft(server, server.spec.protocol !== "udp") <= 0),
     );
     this.epoch = this.route.epoch;
+  }
+
+  /** Moves its deadlines, and its waiters', past a pause of `ms` that has ended at `now`. */
+  postpone(ms: number, now: number): void {
+    for (let waiter = this.firstWaiter; waiter !== undefined; waiter = waiter.next) {
+      if (waiter.arrivedAt + ms > now) continue;
+      waiter.arrivedAt += ms;
+      waiter.wakeAt += ms;
+    }
+    if (this.serverSince + ms > now) return;
+    this.startedAt += ms;
+    this.serverSince += ms;
+    this.resendAt += ms;
+    this.dueAt += ms;
   }
 
   addWaiter(waiter: Waiter): void {

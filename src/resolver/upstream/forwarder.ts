@@ -41,6 +41,10 @@ export class Forwarder {
     this.attempts = new Attempts(parts, this.flights, this.health, (flight, reply, conclusive) =>
       this.finish(flight, reply, conclusive),
     );
+    // A pause is no server's fault: the replies may be waiting in the sockets.
+    this.loop.onPause = (ms) => {
+      for (let i = 0; i < this.flights.size; i++) this.flights.all[i].postpone(ms, this.loop.now);
+    };
     this.loop.addTask(() => Math.min(this.health.tick(), this.tick()));
   }
 
@@ -79,6 +83,7 @@ export class Forwarder {
   private finish(flight: Flight, reply: Reply | undefined, conclusive: boolean): void {
     const { route, checks } = flight;
     const { outcomes } = this.parts;
+    this.loop.notePause();
     if (checks) {
       this.health.checkEnded(checks);
     } else if (flight.lingers) {
