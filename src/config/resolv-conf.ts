@@ -5,7 +5,7 @@ import { Name } from "../wire/name.js";
 export interface ResolvConf {
   /** IP addresses, with `%zone` where given, without repeats. */
   nameservers: string[];
-  /** In lower case, without closing dots or repeats. */
+  /** In lower case, without trailing dots or repeats. */
   search: string[];
   ndots: number;
   /** The `nameserver` values that are no address. */

@@ -94,7 +94,7 @@ export class KernelCache implements KernelHooks {
     return !this.paused && !this.rateLimited;
   }
 
-  /** For when the pipeline has a new plan. */
+  /** For when the pipeline has a new RuntimeConfig. */
   restart(): void {
     const { cache, config } = this.parts.pipeline.runtime;
     this.empty();

@@ -1,7 +1,7 @@
 // Any bytes from an upstream: checked, cached, aged, rotated, cut to size, and moved under another name.
 import assert from "node:assert/strict";
 import { Cache } from "../../../src/resolver/cache/cache.js";
-import { composeAlias, composeRenamed } from "../../../src/wire/compose.js";
+import { composeCname, composeRenamed } from "../../../src/wire/compose.js";
 import { Name } from "../../../src/wire/name.js";
 import { Packet } from "../../../src/wire/packet.js";
 import { REPLY_CAPACITY, Reply, ageTtls, rotateAddresses } from "../../../src/wire/reply.js";
@@ -73,7 +73,7 @@ function checkCopies(input: Buffer, message) {
   target.read(input, 12, input.length);
   const answers = message.records.filter(({ section }) => section === 0);
   const kept = answers.length > 0 ? answers : message.records.filter(({ section }) => section === 1);
-  if (composeAlias(out, request, target, reply)) assertSame(decoded(out).records.slice(1), kept);
+  if (composeCname(out, request, target, reply)) assertSame(decoded(out).records.slice(1), kept);
   else assert(message.oddData);
 
   rotateAddresses(reply, 1);
