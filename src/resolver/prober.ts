@@ -16,7 +16,7 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { GIVE_UP_MS, STALE_MS } from "./upstream/timeouts.js";
+import { GIVE_UP_MS, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** A probe's outcome holds at least this long, even with a TTL of 0. */
 const LEAST_FACT_MS = 1000;
@@ -27,7 +27,7 @@ const RENEWAL_MS = 2500;
 const GLANCE_MS = 50;
 /** For this long after a probe has failed, a verdict that can do without it waits only briefly for the next. */
 const FAILING_MS = 60_000;
-/** A query that waits is judged again this often, since its route may have been marked down meanwhile. */
+/** A query that waits is judged again after this long and then at each poll, as its route may have been marked down. */
 export const RECHECK_MS = 300;
 
 const UNKNOWN_FACT = new Fact();
@@ -128,7 +128,7 @@ export class Prober {
     }
     if (this.waits++ === 0) {
       this.flight = flight;
-      query.wakeAt = Math.min(until, time[0] + RECHECK_MS);
+      query.wakeAt = Math.min(until, Math.max(query.arrivedAt + RECHECK_MS, time[0] + POLL_MS));
     }
     return UNKNOWN_FACT;
   }
