@@ -114,7 +114,8 @@ test.each(["silent", "refused", "closed"])(
     const lookups = [...names.map((name) => ask(name)), ask("2.0.96.10.in-addr.arpa", "PTR")];
     const [replies, ms] = await clock.runUntil(Promise.all(lookups));
     expect(replies.map(({ rcode }) => rcode)).toEqual(Array(4).fill("SERVFAIL"));
-    expect(ms).toBeLessThan(4000);
+    // Half a second for the probes, and then the whole time for the answer.
+    expect(ms).toBeLessThanOrEqual(4000);
     // The name was walked, so cluster DNS is given a moment to show that it is back.
     const walked = await timed("example.com");
     expect([walked.data, walked.ms <= 60]).toEqual([["192.0.2.1"], true]);
