@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { type FlagTable, helpText, parseArguments, suggestion } from "../src/base/flags.js";
+import { type FlagTable, parseArguments, printHelp, suggestion } from "../src/base/flags.js";
 import { DnsweirError, configError } from "../src/base/errors.js";
 import { isInstalled } from "./processes.js";
 import { writePage } from "./report/page.js";
@@ -107,10 +107,7 @@ function measureInIsolation({ sections }: Plan): number {
 
 async function main(argv: string[]): Promise<number> {
   const args = parseArguments(argv, FLAGS);
-  if (args.isOn("help")) {
-    process.stdout.write(helpText(INTRO, FLAGS));
-    return 0;
-  }
+  if (args.isOn("help")) return printHelp(INTRO, FLAGS);
   if (args.positionals.length > 0)
     throw configError(`"${args.positionals[0]}" belongs to no flag. See --help for the list.`);
   const out = args.get("out");
