@@ -190,7 +190,8 @@ export class Judge {
     const { walk, expected, search, met } = seen;
     const { last } = walk;
     this.judged.shortcut++;
-    if (isShortcut(last, expected.steps[walk.steps.length - 1]) && !met.fellBack(search.stem)) {
+    const fellBack = search.questions.some(({ name }) => met.fellBack(name));
+    if (isShortcut(last, expected.steps[walk.steps.length - 1]) && !fellBack) {
       if (last.name !== `${search.stem}.${search.pod.namespace}.svc.${C}`) {
         if (!this.readsAsFirstStep(seen))
           this.report("shortcut", "another query was taken for a first step", seen, last.name);
