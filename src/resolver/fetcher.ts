@@ -4,11 +4,13 @@ import type { Loop } from "../base/loop.js";
 import { ALLOW } from "../firewall/verdict.js";
 import { addSoa, beginReply } from "../wire/compose.js";
 import {
+  A,
   ANCOUNT,
   CNAME,
   FLAGS,
   NOERROR,
   NXDOMAIN,
+  QUESTION_FIXED,
   RCODE,
   STALE_ANSWER,
   STALE_NXDOMAIN,
@@ -51,6 +53,7 @@ export interface FetcherParts {
 
 export class Fetcher {
   private readonly key = new Key();
+  private readonly keyForA = new Key();
 
   constructor(
     private readonly parts: FetcherParts,
@@ -146,8 +149,31 @@ export class Fetcher {
     const { hasher, router, changes } = this.parts;
     const { subject } = query;
     this.key.set(hasher, route.id, subject, query.type, query.class, dnssecFlagsOf(query), route.clientOf(query));
-    const entry = cache.find(this.key, this.out);
+    const entry =
+      cache.find(this.key, this.out) ?? (query.type === A ? undefined : this.findNxdomain(query, route, cache));
     return entry && route === router.cluster && changes.outdates(entry, subject, topology.services) ? undefined : entry;
+  }
+
+  /**
+   * A name's NXDOMAIN for A, as an expired reply to the query. Probes and the shortcut ask for A alone, so in an outage
+   * that may be all that is known of a step. Some servers err on one type, so it never counts as fresh.
+   */
+  private findNxdomain(query: Query, route: Route, cache: Cache): Entry | undefined {
+    const { out, keyForA } = this;
+    keyForA.set(
+      this.parts.hasher,
+      route.id,
+      query.subject,
+      A,
+      query.class,
+      dnssecFlagsOf(query),
+      route.clientOf(query),
+    );
+    const entry = cache.find(keyForA, out);
+    if (!entry || (out.get16(FLAGS) & RCODE) !== NXDOMAIN) return undefined;
+    out.set16(firstRecord(out) - QUESTION_FIXED + TYPE, query.type);
+    entry.ttl = 0;
+    return entry;
   }
 
   /** `out` holds the entry's reply. */

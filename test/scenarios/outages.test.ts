@@ -250,3 +250,13 @@ test("a query that may not have its expired negative answer still ends before th
   await ask("www.site.com.cluster.local");
   expect((await timed("www.site.com.home.internal")).ms).toBeLessThan(4800);
 });
+
+test("a name's NXDOMAIN for A serves its other types in an outage, and only then", async () => {
+  const { timed, first } = await setUp([zone({})]);
+  await timed("gone.com");
+  await timed("gone.com", "MX");
+  expect(first.names).toEqual(["gone.com", "gone.com"]);
+  upset(first, "silent");
+  expect(await timed("gone.com", "AAAA")).toMatchObject({ got: "NXDOMAIN" });
+  expect(await timed("other.com", "AAAA")).toMatchObject({ got: "SERVFAIL" });
+});
