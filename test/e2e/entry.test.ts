@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { MAIN } from "../support/proxy.js";
 
-const CHECK = ["check", "--resolv-conf", "/dev/null"];
+const CHECK = ["check", "--upstream", "127.0.0.9", "--resolv-conf", "/dev/null"];
 const NEEDED = JSON.parse(readFileSync(join(import.meta.dirname, "../../package.json"), "utf8")).engines.node.slice(2);
 
 function runAsNode(version) {
