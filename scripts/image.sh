@@ -37,9 +37,9 @@ if [[ $prepare ]]; then
   exec bash "$PROJECT/scripts/image/stand-in.sh"
 fi
 [[ $file ]] || misuse 'Name the FILE to write.'
-# npm runs scripts in the project's folder, and names the one that the user was in.
+# npm runs scripts in the project's directory, and names the one that the user was in.
 [[ $file == /* ]] || file=${INIT_CWD:-$PWD}/$file
-[[ ! -d $file ]] || misuse "$file is a folder."
+[[ ! -d $file ]] || misuse "$file is a directory."
 mkdir -p "$(dirname "$file")"
 
 # A docker or podman command may be a client with no engine behind it.

@@ -3,7 +3,7 @@
 # settings up to date, and renders into manifests/.
 set -euo pipefail
 manifests=$(cd "$(dirname "${BASH_SOURCE[0]}")/../manifests" && pwd)
-folder=${1:-$manifests}
+directory=${1:-$manifests}
 
 command -v helm >/dev/null || {
   echo 'manifests: helm is needed. Install it and try again.' >&2
@@ -17,7 +17,7 @@ render() {
   {
     echo "# Rendered from the chart by \`npm run manifests\`, with $3. Do not edit."
     grep -vE '^(# Source: .*| *(helm.sh/chart|app.kubernetes.io/managed-by): .*| *)$' <<<"$yaml"
-  } >"$folder/$1"
+  } >"$directory/$1"
 }
 
 if (($# == 0)); then

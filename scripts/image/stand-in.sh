@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fills a cache with the parts of a base image, for machines that reach no image registry, and prints its folder.
+# Fills a cache with the parts of a base image, for machines that reach no image registry, and prints its directory.
 #
 # The parts are a Debian system with a compiler and the network tools, this machine's Node.js and npm, and the packages
 # in package-lock.json. Each is made again only when its inputs change, so a later build needs no network at all.
