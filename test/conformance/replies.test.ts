@@ -130,7 +130,8 @@ test("a TCP connection to an upstream is renewed after 10 s or 1,000 queries, an
   const { ask, address, clock, upstream } = await setUp(script, (at) => ({ upstream: `tcp://${at}` }));
   await ask("first.test");
   await clock.advance(10_000);
-  const waiting = ask("held.test");
+  // It waits for all the queries below, however slow the machine is.
+  const waiting = ask("held.test", "A", { timeout: 300_000 });
   await until(() => upstream.names.length === 2);
   const client = await TcpClient.connect(address);
   client.send(...Array.from({ length: 1100 }, (_, i) => encodeQuery(`h${i}.test`)));
