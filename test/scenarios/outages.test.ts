@@ -260,3 +260,16 @@ test("a name's NXDOMAIN for A serves its other types in an outage, and only then
   expect(await timed("gone.com", "AAAA")).toMatchObject({ got: "NXDOMAIN" });
   expect(await timed("other.com", "AAAA")).toMatchObject({ got: "SERVFAIL" });
 });
+
+test("a cached failure ends when a server that refused everything is back", async () => {
+  const { timed, first, clock } = await setUp([zone(PUBLIC)]);
+  const { script } = first;
+  first.script = () => ({ rcode: "REFUSED" });
+  for (const ms of [2100, 4100, 0]) {
+    expect((await timed("a.com")).got).toBe("SERVFAIL");
+    await clock.runUntil(new Promise((resolve) => clock.after(ms, () => resolve(ms))));
+  }
+  first.script = script;
+  expect((await timed("b.com")).got).toBe("203.0.113.1");
+  expect((await timed("a.com")).got).toBe("203.0.113.1");
+});

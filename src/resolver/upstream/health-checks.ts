@@ -19,6 +19,8 @@ const LOOP_CHECKS = 3;
 const LOG_MS = 60_000;
 /** One refusal may be about the name. This many in a row are about dnsweir. */
 const RUN_OF_REFUSALS = 3;
+/** A server that has refused this many checks, and served nothing between them, was out for every name. */
+const REFUSED_CHECKS = 2;
 
 /** The counter that an event raises. */
 const CAUSES: Partial<Record<HealthEvent, Failure>> = {
@@ -158,6 +160,7 @@ export class HealthChecks {
   private entered(server: Server, before: HealthState, cause: Failure | undefined): void {
     const { loop, log, router } = this.parts;
     const { state } = server;
+    const refusedAll = before === "refusing" && server.checksInState >= REFUSED_CHECKS;
     server.cause = isWell(state) ? undefined : (cause ?? server.cause);
     server.stateSince = loop.now;
     server.checksInState = 0;
@@ -167,7 +170,7 @@ export class HealthChecks {
     if (server.down !== undefined) return;
     if (server.loggedDown) log.info({ upstream: server.label, route: server.route }, "upstream is back");
     server.loggedDown = false;
-    if (!isUnresponsive(before) && before !== "failing" && before !== "partial") return;
+    if (!isUnresponsive(before) && before !== "failing" && before !== "partial" && !refusedAll) return;
     for (const route of router.routes) if (route.servers.includes(server)) route.epoch++;
   }
 
