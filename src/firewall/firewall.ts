@@ -109,7 +109,11 @@ export class Firewall {
     if (stem === name.labels) return TYPED_IN_FULL;
     const catches = walked || (this.policy.catchAllAlways && isTopLevelDomain(name, stem - 1));
     if (walked || this.evidence.relay) return this.decideSuffixed(name, stem, walked, namespace, true, catches);
-    return catches ? this.decideCatchAll(name, stem, TYPED_IN_FULL) : TYPED_IN_FULL;
+    if (!catches) return TYPED_IN_FULL;
+    // The rule asks for X bare, which must not carry a cluster name out.
+    const bare = this.decideClusterName(this.stem.assign(name, 0, stem), stem, false, undefined);
+    if (bare === CLUSTER_NAME || this.evidence.waiting) return TYPED_IN_FULL;
+    return this.decideCatchAll(name, stem, TYPED_IN_FULL);
   }
 
   private decideBare(name: Name, onWalk: boolean, namespace: Name | undefined): Verdict {

@@ -5,6 +5,7 @@ import type { Name } from "../wire/name.js";
 import type { ClientTable } from "./client-table.js";
 import { SVC, setLength, skipUnderscores } from "./kubernetes-names.js";
 import { NO_NAMESPACE, type Namespaces } from "./namespaces.js";
+import { isTopLevelDomain } from "./public-suffixes.js";
 import type { Client, Reading } from "./reading.js";
 import type { Topology } from "./topology.js";
 import { LINGER_MS, NO_SLOT, WALK_MS, type WalkTable } from "./walk-table.js";
@@ -23,6 +24,8 @@ const STATE = 7;
 const UNDER_WAY = 0xff;
 /** The stub asked for X bare before it walked, as it does from `ndots` dots on. So no step shows where the walk ends. */
 const BARE_FIRST = 0x100;
+/** Only `X.S.S` has shown the walk, which is too little to learn a pod's own suffix by. */
+const ONLY_DOUBLED = 0x200;
 
 /** A walk that has only begun is worth keeping for one resend. */
 const BEGUN_MS = 6000;
@@ -77,7 +80,7 @@ export class Walks {
 
   /** Notes that the client has asked for `X.S.S`, the name. That shows a walk for `X.S`, even through a relay. */
   noteDoubled({ clientHash }: Client, name: Name, suffix: Name): void {
-    this.noteThird(clientHash, name, name.labels - suffix.labels, WALK_MS);
+    this.noteThird(clientHash, name, name.labels - suffix.labels, WALK_MS, ONLY_DOUBLED);
   }
 
   /** Whether the client has lately asked for the name's first `stem` labels under `NS.svc.C`. */
@@ -155,7 +158,7 @@ export class Walks {
     for (let stem = name.labels - 1; stem > 0; stem--) {
       const slot = table.find(clientHash, name, stem);
       const score = this.score(slot);
-      if (score === NOT_WALKED) continue;
+      if (score === NOT_WALKED || (table.words[slot + STATE] & ONLY_DOUBLED) !== 0) continue;
       const isSoon = table.left(slot, WALKED_UNTIL) > WALK_MS - GUESS_MS;
       const isBareFirst = (table.words[slot + STATE] & BARE_FIRST) !== 0;
       const suffix = hasher.hash(name.bytes, name.starts[stem], name.length);
@@ -164,9 +167,7 @@ export class Walks {
       // A walk that has just ended teaches nothing, but still explains the twin of the query that ended it.
       if (score < OPEN && (!wasKnown || reading.walked)) continue;
       const isKnown = this.clients.noteSuffix(clientHash, suffix, hasher.ofName(name, stem)) || wasKnown;
-      // A plain label, such as `api`, also starts many names that are typed in full.
-      const from = skipUnderscores(name, stem);
-      if (!isKnown && !(isSoon && !isBareFirst && (stem - from > 1 || setLength(name, from) > 0))) return;
+      if (!isKnown && !(isSoon && !isBareFirst && mayGuessSuffix(name, stem))) return;
       reading.ownStem = stem;
       reading.ownIsKnown = isKnown;
       reading.namespace = this.namespaceAt(slot, client);
@@ -213,13 +214,14 @@ export class Walks {
   }
 
   /** `X.C` */
-  private noteThird(client: number, name: Name, stem: number, worthMs: number): void {
+  private noteThird(client: number, name: Name, stem: number, worthMs: number, flag = 0): void {
     const { table, walkers } = this;
     const { words } = table;
     const slot = table.lock(client, name, stem);
     if (table.left(slot, BEGUN_UNTIL) === 0) words[slot + CONFIRMED] = NO_NAMESPACE;
     if (table.left(slot, WALKED_UNTIL) === 0) words[slot + STATE] &= ~UNDER_WAY;
     if ((words[slot + STATE] & UNDER_WAY) < UNDER_WAY) words[slot + STATE]++;
+    words[slot + STATE] = (words[slot + STATE] & ~ONLY_DOUBLED) | flag;
     words[slot + SERIAL] = ++walkers[LATEST];
     walkers[client & (WALKER_SLOTS - 1)] = words[slot + WALKED_UNTIL] = table.now + WALK_MS;
     table.unlock(client, worthMs);
@@ -234,6 +236,13 @@ export class Walks {
     if (before > 0) words[slot + ENDED_UNTIL] = table.now + LINGER_MS;
     table.unlock(client, before > queries ? table.left(slot, WALKED_UNTIL) : 0);
   }
+}
+
+/** Many names that are typed in full start with a plain label, such as `api`, or are X and a top-level domain. */
+function mayGuessSuffix(name: Name, stem: number): boolean {
+  const from = skipUnderscores(name, stem);
+  if (stem === name.labels - 1 && isTopLevelDomain(name, stem)) return false;
+  return stem - from > 1 || setLength(name, from) > 0;
 }
 
 /** Whether the name's labels from `from` on are one of these. */

@@ -61,6 +61,8 @@ export class Prober {
   holdUntil = 0.5;
 
   private limitMs = 0;
+  /** Whether `limitMs` has ended the wait for a cluster fact. */
+  private cutShort = false;
   private readonly key = new Key();
   private readonly reply = new Packet(REPLY_CAPACITY);
 
@@ -73,7 +75,7 @@ export class Prober {
     this.limitMs = limitMs;
     this.flight = undefined;
     this.waits = 0;
-    this.late = this.overBudget = false;
+    this.late = this.overBudget = this.cutShort = false;
     this.holdUntil = Infinity;
   }
 
@@ -109,7 +111,8 @@ export class Prober {
     const isRisky = patienceMs <= SHORT_PROBE_MS && this.isClusters(route) && !route.servesStale(last);
     const lastResort = isRisky ? UNKNOWN_FACT : last;
     if (fact.failedUntil > query.arrivedAt || this.parts.forwarder.failures.find(this.key, route)) return lastResort;
-    // The fact that was over budget might have forbidden this name to leave the cluster.
+    // The fact that was cut short or over budget might have forbidden this name to leave the cluster.
+    if (this.cutShort && !this.isClusters(route)) return lastResort;
     const flight = this.overBudget ? undefined : this.probe(route);
     if (flight === undefined) {
       this.overBudget ||= last === UNKNOWN_FACT;
@@ -124,6 +127,7 @@ export class Prober {
     const until = query.arrivedAt + waitMs;
     if (until <= time[0]) {
       this.late = true;
+      this.cutShort ||= waitMs === this.limitMs && this.isClusters(route);
       return lastResort;
     }
     if (this.waits++ === 0) {

@@ -33,6 +33,15 @@ describe.each([1000, 1800, 2400])("with servers that take %i ms", (ms) => {
     await play({ lookup: "etcd-7", from: "vcluster", ...denied });
   });
 
+  test("a shortcut that runs out of time asks nothing outside", async () => {
+    const { dns, clusterDns, play } = await startWorld({ config: { shortcut: "answer", search: [] } });
+    // Another client leaves the steps under C in the cache, so that only the facts are slow.
+    await play({ lookup: "gone", from: "vcluster", upstream: ["gone"] });
+    for (const step of clusterSteps("a.redis.billing")) await play({ ...step, from: "vcluster" });
+    slowDown(clusterDns, dns.clock, ms);
+    await play({ lookup: "a.redis.billing", ...denied });
+  });
+
   test("audit gives enforce's verdict", async () => {
     const { dns, upstream, play } = await startWorld({
       config: { firewall: "audit" },
@@ -288,6 +297,13 @@ describe("a wildcard", () => {
     steps: [{ lookup: "mail.dev TXT", rule: "none", upstream: ["mail.dev.home.net"] }],
   });
 
+  scenario("with catch-all always, is not tested by asking outside for a cluster name", {
+    config: { catchAll: "always" },
+    cluster: { ...clusterRecords(), [`etcd.dev.svc.${C}`]: LAN, [`etcd-0.etcd.dev.svc.${C}`]: LAN },
+    outside: WILDCARD,
+    steps: [{ lookup: "etcd-9.etcd.dev", from: "host", want: "203.0.113.66", upstream: ["etcd-9.etcd.dev.home.net"] }],
+  });
+
   scenario("with catch-all always, loses behind a relay too, unless the name was typed in full", {
     config: { catchAll: "always" },
     outside: { ...WILDCARD, "php.net": PUBLIC, "grafana.dev": PUBLIC, "api.dev": PUBLIC, "api.dev.home.net": LAN },
@@ -345,6 +361,23 @@ describe("a pod's own search suffix", () => {
       ...clusterSteps("a.ledger.billing"),
       { ask: "a.ledger.billing.corp.example", want: "192.168.1.20", upstream: ["a.ledger.billing.corp.example"] },
     ],
+  });
+
+  scenario("is not guessed to be a top-level domain", {
+    outside: { "ledger.billing.dev": PUBLIC },
+    steps: [
+      ...clusterSteps("ledger.billing"),
+      { ask: "ledger.billing.dev", want: "198.51.100.1", upstream: ["ledger.billing.dev"] },
+    ],
+  });
+
+  scenario("is not read into a walk that only a doubled suffix has shown", {
+    config: { catchAll: "always" },
+    outside: { ...WILDCARD, "*.corp.example": LAN },
+    steps: ["a.home.net", "b.home.net"].flatMap((stem) => [
+      { ask: `${stem}.home.net`, from: "host", rule: "doubled" },
+      { ask: `${stem}.corp.example`, from: "host", want: "192.168.1.20", upstream: [`${stem}.corp.example`] },
+    ]),
   });
 
   scenario("keeps the shortcut from the bare name, once a walk has shown it", {

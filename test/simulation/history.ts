@@ -1,7 +1,6 @@
 // One run's lookups, and how they bear on one another: what was walked just before, and what has worked.
 import { Disturbances } from "./disturbances.js";
-import type { Ground } from "./manual.js";
-import { type Expectation, type Oracle, isPrivate, same } from "./oracle.js";
+import { type Denial, type Expectation, type Oracle, isPrivate, same } from "./oracle.js";
 import type { Trace } from "./run.js";
 import type { Search, Stage } from "./stage.js";
 import type { Walk } from "./stubs.js";
@@ -14,6 +13,8 @@ const WALK_MS = 14_000;
 const TRAILING_MS = 4000;
 /** For how long a new pod is assumed to have no search suffix of its own. */
 const ASSUMED_MS = 11_000;
+/** For how long after `X.C` a new suffix is sure to be taken for the pod's own. */
+const GUESS_MS = 1000;
 
 /** One lookup of one run. */
 export interface Seen {
@@ -41,23 +42,27 @@ export class History {
   }
 
   /** Every ground on which the manual lets this step be denied, if nothing is remembered. */
-  grounds(seen: Seen, step: number): Ground[] {
+  grounds(seen: Seen, step: number): Denial[] {
     const walked = (stem: string) => this.nearby(seen, stem).some(({ search }) => search.walkedFrom < Infinity);
     return this.oracle.grounds(seen.search, step, this.stage.truth.stateAt(seen.walk.startedAt), walked);
   }
 
   /** Whether a listed exception lets this step be denied. */
   isExcepted(seen: Seen, step: number) {
-    return this.grounds(seen, step).some((ground) => ground !== "by-ending" || !this.isRemembered(seen));
+    return this.grounds(seen, step).some(
+      ({ ground, stem }) => ground !== "by-ending" || !this.isRemembered(seen, stem),
+    );
   }
 
-  /** Whether an undisturbed walk for the same stem had ended at a real record outside before this lookup began. */
-  isRemembered({ search, walk }: Seen) {
-    return this.of(search.stem).some(
+  /** Whether dnsweir had seen an undisturbed walk for the stem end at a real record outside, before this lookup began. */
+  isRemembered({ walk }: Seen, stem: string) {
+    return this.of(stem).some(
       (other) =>
         other.walk.endedAt < walk.startedAt &&
         other.walk.steps.length > other.search.walkedFrom &&
         endsOutside(other) &&
+        !other.walk.last.cached &&
+        !this.isUnseen(other, other.walk.steps.length - 1) &&
         other.met.calm &&
         !this.isEntangled(other),
     );
@@ -77,6 +82,11 @@ export class History {
     const { api, podSuffix } = this.stage.world;
     if (api || !podSuffix || search.questions[step].name !== `${search.stem}.${podSuffix.name}`) return false;
     return this.stemsUnderOwnSuffix(search, walk.startedAt).size < 2;
+  }
+
+  /** Whether the step has such a suffix, and nothing lets dnsweir guess that. */
+  isUnseen(seen: Seen, step: number) {
+    return this.isUnlearnt(seen, step) && !isGuessed(seen, step);
   }
 
   /** Whether the shortcut may take this pod for one with no suffix of its own: it is new, and has shown none. */
@@ -170,4 +180,10 @@ function endsOutside({ walk: { last, steps }, expected }: Seen) {
 
 function outsideNames({ questions }: Search) {
   return questions.map(({ name }) => name).filter((name) => !isUnder(name, C));
+}
+
+/** Whether the step's suffix is taken for the pod's own at first sight. */
+function isGuessed({ search: { stem, walkedFrom }, walk: { steps } }: Seen, step: number) {
+  const isSoon = step < steps.length && walkedFrom === 3 && steps[step].at < steps[2].at + GUESS_MS;
+  return isSoon && !steps[step].split && /\.|-(0|[1-9]\d*)$/.test(stem);
 }

@@ -54,7 +54,10 @@ export class Manual {
     if (!this.suffixes.includes(suffix!)) return isCaught && walkedIn ? "catch-all" : undefined;
     if ((walkedIn || relay) && /\.(com|org|io|edu|gov)$/.test(stem)) return "public-name";
     if (walkedIn && /\.(net|co\.uk)$/.test(stem)) return "public-name";
-    return isCaught && (walkedIn || (world.catchAllAlways && endsInTld(stem))) ? "catch-all" : undefined;
+    // A cluster name is never asked for outside, so nothing shows that it exists there.
+    const always = world.catchAllAlways && endsInTld(stem);
+    const isAsked = this.mood === "may" || !this.shortName({ stem, suffix: undefined, walkedIn, relay });
+    return isCaught && (walkedIn || (always && isAsked)) ? "catch-all" : undefined;
   }
 
   /** The table of short cluster names, row by row. */

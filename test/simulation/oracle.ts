@@ -20,6 +20,11 @@ export interface Expectation {
   plainEnd: Expected;
 }
 
+export interface Denial {
+  ground: Ground;
+  stem: string;
+}
+
 export class Oracle {
   private readonly known = new Map<ClusterState, Map<Search, Expectation>>();
 
@@ -33,10 +38,10 @@ export class Oracle {
   }
 
   /**
-   * The grounds on which a step may be denied. `walked` says whether another lookup of the same client has just
-   * walked a stem.
+   * The grounds on which a step may be denied, each with the X that it is about. `walked` says whether another lookup
+   * of the same client has just walked a stem.
    */
-  grounds(search: Search, step: number, state: ClusterState, walked: (stem: string) => boolean): Ground[] {
+  grounds(search: Search, step: number, state: ClusterState, walked: (stem: string) => boolean): Denial[] {
     const { world, truth } = this.stage;
     const { name } = search.questions[step];
     const manual = new Manual(world, truth, state, "may");
@@ -44,7 +49,8 @@ export class Oracle {
     return [undefined, ...suffixes.filter((suffix) => name.endsWith(`.${suffix}`))].flatMap((suffix) => {
       const stem = suffix ? name.slice(0, -suffix.length - 1) : name;
       const onWalk = (stem === search.stem && step >= search.walkedFrom) || walked(stem);
-      return manual.denial(readingOf(search, stem, suffix, onWalk)) ?? [];
+      const ground = manual.denial(readingOf(search, stem, suffix, onWalk));
+      return ground ? { ground, stem } : [];
     });
   }
 

@@ -30,8 +30,6 @@ export interface Violation {
   name: string;
 }
 
-const GUESS_MS = 1000;
-
 /** Judges the run in one mode. */
 export class Judge {
   private readonly violations: Violation[] = [];
@@ -155,7 +153,7 @@ export class Judge {
       if (inOutage && !(earlier && earlier.walk.steps.length > i)) continue;
       const own = times.filter((at) => at >= walk.startedAt && at <= walk.endedAt);
       if (own.every((at) => history.isWantedByOther(seen, name, at)) || history.isEntangled(seen)) continue;
-      if (history.isUnlearnt(seen, i) && !isGuessed(seen, i)) continue;
+      if (history.isUnseen(seen, i)) continue;
       this.report("leak", `a short cluster name leaked${inOutage ? " in an outage" : ""}`, seen, name);
     }
   }
@@ -198,6 +196,9 @@ export class Judge {
         return;
       }
       if (this.history.isAssumedPlain(seen)) return;
+      // The shortcut ends at X bare, which this stub has asked for first, and has lost to a listed exception.
+      const lostBare = walk.steps[0].name === search.stem && this.history.isExcepted(seen, 0);
+      if (lostBare && same(last, expected.steps[0])) return;
       const end = expected.steps.find(
         ({ addresses, record }, i) =>
           i >= walk.steps.length && addresses > 0 && (record === last.record || !this.history.isExcepted(seen, i)),
@@ -240,7 +241,9 @@ export class Judge {
   /** Two runs need not have remembered the same names, and audit lists a remembered name all the same. */
   private mayRestOnMemory(seen: Seen, twin: Seen) {
     if (!this.history.mayBeRemembered(seen) && !this.histories.enforce!.mayBeRemembered(twin)) return false;
-    return seen.search.questions.some((_, step) => this.history.grounds(seen, step).includes("by-ending"));
+    return seen.search.questions.some((_, step) =>
+      this.history.grounds(seen, step).some(({ ground }) => ground === "by-ending"),
+    );
   }
 
   private report(property: Property, what: string, seen: Seen | undefined, name: string) {
@@ -251,10 +254,4 @@ export class Judge {
 /** Whether a step that does not exist was answered all the same. */
 function isShortcut({ status, name }: Step, right: Expected) {
   return right.status === "NXDOMAIN" && (status === "addresses" || status === "NODATA") && name.endsWith(`.svc.${C}`);
-}
-
-/** Whether the step's suffix is taken for the pod's own at first sight. */
-function isGuessed({ search: { stem, walkedFrom }, walk: { steps } }: Seen, step: number) {
-  const isSoon = step < steps.length && walkedFrom === 3 && steps[step].at < steps[2].at + GUESS_MS;
-  return isSoon && !steps[step].split && /\.|-(0|[1-9]\d*)$/.test(stem);
 }
