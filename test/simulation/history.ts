@@ -89,6 +89,12 @@ export class History {
     return this.isUnlearnt(seen, step) && !isGuessed(seen, step);
   }
 
+  /** Whether lost packets have drawn the walk out until it no longer counts at that time. */
+  hasOutlasted({ search, walk, met }: Seen, at: number) {
+    const opening = walk.steps[search.walkedFrom - 1];
+    return opening !== undefined && at >= opening.at + WALK_MS && met.failed("client", 0);
+  }
+
   /** Whether the shortcut may take this pod for one with no suffix of its own: it is new, and has shown none. */
   isAssumedPlain({ search, walk }: Seen) {
     if (this.stage.world.api || !search.pod.ownSuffix || this.stemsUnderOwnSuffix(search, walk.startedAt).size > 0)

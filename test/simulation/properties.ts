@@ -151,7 +151,7 @@ export class Judge {
       // Without cluster DNS, only the facts from before can stop a name.
       const inOutage = met.failed("cluster");
       if (inOutage && !(earlier && earlier.walk.steps.length > i)) continue;
-      const own = times.filter((at) => at >= walk.startedAt && at <= walk.endedAt);
+      const own = times.filter((at) => at >= walk.startedAt && at <= walk.endedAt && !history.hasOutlasted(seen, at));
       if (own.every((at) => history.isWantedByOther(seen, name, at)) || history.isEntangled(seen)) continue;
       if (history.isUnseen(seen, i)) continue;
       this.report("leak", `a short cluster name leaked${inOutage ? " in an outage" : ""}`, seen, name);
