@@ -95,6 +95,19 @@ export class History {
     return opening !== undefined && at >= opening.at + WALK_MS && met.failed("client", 0);
   }
 
+  /** The listed exception: X bare starts with a short cluster name, whose walk by the same client is under way. */
+  extendsWalk(seen: Seen, step: number) {
+    const { name, at } = seen.walk.steps[step];
+    if (name !== seen.search.stem) return false;
+    return [...this.stage.lookupsOf.keys()]
+      .filter((stem) => name.startsWith(`${stem}.`) && name.slice(stem.length + 1).includes("."))
+      .flatMap((stem) => this.nearby(seen, stem))
+      .some(
+        ({ search, walk, expected }) =>
+          search.walkedFrom < Infinity && at <= walk.endedAt && expected.steps.some(isPrivate),
+      );
+  }
+
   /** Whether the shortcut may take this pod for one with no suffix of its own: it is new, and has shown none. */
   isAssumedPlain({ search, walk }: Seen) {
     if (this.stage.world.api || !search.pod.ownSuffix || this.stemsUnderOwnSuffix(search, walk.startedAt).size > 0)

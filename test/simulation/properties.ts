@@ -90,6 +90,8 @@ export class Judge {
       } else if (this.enforcing && this.stage.world.api && step.rule === "dead-branch" && met.failed("cluster")) {
         // The listed exception: the API's word counts while cluster DNS has none.
         continue;
+      } else if (this.enforcing && step.rule === "cluster-name" && step.missing && this.history.extendsWalk(seen, i)) {
+        continue;
       } else if (!step.missing) {
         this.report(property, "a step got a wrong answer", seen, step.name);
       } else if (!this.enforcing || (right.addresses > 0 && !step.cached && !this.history.isExcepted(seen, i))) {
@@ -164,6 +166,8 @@ export class Judge {
     if (seen.met.calm || seen.met.starved || seen.met.bothSlow || before.record <= WILDCARD) return;
     // A server that loses some packets is not down, and no negative answer is served stale for it.
     if (seen.met.lossy || this.history.isAssumedPlain(earlier)) return;
+    // The stub has kept a step's real record, from a lookup of that name in full.
+    if (last.cached && last.record > WILDCARD && same(last, seen.expected.steps[seen.walk.steps.length - 1])) return;
     this.judged.outage++;
     if (same(last, before) || this.history.isEntangled(seen) || this.history.isEntangled(earlier)) return;
     this.report("outage", `a known name got ${last.addresses > 0 ? "other addresses" : last.status}`, seen, last.name);
