@@ -31,7 +31,7 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { CLUSTER_MS, EVIDENCE_GRACE_MS, FALLBACK_TTL, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
+import { CLUSTER_MS, EVIDENCE_GRACE_MS, FALLBACK_TTL, GIVE_UP_MS, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** The TTL of a stale answer (RFC 8767). */
 const STALE_TTL = 30;
@@ -227,7 +227,9 @@ export class Fetcher {
     const { cache, config } = runtime;
     const { route, fallback } = query;
     const entry = route && this.findCached(query, route, runtime);
-    if (entry && cache.canServeStale(entry, config.serveStale) && this.servesStale(entry, route)) {
+    // A flight may have spent all its sends in an outage that has just ended.
+    const justBack = entry && !entry.fromFallback && !fallback && this.parts.loop.now < route.backAt + GIVE_UP_MS;
+    if (entry && cache.canServeStale(entry, config.serveStale) && (justBack || this.servesStale(entry, route))) {
       query.cache = "stale";
       this.serve(query, entry, cache, MAX_TTL, entry.negative || entry.fromFallback ? SHORT_STALE_TTL : STALE_TTL);
       query.addError((this.out.get16(FLAGS) & RCODE) === NXDOMAIN ? STALE_NXDOMAIN : STALE_ANSWER);

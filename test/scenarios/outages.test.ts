@@ -273,3 +273,18 @@ test("a cached failure ends when a server that refused everything is back", asyn
   expect((await timed("b.com")).got).toBe("203.0.113.1");
   expect((await timed("a.com")).got).toBe("203.0.113.1");
 });
+
+test("a query that joins a flight whose sends were lost in an outage gets the stale NXDOMAIN", async () => {
+  const { ask, timed, first, clock } = await setUp([zone(PUBLIC)]);
+  const pass = (ms) => clock.runUntil(new Promise((resolve) => clock.after(ms, () => resolve(ms))));
+  expect((await timed("gone.org")).got).toBe("NXDOMAIN");
+  await clock.advance(1000 * LONG);
+  const mend = upset(first, "silent");
+  const lost = ask("gone.org");
+  await pass(2700);
+  await mend();
+  await pass(600);
+  expect((await timed("a.com")).got).toBe("203.0.113.1");
+  expect((await timed("gone.org")).got).toBe("NXDOMAIN");
+  await lost;
+});

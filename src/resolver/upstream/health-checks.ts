@@ -171,7 +171,11 @@ export class HealthChecks {
     if (server.loggedDown) log.info({ upstream: server.label, route: server.route }, "upstream is back");
     server.loggedDown = false;
     if (!isUnresponsive(before) && before !== "failing" && before !== "partial" && !refusedAll) return;
-    for (const route of router.routes) if (route.servers.includes(server)) route.epoch++;
+    for (const route of router.routes) {
+      if (!route.servers.includes(server)) continue;
+      route.epoch++;
+      route.backAt = loop.now;
+    }
   }
 
   /**

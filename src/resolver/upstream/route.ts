@@ -20,6 +20,8 @@ export class Route {
   udpSize = 0;
   /** Rises when a server comes back or the servers change, so that what failed before is tried again. */
   epoch = 0;
+  /** When a server last came back. */
+  backAt = -Infinity;
   /** Client queries that wait, and upstream queries under way. */
   readonly waiting = new Budget(0);
   readonly flights = new Budget(0);
