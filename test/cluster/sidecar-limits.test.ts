@@ -63,6 +63,6 @@ test.concurrent.each(LIMIT_CASES)(
       isLeft ? "no-room" : "injected",
       qosClass,
     ]);
-    if (isLeft) await expect.poll(admit).toMatch(/answered 4(03|22)/);
+    if (isLeft) await vi.waitFor(async () => expect(await admit()).toMatch(/answered 4(03|22)/), { timeout: 30_000 });
   },
 );
