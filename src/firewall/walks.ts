@@ -34,10 +34,11 @@ const FIRST_STEP_MS = 4000;
 /** A suffix that was never seen before is taken for the pod's own only this soon after `X.C`. */
 const GUESS_MS = 4000;
 
-// Beside the table: by client, until when any walk of its counts; and the latest walk's number.
+// Beside the table, two words for each client: until when any walk of its counts, and any that had a first step. Then
+// the latest walk's number.
 const WALKER_SLOTS = 4096;
-const LATEST = WALKER_SLOTS;
-export const WALKERS_BYTES: number = 4 * (WALKER_SLOTS + 16);
+const LATEST = 2 * WALKER_SLOTS;
+export const WALKERS_BYTES: number = 4 * (LATEST + 16);
 
 // How well a walk explains a query: not at all, as one that has just ended, or as an open one. A newer walk scores higher.
 const NOT_WALKED = 0;
@@ -105,8 +106,7 @@ export class Walks {
     const suffix = (reading.suffix = topology.suffixOf(name));
     reading.stem = suffix ? name.labels - suffix.labels : name.labels;
     // A client that is not walking at all is spared the look into a table that is too large for the processor's cache.
-    const until = this.walkers[clientHash & (WALKER_SLOTS - 1)];
-    if (until === 0 || ((until - table.now) | 0) <= 0) return;
+    if (!this.isWalking(walkerOf(clientHash))) return;
 
     let slot = table.find(clientHash, name, name.labels);
     let best = this.score(slot);
@@ -130,7 +130,8 @@ export class Walks {
       }
     }
     if (reading.walked) reading.namespace = this.namespaceAt(slot, client);
-    if (best === NOT_WALKED && !client.relay) this.readOwnSuffix(client, name, reading);
+    if (best === NOT_WALKED && !client.relay && this.isWalking(walkerOf(clientHash) + 1))
+      this.readOwnSuffix(client, name, reading);
   }
 
   /** Notes the reply to a query. Records end a walk at any step, and the bare name ends it with any reply. */
@@ -173,6 +174,10 @@ export class Walks {
       reading.namespace = this.namespaceAt(slot, client);
       return;
     }
+  }
+
+  private isWalking(word: number): boolean {
+    return this.walkers[word] !== 0 && ((this.walkers[word] - this.table.now) | 0) > 0;
   }
 
   private namespaceAt(slot: number, { pod }: Client): Name | undefined {
@@ -223,7 +228,8 @@ export class Walks {
     if ((words[slot + STATE] & UNDER_WAY) < UNDER_WAY) words[slot + STATE]++;
     words[slot + STATE] = (words[slot + STATE] & ~ONLY_DOUBLED) | flag;
     words[slot + SERIAL] = ++walkers[LATEST];
-    walkers[client & (WALKER_SLOTS - 1)] = words[slot + WALKED_UNTIL] = table.now + WALK_MS;
+    walkers[walkerOf(client)] = words[slot + WALKED_UNTIL] = table.now + WALK_MS;
+    if (table.left(slot, BEGUN_UNTIL) > 0) walkers[walkerOf(client) + 1] = table.now + WALK_MS;
     table.unlock(client, worthMs);
   }
 
@@ -243,6 +249,10 @@ function mayGuessSuffix(name: Name, stem: number): boolean {
   const from = skipUnderscores(name, stem);
   if (stem === name.labels - 1 && isTopLevelDomain(name, stem)) return false;
   return stem - from > 1 || setLength(name, from) > 0;
+}
+
+function walkerOf(client: number): number {
+  return 2 * (client & (WALKER_SLOTS - 1));
 }
 
 /** Whether the name's labels from `from` on are one of these. */

@@ -155,7 +155,7 @@ export class Cache {
   store(key: Key, reply: Reply, clientHash = 0, fromFallback = false): void {
     const before = this.entries.peek(key.hash);
     const owner = before !== undefined && this.ownerAt(before) !== ownerOf(clientHash) ? EVERYONE : ownerOf(clientHash);
-    this.delete(key.hash);
+    if (before !== undefined) this.delete(key.hash);
     if (reply.ttl === 0 && !reply.staleOnly) return;
     const { errors, length } = reply;
     const flags = (reply.negative ? NEGATIVE : 0) | (fromFallback ? FROM_FALLBACK : 0);
