@@ -1,6 +1,6 @@
 // Starting, accounting for and ending the programs of a run.
 import { type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child_process";
-import { accessSync, constants, readFileSync, readdirSync } from "node:fs";
+import { existsSync, accessSync, constants, readFileSync, readdirSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { sum } from "./statistics.js";
@@ -37,11 +37,11 @@ export function pinned(core: number, command: Command): Command {
   return ["taskset", "-c", String(core), ...command];
 }
 
-/** Grows by the time for which any core is not idle. Idle time is exact to a tick, while busy time is only sampled. */
+/** The CPU time of all tasks, from the root cgroup. On a virtual machine, /proc/stat is too coarse for a light load. */
 export function machineCpuNs(): number {
-  const cores = proc("stat").match(/^cpu.*/gm) ?? [];
-  const [idle, ioWait] = cores[0]?.split(/ +/).slice(4).map(Number) ?? [];
-  return (cores.length - 1) * performance.now() * 1e6 - (idle + ioWait) * TICK_NS;
+  const v1 = "/sys/fs/cgroup/cpuacct/cpuacct.usage";
+  if (existsSync(v1)) return Number(readFileSync(v1, "utf8"));
+  return 1000 * Number(/^usage_usec (\d+)/.exec(readFileSync("/sys/fs/cgroup/cpu.stat", "utf8"))?.[1]);
 }
 
 export interface Usage {

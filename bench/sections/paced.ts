@@ -126,7 +126,7 @@ export const paced: Section<PacedRow> = {
     paragraph(`A pod behind a veth pair calls \`getaddrinfo\` ${RATE} times a second for ${fixed(SECONDS * scale, 1)} s, after a
       warm-up, at \`ndots:5\` with ${SEARCH.length} search suffixes. The mix is
       ${list(KINDS.map(({ what, percent }) => `${percent}% ${what}`))}, each by Zipf's law. Nothing is pinned to a core. The
-      machine's CPU time is all that was not idle, so it counts the pod, and what the kernel cache does in the pod's system
+      machine's CPU time is that of all its tasks, so it counts the pod, and what the kernel cache does in the pod's system
       calls.`),
   ],
 };
