@@ -77,7 +77,10 @@ export class Shortcut {
     const stem = topology.firstStepStem(name);
     const suffix = index === 0 ? undefined : (topology.laterSteps[index - 1] as Name | undefined);
     reading.clear();
-    if (index === 0) return step.assign(name) === step;
+    if (index === 0) {
+      step.assign(name);
+      return true;
+    }
     if (!suffix || !step.assign(name, 0, stem).append(suffix)) return false;
     if (step.endsWith(topology.domain)) return true;
     reading.suffix = suffix.labels > 0 ? suffix : topology.suffixOf(step);

@@ -16,7 +16,7 @@ import {
   SERVFAIL,
 } from "../wire/constants.js";
 import { Packet } from "../wire/packet.js";
-import { REPLY_CAPACITY, type Reply, ageTtls, rotateAddresses } from "../wire/reply.js";
+import { MAX_TTL, REPLY_CAPACITY, type Reply, ageTtls, rotateAddresses } from "../wire/reply.js";
 import { IGNORE } from "../wire/request.js";
 import { type Fetched, Fetcher } from "./fetcher.js";
 import type { Judge } from "./judge.js";
@@ -29,8 +29,6 @@ import type { Flight } from "./upstream/flights.js";
 import type { QueryWriter } from "./upstream/queries.js";
 import type { Route } from "./upstream/route.js";
 import type { Server } from "./upstream/server.js";
-
-const LONGEST_TTL = 0x3fff_ffff;
 
 export interface PipelineParts extends ProbeParts {
   judge: Judge;
@@ -253,7 +251,7 @@ export class Pipeline {
     query.addresses = undefined;
     if (query.audited || this.runtime.config.logQueries) noteReply(query, reply, this.runtime);
     // A stub that kept the NXDOMAIN for `X.C` would leave that step out of its next walk, which could then not be seen.
-    if (query.reading.thirdStem > 0 && rcode === NXDOMAIN && query.tagAt === 0) ageTtls(reply, LONGEST_TTL, 0);
+    if (query.reading.thirdStem > 0 && rcode === NXDOMAIN && query.tagAt === 0) ageTtls(reply, MAX_TTL, 0);
     finalizeReply(reply, query, rcode, sizeLimit(query, this.runtime.config.maxUdpSize));
     query.replyBytes = reply.length;
     query.microseconds = ((this.parts.loop.time[0] - query.arrivedAt) * 1000) | 0;

@@ -28,7 +28,7 @@ const GLANCE_MS = 50;
 /** For this long after a probe has failed, a verdict that can do without it waits only briefly for the next. */
 const FAILING_MS = 60_000;
 /** A query that waits is judged again after this long and then at each poll, as its route may have been marked down. */
-export const RECHECK_MS = 300;
+const RECHECK_MS = 300;
 
 const UNKNOWN_FACT = new Fact();
 
@@ -67,6 +67,11 @@ export class Prober {
   private readonly reply = new Packet(REPLY_CAPACITY);
 
   constructor(private readonly parts: ProberParts) {}
+
+  /** Whether the query has waited long enough that probes which might not be needed should leave too. */
+  get slow(): boolean {
+    return this.parts.loop.time[0] - this.query.arrivedAt >= RECHECK_MS;
+  }
 
   /** Turns to another query, or to the same one afresh. No wait lasts beyond `limitMs` after its arrival. */
   reset(query: Query, runtime: RuntimeConfig, limitMs: number): void {

@@ -4,7 +4,7 @@ import type { EvidenceTables } from "../firewall/evidence-memory.js";
 import type { Inventory } from "../firewall/inventory.js";
 import { A, AAAA } from "../wire/constants.js";
 import type { Name } from "../wire/name.js";
-import { type Prober, type ProberParts, RECHECK_MS } from "./prober.js";
+import type { Prober, ProberParts } from "./prober.js";
 import { WildcardProbes } from "./wildcard-probes.js";
 
 export interface ProbeParts extends ProberParts, EvidenceTables {
@@ -31,7 +31,7 @@ export class Probes implements Evidence {
   }
 
   get slow(): boolean {
-    return this.parts.loop.time[0] - this.prober.query.arrivedAt >= RECHECK_MS;
+    return this.prober.slow;
   }
 
   get inventory(): Inventory | undefined {

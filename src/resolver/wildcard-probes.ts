@@ -14,7 +14,7 @@ import {
 import { A, AAAA, MAX_LABEL } from "../wire/constants.js";
 import { Name } from "../wire/name.js";
 import type { Fact } from "./cache/facts.js";
-import { type Prober, type ProberParts, RECHECK_MS } from "./prober.js";
+import type { Prober, ProberParts } from "./prober.js";
 
 /** By depth. Four samples show that a wildcard rotates, and 64 see each of eight random addresses. */
 const SAMPLES = [1, 4, 64];
@@ -44,16 +44,12 @@ export class WildcardProbes {
     const v4 = prober.find(name, route, A, LAST_PROBE_MS);
     if (v4.existence === "absent") return "no";
     const first = this.compare(name, stem, A, v4);
-    if (first === "no" || (prober.waits > 0 && !this.isSlow)) return first;
+    if (first === "no" || (prober.waits > 0 && !prober.slow)) return first;
     const v6 = prober.find(name, route, AAAA, LAST_PROBE_MS);
     const second = v6.existence === "absent" ? "yes" : this.compare(name, stem, AAAA, v6);
     // A name whose A is the wildcard's is not cleared by a failure or an NXDOMAIN for AAAA.
     if (second === "no" || (first === "yes" && second === "yes" && this.hasOwnRecords(name, stem, type))) return "no";
     return first === "yes" && prober.waits > 0 ? "possibly" : first;
-  }
-
-  private get isSlow(): boolean {
-    return this.parts.loop.time[0] - this.prober.query.arrivedAt >= RECHECK_MS;
   }
 
   /** Whether the name has records of this type, and the wildcard has none. */
@@ -70,7 +66,7 @@ export class WildcardProbes {
     const record = wildcards.open(hasher.hash(name.bytes, name.starts[stem], name.length, type));
     const hasReply = own.existence === "present";
     // Until the name has its reply, it may turn out not to exist, and then no sample is needed.
-    if (!hasReply && !(prober.waits > 0 && this.isSlow))
+    if (!hasReply && !(prober.waits > 0 && prober.slow))
       return wildcards.state(record) === NO_WILDCARD ? "no" : "possibly";
 
     const arrival = (prober.query.arrivedAt / 1000) | 0;
