@@ -27,8 +27,11 @@ const SLOTS = SETS * HEAD_WORDS;
 const WORDS = SLOTS + WAYS * SETS * SLOT_WORDS;
 export const WALK_TABLE_BYTES: number = 4 * WORDS;
 
-/** A lock is held for nanoseconds. One that outlasts this many tries belongs to a dead thread, and is taken over. */
-const MOST_SPINS = 1_000_000;
+/** A lock is held for nanoseconds, unless its holder loses the processor: a CPU limit can take that away for 100 ms. */
+const SPINS = 1000;
+/** So a waiter sleeps a millisecond between its rounds of tries. A lock that outlasts them all has no live holder. */
+const ROUNDS = 500;
+const SLEEPER = new Int32Array(new SharedArrayBuffer(4));
 export const NO_SLOT = -1;
 
 export class WalkTable {
@@ -57,7 +60,7 @@ export class WalkTable {
   lock(client: number, name: Name, labels: number): number {
     const { words } = this;
     this.aim(client, name, labels);
-    for (let spins = 0; spins < MOST_SPINS; spins++) if (Atomics.exchange(words, this.head, 1) === 0) break;
+    if (Atomics.exchange(words, this.head, 1) !== 0) this.awaitLock();
     const found = this.search();
     if (found !== NO_SLOT) return found;
     const slot = this.slotOf((this.way = this.victim(client)));
@@ -79,6 +82,13 @@ export class WalkTable {
     const left = (until - this.now) | 0;
     // Threads read the clock at different moments, and a time from 49 days ago must not come round again.
     return until !== 0 && left > 0 && left <= 2 * WALK_MS ? left : 0;
+  }
+
+  private awaitLock(): void {
+    for (let round = 0; round < ROUNDS; round++) {
+      for (let spins = 0; spins < SPINS; spins++) if (Atomics.exchange(this.words, this.head, 1) === 0) return;
+      Atomics.wait(SLEEPER, 0, 0, 1);
+    }
   }
 
   private aim(client: number, name: Name, labels: number): void {

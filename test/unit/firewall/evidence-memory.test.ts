@@ -62,9 +62,12 @@ test("a client that floods the table forgets its own walks, which is counted, an
   expect(walkTable.evictions).toBeGreaterThan(70_000);
 });
 
-test("threads that write one slot at once lose no update", async () => {
+test.for([
+  { when: "at once", rounds: 300_000, pauseMs: 0 },
+  { when: "and lose the processor while they hold its lock", rounds: 1, pauseMs: 40 },
+])("threads that write one slot $when lose no update", async ({ rounds, pauseMs }) => {
   const memory = new SharedArrayBuffer(EVIDENCE_BYTES);
-  const [THREADS, ROUNDS] = [3, 300_000];
+  const THREADS = 3;
   const start = new Int32Array(new SharedArrayBuffer(4));
   const script = `
     const { memory, start, dist } = require("node:worker_threads").workerData;
@@ -73,15 +76,18 @@ test("threads that write one slot at once lose no update", async () => {
         const { walkTable } = openEvidence(memory, new Hasher(1, 2), new Float64Array(1));
         const name = Name.of("a");
         for (Atomics.add(start, 0, 1); Atomics.load(start, 0) < ${THREADS}; );
-        for (let i = 0; i < ${ROUNDS}; i++) {
-          walkTable.words[walkTable.lock(1, name, 1) + 1]++;
+        for (let i = 0; i < ${rounds}; i++) {
+          const word = walkTable.lock(1, name, 1) + 1;
+          const count = walkTable.words[word];
+          if (${pauseMs}) Atomics.wait(start, 0, ${THREADS}, ${pauseMs});
+          walkTable.words[word] = count + 1;
           walkTable.unlock(1, 1000);
         }
       });`;
   const workerData = { memory, start, dist: join(ROOT, "dist/src/") };
   await Promise.all(numbers(THREADS).map(() => once(new Worker(script, { eval: true, workerData }), "exit")));
   const { walkTable } = open(memory);
-  expect(walkTable.words[walkTable.find(1, Name.of("a"), 1) + 1]).toBe(THREADS * ROUNDS);
+  expect(walkTable.words[walkTable.find(1, Name.of("a"), 1) + 1]).toBe(THREADS * rounds);
 });
 
 test("the lock of a thread that died is taken over", () => {
