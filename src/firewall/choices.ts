@@ -5,6 +5,8 @@ import type { WalkTable } from "./walk-table.js";
 
 /** Longer than a query that waits for a probe goes without being judged again, so that it meets its twin's choice. */
 const CHOICE_MS = 400;
+/** Where servers are slow, a refusal has to bind the stub's resend too, whose reply may overtake the twin's. */
+const SLOW_CHOICE_MS = 5000;
 /** A refusal lasts on while the queries keep coming, so that it cannot end between the two of a pair. */
 const PAIR_MS = 20;
 /** Added to the client's hash, it keeps a choice's slot apart from a walk's. */
@@ -33,7 +35,7 @@ export class Choices {
   }
 
   /** Notes a choice. Returns it, or the earlier one that binds. */
-  settle(client: number, name: Name, step: number): number {
+  settle(client: number, name: Name, step: number, isSlow = false): number {
     const { table } = this;
     const { words } = table;
     table.now = this.time[0] | 0;
@@ -41,7 +43,7 @@ export class Choices {
     const left = table.left(slot, UNTIL);
     if (left === 0) words[slot + STEP] = step;
     const settled = words[slot + STEP];
-    if (left === 0) words[slot + UNTIL] = table.now + CHOICE_MS;
+    if (left === 0) words[slot + UNTIL] = table.now + (isSlow ? SLOW_CHOICE_MS : CHOICE_MS);
     else if (settled === DECLINED && left < PAIR_MS) words[slot + UNTIL] = table.now + PAIR_MS;
     table.unlock(client, CHOICE_MS);
     return settled;

@@ -86,8 +86,9 @@ export class ClusterFacts {
    */
   private isMissing(name: Name, word: Word): boolean {
     const { evidence } = this;
-    if (word !== "unknown" || evidence.waiting || evidence.inventory === undefined) return word === "absent";
-    return evidence.inCluster(name, LONG_PROBE_MS) !== "present" && !evidence.waiting;
+    if (word !== "unknown" || (evidence.waiting && !evidence.slow) || !evidence.inventory) return word === "absent";
+    const own = evidence.inCluster(name, LONG_PROBE_MS);
+    return !evidence.waiting && (own === "absent" || (own === "unknown" && !evidence.starved));
   }
 
   private conclude(word: Word): Existence {

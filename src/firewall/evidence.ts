@@ -34,6 +34,8 @@ export interface Evidence {
   readonly waiting: boolean;
   /** Whether the query has waited long enough that probes which might not be needed should leave too. */
   readonly slow: boolean;
+  /** Whether a probe has had no fair try: its client was over budget, so it left late or not at all. */
+  readonly starved: boolean;
   /** Exact facts, while the API gives them. */
   readonly inventory: Inventory | undefined;
 

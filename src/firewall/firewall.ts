@@ -83,10 +83,9 @@ export class Firewall {
     return this.evidence.inCluster(this.facts.apiService, SHORT_PROBE_MS) === "present" ? CLUSTER_ABSENT : LOOP;
   }
 
-  /** How many labels X has, if a real record for this name is a reason to remember X; otherwise 0. */
-  stemToRemember(name: Name, { ownStem, stem, walked, suffix }: Reading): number {
-    const end = ownStem || (walked || !suffix ? stem : 0);
-    return end > 0 && this.shortNames.isAmbiguous(name, skipUnderscores(name, end), end) ? end : 0;
+  /** Whether a real record for this name is a reason to remember its first `stem` labels as X. */
+  isWorthRemembering(name: Name, stem: number): boolean {
+    return stem > 0 && this.shortNames.isAmbiguous(name, skipUnderscores(name, stem), stem);
   }
 
   private uses({ bit }: Verdict): boolean {

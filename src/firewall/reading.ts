@@ -28,7 +28,9 @@ export class Reading {
   stem = 0;
   /** Whether the client has walked that X. */
   walked = false;
-  /** If the name also reads as a walked X and a search suffix of the pod's own: how many labels that X has. */
+  /** If the name also reads as a walked X and some other suffix: how many labels that X has. */
+  possibleStem = 0;
+  /** The same, if that suffix is taken for one of the pod's own. */
   ownStem = 0;
   /** Whether that suffix is known to be the pod's, and not only guessed from this query. */
   ownIsKnown = false;
@@ -39,7 +41,7 @@ export class Reading {
 
   clear(): void {
     this.suffix = this.namespace = undefined;
-    this.stem = this.ownStem = this.thirdStem = 0;
+    this.stem = this.possibleStem = this.ownStem = this.thirdStem = 0;
     this.walked = this.ownIsKnown = false;
   }
 }

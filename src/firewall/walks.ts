@@ -12,10 +12,10 @@ import { LINGER_MS, NO_SLOT, WALK_MS, type WalkTable } from "./walk-table.js";
 
 // A walk's slot, in 32-bit words. Its number, which orders walks that start in the same millisecond.
 const SERIAL = 1;
-// Until when `X.NS.svc.C` and `X.C` count as asked, and until when the walk counts once it has ended.
+// Until when `X.NS.svc.C` and `X.C` count as asked, and until when the walk counts after its latest reply, if that ends it.
 const BEGUN_UNTIL = 2;
 const WALKED_UNTIL = 3;
-const ENDED_UNTIL = 4;
+const LINGERS_UNTIL = 4;
 // The NS of the latest `X.NS.svc.C`, and the one that `X.svc.C` has confirmed.
 const CANDIDATE = 5;
 const CONFIRMED = 6;
@@ -24,15 +24,15 @@ const STATE = 7;
 const UNDER_WAY = 0xff;
 /** The stub asked for X bare before it walked, as it does from `ndots` dots on. So no step shows where the walk ends. */
 const BARE_FIRST = 0x100;
-/** Only `X.S.S` has shown the walk, which is too little to learn a pod's own suffix by. */
+/** Only `X.S.S` has shown the walk. That vouches for `X.S` as typed in full, and for no other name. */
 const ONLY_DOUBLED = 0x200;
 
 /** A walk that has only begun is worth keeping for one resend. */
 const BEGUN_MS = 6000;
 /** Within this time, a name that reads like a first step from another namespace does not replace the usual one. */
 const FIRST_STEP_MS = 4000;
-/** A suffix that was never seen before is taken for the pod's own only this soon after `X.C`. */
-const GUESS_MS = 4000;
+/** A stub sends its next step at once. So a new suffix is taken for the pod's own only this soon after a step's reply. */
+const GUESS_MS = 200;
 
 // Beside the table, two words for each client: until when any walk of its counts, and any that had a first step. Then
 // the latest walk's number.
@@ -121,7 +121,7 @@ export class Walks {
         const stem = name.labels - suffixes[i].labels;
         const other = stem > 0 && name.endsWith(suffixes[i]) ? table.find(clientHash, name, stem) : NO_SLOT;
         const score = this.score(other);
-        if (score <= best) continue;
+        if (score <= best || (table.words[other + STATE] & ONLY_DOUBLED) !== 0) continue;
         best = score;
         slot = other;
         reading.suffix = suffixes[i];
@@ -139,14 +139,14 @@ export class Walks {
     const { table } = this;
     const isWhole = reading.stem === name.labels;
     const found = answers > 0 && rcode !== NXDOMAIN;
+    const stem = reading.thirdStem || reading.ownStem || (reading.walked ? reading.stem : 0);
     table.now = this.time[0] | 0;
     if (isWhole && reading.walked) {
-      this.end(client, name, name.labels, 1);
-    } else if (found) {
+      this.settle(client, name, name.labels, 1);
+    } else if (stem > 0) {
       // The twin query may get no records, and the stub stops all the same.
-      const stem = reading.thirdStem || reading.ownStem || (reading.walked ? reading.stem : 0);
-      if (stem > 0) this.end(client, name, stem, 2);
-    } else if (isWhole && reading.ownStem === 0 && name.labels > 1 && rcode === NXDOMAIN) {
+      this.settle(client, name, stem, found ? 2 : 0);
+    } else if (isWhole && name.labels > 1 && rcode === NXDOMAIN) {
       table.words[table.lock(client, name, name.labels) + STATE] |= BARE_FIRST;
       table.unlock(client, 0);
     }
@@ -160,7 +160,7 @@ export class Walks {
       const slot = table.find(clientHash, name, stem);
       const score = this.score(slot);
       if (score === NOT_WALKED || (table.words[slot + STATE] & ONLY_DOUBLED) !== 0) continue;
-      const isSoon = table.left(slot, WALKED_UNTIL) > WALK_MS - GUESS_MS;
+      const isSoon = table.left(slot, LINGERS_UNTIL) > LINGER_MS - GUESS_MS;
       const isBareFirst = (table.words[slot + STATE] & BARE_FIRST) !== 0;
       const suffix = hasher.hash(name.bytes, name.starts[stem], name.length);
       const wasKnown =
@@ -168,6 +168,7 @@ export class Walks {
       // A walk that has just ended teaches nothing, but still explains the twin of the query that ended it.
       if (score < OPEN && (!wasKnown || reading.walked)) continue;
       const isKnown = this.clients.noteSuffix(clientHash, suffix, hasher.ofName(name, stem)) || wasKnown;
+      reading.possibleStem = stem;
       if (!isKnown && !(isSoon && !isBareFirst && mayGuessSuffix(name, stem))) return;
       reading.ownStem = stem;
       reading.ownIsKnown = isKnown;
@@ -189,7 +190,7 @@ export class Walks {
     if (table.left(slot, WALKED_UNTIL) === 0) return NOT_WALKED;
     const freshness = AGES - ((this.walkers[LATEST] - table.words[slot + SERIAL]) & (AGES - 1));
     if ((table.words[slot + STATE] & UNDER_WAY) > 0) return AGES + freshness;
-    return table.left(slot, ENDED_UNTIL) > 0 ? freshness : NOT_WALKED;
+    return table.left(slot, LINGERS_UNTIL) > 0 ? freshness : NOT_WALKED;
   }
 
   /** `X.NS.svc.C`. The second step for `X.NS` has the same name, and so has the third for `X.NS.svc`. */
@@ -233,13 +234,14 @@ export class Walks {
     table.unlock(client, worthMs);
   }
 
-  private end(client: number, name: Name, stem: number, queries: number): void {
+  /** Notes a step's reply, which ends the walk for this many of the queries under way. */
+  private settle(client: number, name: Name, stem: number, queries: number): void {
     const { table } = this;
     const { words } = table;
     const slot = table.lock(client, name, stem);
     const before = words[slot + STATE] & UNDER_WAY;
     words[slot + STATE] -= Math.min(before, queries);
-    if (before > 0) words[slot + ENDED_UNTIL] = table.now + LINGER_MS;
+    if (before > 0) words[slot + LINGERS_UNTIL] = table.now + LINGER_MS;
     table.unlock(client, before > queries ? table.left(slot, WALKED_UNTIL) : 0);
   }
 }

@@ -99,6 +99,11 @@ export class Fetcher {
     }
 
     query.cache = "miss";
+    // A reply that came while the query waited for its evidence is the reply to it, however short its TTL.
+    if (entry && entry.ttl > 0 && query.stage === "judging" && entry.storedAt >= query.arrivedAt) {
+      this.serve(query, entry, cache, age, 0);
+      return "answered";
+    }
     if (query.rehearsal === "quiet") return "failed";
     if (forwarder.failures.find(this.key, route)) return this.fail(query, runtime);
     const flight = forwarder.join(this.key, route, query.clientHash);
@@ -227,17 +232,18 @@ export class Fetcher {
     const { cache, config } = runtime;
     const { route, fallback } = query;
     const entry = route && this.findCached(query, route, runtime);
-    // A flight may have spent all its sends in an outage that has just ended.
-    const justBack = entry && !entry.fromFallback && !fallback && this.parts.loop.now < route.backAt + GIVE_UP_MS;
-    if (entry && cache.canServeStale(entry, config.serveStale) && (justBack || this.servesStale(entry, route))) {
+    const failure = route && this.parts.forwarder.failures.find(this.key, route);
+    // The server may be well again, while the question's failure is cached, or after its flight has spent all its sends.
+    const wasOut = route && (failure?.inOutage || this.parts.loop.now < route.backAt + GIVE_UP_MS);
+    const isDue = entry && ((wasOut && !entry.fromFallback && !fallback) || this.servesStale(entry, route));
+    if (isDue && cache.canServeStale(entry, config.serveStale)) {
       query.cache = "stale";
       this.serve(query, entry, cache, MAX_TTL, entry.negative || entry.fromFallback ? SHORT_STALE_TTL : STALE_TTL);
       query.addError((this.out.get16(FLAGS) & RCODE) === NXDOMAIN ? STALE_NXDOMAIN : STALE_ANSWER);
       return "answered";
     }
     if (fallback === undefined) {
-      const errors = route && this.parts.forwarder.failures.find(this.key, route)?.errors;
-      if (errors) query.setErrors(errors, 0, errors.length);
+      if (failure?.errors) query.setErrors(failure.errors, 0, failure.errors.length);
       return "failed";
     }
     query.fallback = undefined;

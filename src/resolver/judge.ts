@@ -4,6 +4,7 @@ import { DECLINED, UNDECIDED } from "../firewall/choices.js";
 import { skipUnderscores } from "../firewall/kubernetes-names.js";
 import { ALLOW, DOUBLED, REMEMBERED, SHORTCUT, STATIC, type Verdict } from "../firewall/verdict.js";
 import { A, AAAA, NOERROR, OPT_BYTES } from "../wire/constants.js";
+import type { Name } from "../wire/name.js";
 import type { Prober } from "./prober.js";
 import type { ProbeParts } from "./probes.js";
 import type { RuntimeConfig } from "./runtime-config.js";
@@ -78,12 +79,14 @@ export class Judge {
     const verdict = query.returned
       ? firewall.decideReturned(subject)
       : firewall.decide(subject, query.type, query.reading, policy, policy.enforced);
+    query.wasHeldUp ||= prober.overBudget;
     if (prober.flight) return prober.flight;
     this.conclude(query, verdict);
     const isClusters = topology.belongsToCluster(subject);
     query.personal = mayShortcut || !(isClusters || goesByName(verdict));
     // A verdict on half the evidence could leak a name. One for cluster DNS cannot.
-    query.overBudget = !isClusters && verdict.action === "forward" && (prober.overBudget || (!mayWait && prober.late));
+    const isStarved = prober.overBudget || (query.wasHeldUp && prober.leftLate) || (!mayWait && prober.late);
+    query.overBudget = !isClusters && verdict.action === "forward" && isStarved;
     // Another query may get the shortcut that this one was refused.
     if (mayShortcut) query.verdictMs = Math.min(query.verdictMs, SHORTCUT_MS);
     return undefined;
@@ -142,7 +145,7 @@ export class Judge {
       step = shortcut.findTarget(name, namespace, query.policy, room, hasOwnSuffix);
       if (prober.flight) return false;
       if (prober.late || prober.overBudget || runtime.firewall.facts.lacking) step = DECLINED;
-      if (isReal) step = choices.settle(clientHash, name, step);
+      if (isReal) step = choices.settle(clientHash, name, step, prober.late);
     } else {
       prober.holdUntil = -Infinity;
     }
@@ -154,12 +157,19 @@ export class Judge {
     return false;
   }
 
-  private stemToRemember(query: Query, { firewall, topology }: RuntimeConfig): number {
+  /** How many labels X has, if the reply is a reason to remember X; otherwise 0. */
+  private stemToRemember(query: Query, runtime: RuntimeConfig): number {
     const { subject, verdict } = query;
     if (query.answers === 0 || query.rcode !== NOERROR || verdict === STATIC || verdict === ALLOW) return 0;
-    const stem = firewall.stemToRemember(subject, query.reading);
-    if (stem === 0 || topology.belongsToCluster(subject)) return 0;
-    return this.parts.remembered.isRecent(subject, skipUnderscores(subject, stem), stem) ? 0 : stem;
+    const { possibleStem, stem, walked, suffix } = query.reading;
+    // A suffix that is learnt later must not take away a name that worked under it before.
+    if (this.isNews(subject, possibleStem, runtime)) return possibleStem;
+    return (walked || !suffix) && this.isNews(subject, stem, runtime) ? stem : 0;
+  }
+
+  private isNews(name: Name, stem: number, { firewall, topology }: RuntimeConfig): boolean {
+    if (!firewall.isWorthRemembering(name, stem) || topology.belongsToCluster(name)) return false;
+    return !this.parts.remembered.isRecent(name, skipUnderscores(name, stem), stem);
   }
 }
 

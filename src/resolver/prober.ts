@@ -1,7 +1,7 @@
 // Finds a fact for the query being judged: among the facts, in the cache, or by a probe. What is known is found without
 // allocating. A fact counts as it stood when the query arrived, so that it cannot expire while another is awaited.
 import type { Loop } from "../base/loop.js";
-import { LONG_PROBE_MS, SHORT_PROBE_MS } from "../firewall/evidence.js";
+import { LAST_PROBE_MS, LONG_PROBE_MS, SHORT_PROBE_MS } from "../firewall/evidence.js";
 import { CD, IN } from "../wire/constants.js";
 import type { Hasher } from "../wire/hash.js";
 import type { Name } from "../wire/name.js";
@@ -30,6 +30,9 @@ const FAILING_MS = 60_000;
 /** A query that waits is judged again after this long and then at each poll, as its route may have been marked down. */
 const RECHECK_MS = 300;
 
+/** Where only SERVFAIL is left, a probe that had to follow another gets up to this much longer: 4.8 s in all. */
+const SECOND_ROUND_MS = 1400;
+
 const UNKNOWN_FACT = new Fact();
 
 export interface ProberParts {
@@ -55,6 +58,8 @@ export class Prober {
   waits = 0;
   /** Whether a fact was given up on while its probe was still under way. */
   late = false;
+  /** Whether such a probe had only part of its time, though its server may be well. */
+  leftLate = false;
   /** Whether a fact is unknown because the client may not start another probe. */
   overBudget = false;
   /** Until when all the facts hold. */
@@ -80,7 +85,7 @@ export class Prober {
     this.limitMs = limitMs;
     this.flight = undefined;
     this.waits = 0;
-    this.late = this.overBudget = this.cutShort = false;
+    this.late = this.leftLate = this.overBudget = this.cutShort = false;
     this.holdUntil = Infinity;
   }
 
@@ -132,6 +137,7 @@ export class Prober {
     const until = query.arrivedAt + waitMs;
     if (until <= time[0]) {
       this.late = true;
+      this.leftLate ||= flight.startedAt > query.arrivedAt + SHORT_PROBE_MS && !this.isOut(route);
       this.cutShort ||= waitMs === this.limitMs && this.isClusters(route);
       return lastResort;
     }
@@ -157,7 +163,9 @@ export class Prober {
     if (last.existence === "present") return Math.min(patienceMs, STALE_MS);
     if (this.isClusters(flight.route) && this.isOut(flight.route))
       return Math.min(GLANCE_MS, (flight.startedAt + GLANCE_MS - this.query.arrivedAt) | 0);
-    return patienceMs > SHORT_PROBE_MS ? patienceMs + Math.max(flight.limitMs - GIVE_UP_MS, 0) : patienceMs;
+    if (patienceMs <= SHORT_PROBE_MS) return patienceMs;
+    const lateMs = patienceMs === LAST_PROBE_MS ? (flight.startedAt - this.query.arrivedAt) | 0 : 0;
+    return patienceMs + Math.min(Math.max(lateMs, 0), SECOND_ROUND_MS) + Math.max(flight.limitMs - GIVE_UP_MS, 0);
   }
 
   /** A server that is merely slow looks silent too, until its first reply. */

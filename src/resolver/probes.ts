@@ -34,6 +34,10 @@ export class Probes implements Evidence {
     return this.prober.slow;
   }
 
+  get starved(): boolean {
+    return this.prober.overBudget || this.prober.leftLate;
+  }
+
   get inventory(): Inventory | undefined {
     const { inventory } = this.prober.runtime;
     return inventory?.current ? inventory : undefined;
@@ -65,9 +69,10 @@ export class Probes implements Evidence {
   }
 
   matchesWildcard(name: Name, stem: number, type: number): WildcardMatch {
-    return this.prober.runtime.staticAnswers.matchesWildcard(name, stem)
-      ? "yes"
-      : this.wildcards.match(name, stem, type);
+    const { staticAnswers, topology } = this.prober.runtime;
+    // Where one search suffix lies under another, it is the longer one's wildcard that answers.
+    const closest = Math.min(stem, name.labels - (topology.suffixOf(name)?.labels ?? 0));
+    return staticAnswers.matchesWildcard(name, closest) ? "yes" : this.wildcards.match(name, closest, type);
   }
 
   remembers(name: Name, from: number, to: number): boolean {

@@ -43,6 +43,8 @@ export class WildcardProbes {
     const route = this.parts.router.routeFor(name);
     const v4 = prober.find(name, route, A, LAST_PROBE_MS);
     if (v4.existence === "absent") return "no";
+    // With a slow server, there is no time to fetch the query's own reply afterwards.
+    if (prober.waits > 0 && prober.slow) prober.find(name, route, type, LAST_PROBE_MS);
     const first = this.compare(name, stem, A, v4);
     if (first === "no" || (prober.waits > 0 && !prober.slow)) return first;
     const v6 = prober.find(name, route, AAAA, LAST_PROBE_MS);
@@ -104,12 +106,14 @@ export class WildcardProbes {
     const before = wildcards.state(record);
     // A suffix that had no wildcard does not hold its names up for long.
     const patienceMs = before === NO_WILDCARD ? SHORT_PROBE_MS : LAST_PROBE_MS;
+    // A server that is merely slow looks down too, so its samples are done without only if there are older ones.
+    const isSpared = route.down && wildcards.wasSampled(record, depth, 0);
     let heard = 0;
     let first: Fact | undefined;
     let state = depth === FEW_SAMPLES || before < WILDCARD ? WILDCARD : before;
     for (let i = 0; i < SAMPLES[depth]; i++) {
       if (!this.spell(name, stem, round, i)) return false;
-      const fact = prober.find(sample, route, type, route.down && before !== NEVER_SAMPLED ? 0 : patienceMs);
+      const fact = prober.find(sample, route, type, isSpared ? 0 : patienceMs);
       // A fallback upstream may not know the suffix at all.
       if (fact.existence === "unknown" || (fact.negative && fact.fromFallback)) continue;
       heard++;

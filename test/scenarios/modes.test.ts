@@ -200,7 +200,7 @@ describe("--shortcut answer", () => {
     expect((await pair("broken.com"))[0]).toMatchObject([{ rcode: NX }, { rcode: NX }]);
   });
 
-  test("a step that was declined stays so for its twin, though the name has just turned up", async () => {
+  test("a step that was declined stays so for its twin and a resend, though the name has just turned up", async () => {
     const { dns, upstream } = await startWorld({ config });
     const step = `late.com.default.svc.${C}`;
     upstream.script = () => undefined;
@@ -210,7 +210,9 @@ describe("--shortcut answer", () => {
     upstream.script = zone({ "late.com": PUBLIC });
     await settle();
     expect((await dns.ask(step, "AAAA")).rcode).toBe(NX);
-    await dns.clock.advance(500);
+    await dns.clock.advance(2500);
+    expect((await dns.ask(step)).rcode).toBe(NX);
+    await dns.clock.advance(2600);
     expect((await dns.ask(step)).data).toEqual(["late.com", "198.51.100.1"]);
   });
 

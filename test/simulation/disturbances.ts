@@ -32,7 +32,7 @@ export class Disturbances {
   /** Whether a server that this name needs was failing. */
   serverFailed(name: string) {
     const { truth, world } = this;
-    if (truth.isClusterDnsOwn(name)) return this.failed("cluster");
+    if (truth.isClusterDnsOwn(name) && !world.noClusterDns) return this.failed("cluster");
     if (world.upstreams === "cluster, lan" && this.failed("cluster")) return true;
     return this.failed("upstream") || (truth.isPublic(name) && this.failed("wan"));
   }

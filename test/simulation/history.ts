@@ -13,8 +13,10 @@ const WALK_MS = 14_000;
 const TRAILING_MS = 4000;
 /** For how long a new pod is assumed to have no search suffix of its own. */
 const ASSUMED_MS = 11_000;
-/** For how long after `X.C` a new suffix is sure to be taken for the pod's own. */
-const GUESS_MS = 1000;
+/** For how long after a real answer dnsweir may still be comparing it with the suffix's wildcard. */
+const SAMPLING_MS = 5000;
+/** For how long after a step's reply a new suffix may be taken for the pod's own. */
+const GUESS_MS = 200;
 
 /** One lookup of one run. */
 export interface Seen {
@@ -58,11 +60,10 @@ export class History {
   isRemembered({ walk }: Seen, stem: string) {
     return this.of(stem).some(
       (other) =>
-        other.walk.endedAt < walk.startedAt &&
+        other.walk.endedAt + SAMPLING_MS < walk.startedAt &&
         other.walk.steps.length > other.search.walkedFrom &&
         endsOutside(other) &&
         !other.walk.last.cached &&
-        !this.isUnseen(other, other.walk.steps.length - 1) &&
         other.met.calm &&
         !this.isEntangled(other),
     );
@@ -73,7 +74,7 @@ export class History {
     return [...this.stage.lookupsOf.keys()]
       .filter((other) => other === stem || other.startsWith(`${stem}.`))
       .flatMap((other) => this.of(other))
-      .filter((other) => other.walk.startedAt <= walk.endedAt + WALK_MS && endsOutside(other))
+      .filter((other) => other.walk.startedAt <= walk.endedAt + WALK_MS && mayEndOutside(other))
       .some((other) => other.search.stem === stem || this.nearby(other, stem).length > 0);
   }
 
@@ -86,7 +87,10 @@ export class History {
 
   /** Whether the step has such a suffix, and nothing lets dnsweir guess that. */
   isUnseen(seen: Seen, step: number) {
-    return this.isUnlearnt(seen, step) && !isGuessed(seen, step);
+    const { stem, pod } = seen.search;
+    const askedBare = ({ search, walk }: Seen) =>
+      search.pod === pod && search.questions[0].name === stem && walk.startedAt <= seen.walk.endedAt;
+    return this.isUnlearnt(seen, step) && (!isGuessed(seen, step) || this.of(stem).some(askedBare));
   }
 
   /** Whether lost packets have drawn the walk out until it no longer counts at that time. */
@@ -104,12 +108,22 @@ export class History {
       .flatMap((stem) => this.nearby(seen, stem))
       .some(
         ({ search, walk, expected }) =>
-          search.walkedFrom < Infinity && at <= walk.endedAt && expected.steps.some(isPrivate),
+          search.walkedFrom < Infinity && at <= walk.endedAt + GUESS_MS && expected.steps.some(isPrivate),
       );
+  }
+
+  /** The listed exception: the same client has just asked for X in full, which reads as a step of its walk. */
+  followsFullName(seen: Seen) {
+    return [...this.stage.lookupsOf.keys()]
+      .filter((stem) => stem.startsWith(`${seen.search.stem}.`) && isUnder(stem, C))
+      .some((stem) => this.nearby(seen, stem).length > 0);
   }
 
   /** Whether the shortcut may take this pod for one with no suffix of its own: it is new, and has shown none. */
   isAssumedPlain({ search, walk }: Seen) {
+    const before = (other: Seen) => other.search.pod === search.pod && other.walk.startedAt < walk.startedAt;
+    if (walk.last.cached && this.of(search.stem).some((other) => before(other) && this.isAssumedPlain(other)))
+      return true;
     if (this.stage.world.api || !search.pod.ownSuffix || this.stemsUnderOwnSuffix(search, walk.startedAt).size > 0)
       return false;
     const first = this.lookups.find(
@@ -155,6 +169,7 @@ export class History {
         (question, step) =>
           (question.name === name || (question.name.startsWith(`${name}.`) && !isUnder(question.name, C))) &&
           (!isPrivate(expected.steps[step]) ||
+            (expected.steps[step].mustDeny === "by-ending" && this.mayBeRemembered(other)) ||
             met.outdated ||
             met.failed("cluster") ||
             this.isEntangled(other) ||
@@ -197,12 +212,20 @@ function endsOutside({ walk: { last, steps }, expected }: Seen) {
   return last.record > WILDCARD && !(isUnder(last.name, C) && same(last, expected.steps[steps.length - 1]));
 }
 
+/** dnsweir may have seen a record that the stub did not get, and takes a wildcard for real if it cannot be sampled. */
+function mayEndOutside(seen: Seen) {
+  const { search, walk, expected, met } = seen;
+  if (endsOutside(seen) || (walk.last.record === WILDCARD && met.fellBack(walk.last.name))) return true;
+  const isReal = ({ record }, step: number) => record > WILDCARD && !isUnder(search.questions[step].name, C);
+  return met.failed("client", 0) && expected.steps.some(isReal);
+}
+
 function outsideNames({ questions }: Search) {
   return questions.map(({ name }) => name).filter((name) => !isUnder(name, C));
 }
 
 /** Whether the step's suffix is taken for the pod's own at first sight. */
-function isGuessed({ search: { stem, walkedFrom }, walk: { steps } }: Seen, step: number) {
-  const isSoon = step < steps.length && walkedFrom === 3 && steps[step].at < steps[2].at + GUESS_MS;
+function isGuessed({ search: { stem, walkedFrom }, walk: { steps }, met }: Seen, step: number) {
+  const isSoon = step < steps.length && walkedFrom === 3 && met.calm;
   return isSoon && !steps[step].split && /\.|-(0|[1-9]\d*)$/.test(stem);
 }

@@ -48,9 +48,7 @@ export class Manual {
   private lostToPublic({ stem, suffix, walkedIn, relay }: Reading): Ground | undefined {
     const { truth, world } = this;
     if (!stem.includes(".") || truth.answer(stem, this.state).rcode !== NOERROR) return undefined;
-    // A wildcard further down than the suffix itself is not looked for.
-    const name = `${stem}.${suffix}`;
-    const isCaught = truth.isCaught(name) && (this.mood === "may" || truth.suffixOf(name)?.name === suffix);
+    const isCaught = truth.isCaught(`${stem}.${suffix}`);
     if (!this.suffixes.includes(suffix!)) return isCaught && walkedIn ? "catch-all" : undefined;
     if ((walkedIn || relay) && /\.(com|org|io|edu|gov)$/.test(stem)) return "public-name";
     if (walkedIn && /\.(net|co\.uk)$/.test(stem)) return "public-name";

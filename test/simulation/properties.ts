@@ -6,7 +6,9 @@ import { type Expected, isPrivate, isRescued, same } from "./oracle.js";
 import type { Search, Stage } from "./stage.js";
 import type { Step } from "./stubs.js";
 import { WILDCARD, isUnder } from "./truth.js";
-import { C } from "./world.js";
+import { C, type ClusterObject } from "./world.js";
+
+const FAILING_MS = 60_000;
 
 export const PROPERTIES = {
   plain: "with the firewall off or in audit, each step gets what its server says",
@@ -87,10 +89,10 @@ export class Judge {
         this.report(property, `a step got ${got} though its server was well`, seen, step.name);
       } else if (this.mode === "shortcut" && isShortcut(step, right)) {
         continue;
-      } else if (this.enforcing && this.stage.world.api && step.rule === "dead-branch" && met.failed("cluster")) {
+      } else if (this.enforcing && this.stage.world.api && this.restsOnApi(seen, i) && met.failed("cluster")) {
         // The listed exception: the API's word counts while cluster DNS has none.
         continue;
-      } else if (this.enforcing && step.rule === "cluster-name" && step.missing && this.history.extendsWalk(seen, i)) {
+      } else if (this.enforcing && step.rule === "cluster-name" && step.missing && this.isMisread(seen, i)) {
         continue;
       } else if (!step.missing) {
         this.report(property, "a step got a wrong answer", seen, step.name);
@@ -99,6 +101,19 @@ export class Judge {
         this.report(property, `${whose} was denied`, seen, step.name);
       }
     }
+  }
+
+  /** Whether the step is under a branch that the API lacks, or its X is a Service that only the API has. */
+  private restsOnApi({ walk, search }: Seen, step: number) {
+    const { rule, at } = walk.steps[step];
+    const names = [search.stem, `${search.stem}.${search.pod.namespace}`];
+    const isUnready = ({ service, namespace, unready }: ClusterObject) =>
+      unready && names.includes(`${service}.${namespace}`);
+    return rule === "dead-branch" || (rule === "cluster-name" && this.stage.truth.stateAt(at).objects.some(isUnready));
+  }
+
+  private isMisread(seen: Seen, step: number) {
+    return this.history.extendsWalk(seen, step) || this.history.followsFullName(seen);
   }
 
   /** Whether the lookup missed addresses that it would have had without the firewall. */
@@ -115,7 +130,9 @@ export class Judge {
     if (!this.enforcing) return false;
     if (met.bothSlow || (seen.walk.steps[step].rule === "shortcut" && met.serverFailed(search.stem))) return true;
     // A step that only a wildcard answers waits for its evidence, and fails with it.
-    if (this.stage.truth.isCaught(name) && (met.failed("cluster") || met.serverFailed(search.stem))) return true;
+    const { truth } = this.stage;
+    const stems = [search.stem, name.slice(0, -`.${truth.suffixOf(name)?.name}`.length)];
+    if (truth.isCaught(name) && (met.failed("cluster") || stems.some((stem) => met.serverFailed(stem)))) return true;
     return this.history.isExcepted(seen, step);
   }
 
@@ -134,6 +151,7 @@ export class Judge {
     const end = byShortcut ? expected.steps.findIndex(caught) : steps.length - 1;
     if (end < 0 || !isRescued(expected.steps[end]) || !truth.isCaught(search.questions[end].name)) return;
     if (this.history.isEntangled(seen) || this.history.isUnlearnt(seen, end) || met.fellBack(search.stem)) return;
+    if (this.history.hasOutlasted(seen, walk.endedAt)) return;
     this.report(
       "capture",
       last.record === WILDCARD ? "the wildcard answered" : "NODATA ended the walk",
@@ -166,8 +184,14 @@ export class Judge {
     if (seen.met.calm || seen.met.starved || seen.met.bothSlow || before.record <= WILDCARD) return;
     // A server that loses some packets is not down, and no negative answer is served stale for it.
     if (seen.met.lossy || this.history.isAssumedPlain(earlier)) return;
-    // The stub has kept a step's real record, from a lookup of that name in full.
-    if (last.cached && last.record > WILDCARD && same(last, seen.expected.steps[seen.walk.steps.length - 1])) return;
+    // With the shortcut, a query that comes apart from its twin may meet another choice.
+    if (this.mode === "shortcut" && last.split && last.record === before.record) return;
+    // A suffix that was learnt since then may never have been sampled.
+    if (this.history.isUnlearnt(earlier, earlier.walk.steps.length - 1)) {
+      if (seen.walk.steps.some(({ rule, failed }) => rule === "catch-all" && failed)) return;
+    }
+    // The stub has kept a step's addresses, from another lookup that asked for that name.
+    if (last.cached && last.addresses > 0 && same(last, seen.expected.steps[seen.walk.steps.length - 1])) return;
     this.judged.outage++;
     if (same(last, before) || this.history.isEntangled(seen) || this.history.isEntangled(earlier)) return;
     this.report("outage", `a known name got ${last.addresses > 0 ? "other addresses" : last.status}`, seen, last.name);
@@ -195,13 +219,15 @@ export class Judge {
     const fellBack = search.questions.some(({ name }) => met.fellBack(name));
     if (isShortcut(last, expected.steps[walk.steps.length - 1]) && !fellBack) {
       if (last.name !== `${search.stem}.${search.pod.namespace}.svc.${C}`) {
-        if (!this.readsAsFirstStep(seen))
+        if (!last.cached && !this.readsAsFirstStep(seen))
           this.report("shortcut", "another query was taken for a first step", seen, last.name);
         return;
       }
       if (this.history.isAssumedPlain(seen)) return;
-      // The shortcut ends at X bare, which this stub has asked for first, and has lost to a listed exception.
-      const lostBare = walk.steps[0].name === search.stem && this.history.isExcepted(seen, 0);
+      // The shortcut ends at X bare, which this stub has asked for first, and has lost to a fault or an exception.
+      const [first] = walk.steps;
+      const lostBare =
+        first.name === search.stem && (first.failed || this.history.isExcepted(seen, 0) || this.isMisread(seen, 0));
       if (lostBare && same(last, expected.steps[0])) return;
       const end = expected.steps.find(
         ({ addresses, record }, i) =>
@@ -218,6 +244,10 @@ export class Judge {
     if (!twin || same(last, twin.walk.last) || this.eitherIsEntangled(seen, twin) || this.mayRestOnMemory(seen, twin))
       return;
     if (last.cached || twin.walk.last.cached) return;
+    // For a minute after a probe has failed, a LAN name does not wait long for the public name that would beat it.
+    if (met.failed("wan", FAILING_MS) || met.failed("upstream", FAILING_MS)) {
+      if (expected.steps.some((right) => right.mustDeny === "public-name" && right.record > WILDCARD)) return;
+    }
     const unlearnt = (step: number) =>
       this.history.isUnlearnt(seen, step) || this.histories.enforce!.isUnlearnt(twin, step);
     if (search.questions.some((_, step) => unlearnt(step))) return;

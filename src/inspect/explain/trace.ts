@@ -63,6 +63,10 @@ export class Trace implements Evidence {
     return this.real.slow;
   }
 
+  get starved(): boolean {
+    return this.real.starved;
+  }
+
   get inventory(): Inventory | undefined {
     const { inventory } = this.real;
     const told = (kind: string, name: string, found: boolean): boolean => {

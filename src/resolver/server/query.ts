@@ -63,6 +63,8 @@ export class Query extends Request implements Waiter {
   declined = false;
   /** Whether it was failed because its client had no budget left for the evidence. */
   overBudget = false;
+  /** Whether the budget has kept one of its probes back at some time. */
+  wasHeldUp = false;
   /** In audit mode the verdict is what `enforce` would have given, and the query was forwarded all the same. */
   audited = false;
   cache: CacheResult = "none";
@@ -110,7 +112,7 @@ export class Query extends Request implements Waiter {
     this.subject = this.name;
     this.route = this.fallback = undefined;
     this.returned = this.fellBack = this.rejected = this.audited = false;
-    this.conflict = this.personal = this.declined = this.overBudget = false;
+    this.conflict = this.personal = this.declined = this.overBudget = this.wasHeldUp = false;
     this.namespace = undefined;
     this.verdictMs = 0;
     this.stage = "arriving";

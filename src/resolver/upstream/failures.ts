@@ -15,6 +15,8 @@ export interface CachedFailure {
   epoch: number;
   ms: number;
   expiresAt: number;
+  /** Whether no server of the route was well when it failed. */
+  inOutage: boolean;
   /** The upstream's Extended DNS Errors, as whole options. */
   errors: Uint8Array | undefined;
 }
@@ -32,12 +34,13 @@ export class FailureCache {
   }
 
   /** A question that keeps failing is kept twice as long each time. */
-  add({ key, epoch, errors }: Flight): void {
+  add({ key, epoch, errors, route }: Flight): void {
     const failures = (this.failures ??= new LRUCache({ max: MAX_FAILURES }));
     const before = failures.get(key.hash);
     const again = before?.check === key.check && before.epoch === epoch;
     const ms = again ? Math.min(2 * before.ms, LONGEST_FAILURE_MS) : FIRST_FAILURE_MS;
-    failures.set(key.hash, { check: key.check, epoch, ms, expiresAt: this.time[0] + ms, errors });
+    const inOutage = !route.hasWellServer;
+    failures.set(key.hash, { check: key.check, epoch, ms, expiresAt: this.time[0] + ms, inOutage, errors });
   }
 
   delete(key: Key): void {

@@ -28,6 +28,7 @@ export class Replay implements Evidence {
   relay = false;
   readonly waiting = false;
   readonly slow = false;
+  readonly starved = false;
   readonly inventory = undefined;
   private readonly topology: Topology;
   private readonly firewall: Firewall;
