@@ -167,13 +167,15 @@ export class Walks {
         (pod !== undefined && isOneOf(name, stem, pod.ownSuffixes)) || this.clients.hasSuffix(clientHash, suffix);
       // A walk that has just ended teaches nothing, but still explains the twin of the query that ended it.
       if (score < OPEN && (!wasKnown || reading.walked)) continue;
+      // A longer X has a walk too, under a suffix that is not known. Only an open walk under a known one counts before it.
+      if (reading.possibleStem > 0 && (score < OPEN || !wasKnown)) continue;
       const isKnown = this.clients.noteSuffix(clientHash, suffix, hasher.ofName(name, stem)) || wasKnown;
       reading.possibleStem = stem;
-      if (!isKnown && !(isSoon && !isBareFirst && mayGuessSuffix(name, stem))) return;
+      if (!isKnown && !(isSoon && !isBareFirst && mayGuessSuffix(name, stem))) continue;
       reading.ownStem = stem;
       reading.ownIsKnown = isKnown;
       reading.namespace = this.namespaceAt(slot, client);
-      return;
+      if (isKnown) return;
     }
   }
 

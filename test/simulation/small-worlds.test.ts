@@ -1,0 +1,222 @@
+// Worlds that the long simulation is slow to draw, each shrunk to what shows one fault.
+import { expect, test } from "vitest";
+import { simulate } from "./simulate.js";
+import { C, type World } from "./world.js";
+
+const calm = {
+  seed: 1,
+  clusterTtl: 5,
+  outsideTtl: 300,
+  suffixes: [],
+  cluster: [],
+  corednsHosts: [],
+  hosts: [],
+  faults: [],
+};
+const musl = { id: 0, namespace: "default", stub: "musl", ndots: 5 } as const;
+
+test.for<[string, World]>([
+  [
+    "the API does not overrule a slow cluster DNS",
+    {
+      ...calm,
+      api: true,
+      corednsHosts: [{ name: `db.eu.svc.${C}` }],
+      pods: [musl],
+      faults: [{ kind: "delay", of: "cluster", at: 0, ms: 60_000, by: 1000 }],
+      lookups: [{ at: 1000, pod: 0, name: `db.eu.svc.${C}` }],
+    },
+  ],
+  [
+    "a change to some Service leaves a known name's steps at hand for an outage",
+    {
+      ...calm,
+      api: true,
+      cluster: [{ namespace: "shop", service: "web", from: 20_000 }],
+      hosts: [{ name: "nas" }],
+      pods: [musl],
+      faults: [{ kind: "outage", of: "cluster", at: 50_000, ms: 20_000, as: "silent" }],
+      lookups: [1000, 55_000].map((at) => ({ at, pod: 0, name: "nas" })),
+    },
+  ],
+  [
+    "audit judges both types under a pod's own suffix when the first is a cache hit",
+    {
+      ...calm,
+      api: true,
+      podSuffix: { name: "corp.example", kind: "wildcard" },
+      hosts: [{ name: "ldap.net" }],
+      pods: [{ ...musl, ownSuffix: true }],
+      lookups: [1000, 30_000].map((at) => ({ at, pod: 0, name: "ldap.net" })),
+    },
+  ],
+  [
+    "a name that only starts with a walked X is not denied",
+    {
+      ...calm,
+      cluster: [{ namespace: "default", service: "etcd", set: "etcd", replicas: 1 }],
+      hosts: [{ name: "etcd-1.ldap" }],
+      pods: [{ ...musl, stub: "caching", ndots: 1 }],
+      lookups: [
+        { at: 152_249, pod: 0, name: "etcd-1" },
+        { at: 155_237, pod: 0, name: "etcd-1" },
+        { at: 157_568, pod: 0, name: "etcd-1.ldap" },
+      ],
+    },
+  ],
+  [
+    "a name that worked under a pod's own suffix is remembered before the suffix is learnt",
+    {
+      ...calm,
+      clusterTtl: 30,
+      outsideTtl: 30,
+      suffixes: [{ name: "home.net", kind: "plain" }],
+      podSuffix: { name: "corp.example", kind: "wildcard" },
+      cluster: [{ namespace: "minio" }],
+      hosts: [{ name: "example.minio.home.net" }, { name: "example.minio.corp.example", v6: 1 }],
+      pods: [
+        { ...musl, stub: "caching", ndots: 1, ownSuffix: true },
+        { ...musl, id: 1, namespace: "iot" },
+      ],
+      lookups: [
+        { at: 1627, pod: 0, name: "example.minio" },
+        { at: 59_245, pod: 1, name: "example.minio" },
+      ],
+    },
+  ],
+  [
+    "a pod's known suffix counts though a longer X has a walk too",
+    {
+      ...calm,
+      podSuffix: { name: "corp.example", kind: "wildcard" },
+      hosts: [{ name: "web-1.web" }],
+      pods: [{ ...musl, namespace: "corp", ownSuffix: true }],
+      lookups: [
+        { at: 1000, pod: 0, name: "web" },
+        { at: 2000, pod: 0, name: "docker.lan" },
+        { at: 6000, pod: 0, name: "web-1.web" },
+        { at: 6000, pod: 0, name: "web-1.web.corp" },
+      ],
+    },
+  ],
+  [
+    "the API denies nothing for a client that is over its budget",
+    {
+      ...calm,
+      seed: 4289,
+      api: true,
+      tightBudget: true,
+      outsideTtl: 2,
+      corednsHosts: [{ name: `db.eu.svc.${C}` }],
+      pods: [
+        { ...musl, namespace: "io" },
+        { ...musl, id: 1 },
+        { ...musl, id: 2 },
+        { ...musl, id: 3, stub: "glibc", ndots: 2 },
+      ],
+      faults: [{ kind: "delay", of: "cluster", at: 0, ms: 300_000, by: 1800 }],
+      lookups: [
+        { at: 123_325, pod: 3, name: "db.infra", only: "A" },
+        { at: 123_344, pod: 2, name: `example.iot.io.svc.${C}` },
+        { at: 124_006, pod: 3, name: `db.eu.svc.${C}` },
+      ],
+    },
+  ],
+  [
+    "a probe that the budget held up lets no name leak",
+    {
+      ...calm,
+      seed: 2324,
+      tightBudget: true,
+      cluster: [{ namespace: "minio", service: "disk", set: "disk", replicas: 1 }],
+      pods: [
+        { ...musl, id: 3, namespace: "dev", stub: "caching" },
+        { ...musl, id: 4, namespace: "dev", stub: "direct", hostNetwork: true },
+      ],
+      faults: [{ kind: "delay", of: "cluster", at: 0, ms: 300_000, by: 1800 }],
+      lookups: [
+        { at: 32_446, pod: 3, name: "www.example.net" },
+        { at: 32_470, pod: 4, name: "web-1.disk.minio", only: "A" },
+      ],
+    },
+  ],
+  [
+    "the wildcard of a suffix within another captures nothing",
+    {
+      ...calm,
+      suffixes: [
+        { name: "iot.home.net", kind: "wildcard" },
+        { name: "home.net", kind: "plain" },
+      ],
+      hosts: [{ name: "redis.iot" }],
+      pods: [musl],
+      lookups: [{ at: 1000, pod: 0, name: "redis.iot" }],
+    },
+  ],
+  [
+    "a real name under a rotating wildcard resolves through a slow upstream",
+    {
+      ...calm,
+      suffixes: [{ name: "home.net", kind: "rotating" }],
+      hosts: [{ name: "www.nas.de" }, { name: "www.nas.de.home.net" }],
+      pods: [musl],
+      faults: [{ kind: "delay", of: "upstream", at: 0, ms: 300_000, by: 2200 }],
+      lookups: [{ at: 148_572, pod: 0, name: "www.nas.de" }],
+    },
+  ],
+  [
+    "a known name outlasts an outage under two wildcards",
+    {
+      ...calm,
+      outsideTtl: 2,
+      suffixes: [
+        { name: "iot.home.net", kind: "wildcard" },
+        { name: "home.net", kind: "wildcard" },
+      ],
+      hosts: [{ name: "web.de" }],
+      pods: [musl],
+      faults: [{ kind: "outage", of: "wan", at: 66_839, ms: 20_000, as: "refused" }],
+      lookups: [27_972, 69_640].map((at) => ({ at, pod: 0, name: "web.de" })),
+    },
+  ],
+  [
+    "a failure that was cached in an outage still allows a stale NODATA",
+    {
+      ...calm,
+      clusterTtl: 30,
+      outsideTtl: 2,
+      hosts: [{ name: "www.sw1.de", v4: 28 }],
+      pods: [
+        { ...musl, stub: "glibc", behindRelay: true },
+        { ...musl, id: 1, namespace: "io", ndots: 1, behindRelay: true },
+      ],
+      faults: [{ kind: "outage", of: "wan", at: 84_255, ms: 60_000, as: "refused" }],
+      lookups: [
+        { at: 83_247, pod: 1, name: "www.sw1.de" },
+        { at: 83_267, pod: 0, name: "ldap" },
+        { at: 137_592, pod: 1, name: "www.sw1.de", only: "AAAA" },
+        { at: 137_592, pod: 0, name: "de.ldap" },
+        { at: 139_021, pod: 1, name: "www.sw1.de" },
+      ],
+    },
+  ],
+  [
+    "a doubled name vouches for no name but its own",
+    {
+      ...calm,
+      catchAllAlways: true,
+      outsideTtl: 2,
+      suffixes: [
+        { name: "home.net", kind: "nodata" },
+        { name: "lan", kind: "rotating" },
+      ],
+      pods: [{ ...musl, stub: "glibc", behindRelay: true }],
+      lookups: [
+        { at: 123_368, pod: 0, name: "etcd.minio.lan" },
+        { at: 128_758, pod: 0, name: "etcd.minio.lan", only: "AAAA" },
+      ],
+    },
+  ],
+])("%s", async ([, world]) => {
+  expect((await simulate(world)).violations).toEqual([]);
+});
