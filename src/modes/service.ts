@@ -1,5 +1,4 @@
 // What every serving command does around its proxy: the log, reloads, signals and systemd.
-import { setFlagsFromString } from "node:v8";
 import { resolveConfig } from "../config/config.js";
 import type { Options } from "../config/options.js";
 import { SCHEMA } from "../config/schema.js";
@@ -10,6 +9,7 @@ import { byLabel, counter } from "../resolver/metrics/families.js";
 import { LogOutput } from "../base/log-output.js";
 import type { Logger } from "../base/logger.js";
 import { connectSystemd } from "./systemd.js";
+import { tuneV8 } from "./v8-flags.js";
 
 /** Once all is closed, the time for the last log lines. A reader that never takes them must not keep the process. */
 const EXIT_MS = 500;
@@ -31,19 +31,11 @@ export interface Service extends Pick<Proxy["deployment"], "role" | "configFile"
 
 /** Serves until SIGTERM or SIGINT, and resolves to the exit code. */
 export async function runService(service: Service): Promise<number> {
-  // Serving keeps next to nothing alive in the young generation, so letting that grow would only cost memory.
-  setFlagsFromString("--semi-space-growth-factor=1");
-  // The old one is small and quick to collect. Left alone, V8 lets it fill up with the cache index's outgrown tables.
-  setFlagsFromString("--heap-growing-percent=20");
-  // A query passes through many small functions, more than V8 would compile as one.
-  setFlagsFromString("--max-inlined-bytecode-size-cumulative=4600");
-  // Its loops are short. A second copy of each would cost the compiler memory, and win nothing.
-  setFlagsFromString("--no-turbo-loop-peeling");
-  // A branch that V8 has not seen taken throws the compiled path away when it is. So it should watch from the first query.
-  setFlagsFromString("--no-lazy-feedback-allocation");
   const load = (): Options => ({ admin: String(SCHEMA.admin.initial), ...service.load() });
   const options = load();
-  const output = new LogOutput(resolveConfig(options));
+  const config = resolveConfig(options);
+  tuneV8(config);
+  const output = new LogOutput(config);
   const log = output.logger;
   for (const warning of service.warnings ?? []) log.warn({}, warning);
   const proxy = createProxy({ ...options, logger: log });
