@@ -57,7 +57,7 @@ export class ClusterFacts {
     if (word === "present" || word === "absent") return word === "present";
     const { inventory } = evidence;
     if (inventory && !inventory.hasService(short, short.labels - 2)) return false;
-    if (inventory && short.labels === 2) return true;
+    if (inventory && short.labels === 2 && !evidence.starved) return true;
     return this.conclude(word) === "present";
   }
 

@@ -123,6 +123,23 @@ test.for<[string, World]>([
     },
   ],
   [
+    "a Service that only the API has hides no public name from a client that is over its budget",
+    {
+      ...calm,
+      api: true,
+      tightBudget: true,
+      cluster: [{ namespace: "net", service: "redis", unready: true }],
+      hosts: [{ name: "redis.net" }],
+      pods: [{ ...musl, stub: "glibc", ndots: 2 }],
+      faults: [{ kind: "delay", of: "cluster", at: 0, ms: 300_000, by: 1800 }],
+      lookups: [
+        { at: 113_210, pod: 0, name: "nas" },
+        { at: 113_249, pod: 0, name: "minio", only: "AAAA" },
+        { at: 113_264, pod: 0, name: "redis.net" },
+      ],
+    },
+  ],
+  [
     "a probe that the budget held up lets no name leak",
     {
       ...calm,
