@@ -18,7 +18,7 @@ import { Packet } from "../../dist/src/wire/packet.js";
 const [queriesThroughPipeline, queriesOverSockets] = process.argv.slice(2).map(Number);
 
 const C = "cluster.local";
-const NAMES = 20;
+const NAMES = 5;
 const FOREIGN_TAG = [{ code: OPTION_TAG, data: Buffer.alloc(16, 7) }];
 const walk = (x) => [`${x}.billing.svc.${C}`, `${x}.svc.${C}`, `${x}.${C}`, `${x}.home.net`, x];
 

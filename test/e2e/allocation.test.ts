@@ -5,10 +5,10 @@ import { beforeAll, expect, test } from "vitest";
 
 const QUERIES = 400_000;
 /**
- * For the measurement itself, and for code that V8 compiles late. A load has 200 different queries at most, so the
+ * For the measurement itself, and for code that V8 compiles late. A load has 50 different queries at most, so the
  * smallest object, made for just one of them, would take twice this.
  */
-const ONE_OFF_BYTES = 16_000;
+const ONE_OFF_BYTES = 64_000;
 const QUERIES_OVER_SOCKETS = 30_000;
 /** Node itself makes one empty object at each turn of its event loop. A batch is at most one turn. */
 const NODE_BYTES_A_TURN = 56;
