@@ -5,7 +5,8 @@ const OPTIMIZE_EARLY = process.version.startsWith("v20.")
   ? "--interrupt-budget=8000"
   : "--invocation-count-for-turbofan=100";
 
-export function tuneV8({ kernelCache }: { kernelCache: boolean }): void {
+/** Call it before the config is read: a large one would grow the heap. */
+export function tuneV8(): void {
   // Serving keeps next to nothing alive in the young generation, so letting that grow would only cost memory.
   setFlagsFromString("--semi-space-growth-factor=1");
   // The old one is small and quick to collect. Left alone, V8 lets it fill up with the cache index's outgrown tables.
@@ -14,9 +15,13 @@ export function tuneV8({ kernelCache }: { kernelCache: boolean }): void {
   setFlagsFromString("--no-turbo-loop-peeling");
   // A branch that V8 has not seen taken throws the compiled path away when it is. So it should watch from the first query.
   setFlagsFromString("--no-lazy-feedback-allocation");
-  // A query passes through many small functions, more than V8 would compile as one. But the kernel cache leaves so
-  // little to do that compiling them as one costs more than it saves.
-  setFlagsFromString(`--max-inlined-bytecode-size-cumulative=${kernelCache ? 0 : 4600}`);
+  // A query passes through many small functions, more than V8 would compile as one.
+  setFlagsFromString("--max-inlined-bytecode-size-cumulative=4600");
+}
+
+export function tuneV8ForKernelCache(): void {
+  // The kernel leaves so little to do that compiling functions as one costs more than it saves.
+  setFlagsFromString("--max-inlined-bytecode-size-cumulative=0");
   // What it does leave comes in short bursts, and would take minutes to count as hot.
-  if (kernelCache) setFlagsFromString(OPTIMIZE_EARLY);
+  setFlagsFromString(OPTIMIZE_EARLY);
 }
