@@ -34,7 +34,7 @@ export interface Evidence {
   readonly waiting: boolean;
   /** Whether the query has waited long enough that probes which might not be needed should leave too. */
   readonly slow: boolean;
-  /** Whether a probe has had no fair try: its client was over budget, so it left late or not at all. */
+  /** Whether a probe has had no fair try: it left late, or not at all because its client was over budget. */
   readonly starved: boolean;
   /** Exact facts, while the API gives them. */
   readonly inventory: Inventory | undefined;
