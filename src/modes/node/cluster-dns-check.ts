@@ -15,8 +15,8 @@ import { buildQuery } from "../../wire/query.js";
 import { BYPASS_PORTS } from "./rules.js";
 import { usualSource } from "./source.js";
 
-/** With the two below, a broken path is known within 6.5 s. */
-const HEALTHY_INTERVAL_MS = 2000;
+/** With the two below, a broken path is known within 5.5 s. kube-proxy can take some seconds more to break it. */
+const HEALTHY_INTERVAL_MS = 1000;
 const ROUND_MS = 1500;
 /** kube-proxy can program one Service a second before the other, so a single round proves nothing. */
 const BROKEN_ROUNDS = 3;
