@@ -7,8 +7,8 @@ import type { Endpoint } from "./address.js";
 
 export interface Destination extends Endpoint {
   protocol: "udp" | "tcp";
-  /** The address and port to send from, over UDP. */
-  source?: Endpoint;
+  /** The port to send from over UDP, and perhaps the address. Queries to different servers may share it. */
+  source?: { host?: string; port: number };
 }
 
 /** Resolves to the reply. Rejects with the socket's error, or ETIMEDOUT. A UDP query is sent again at half time. */
@@ -43,7 +43,7 @@ type Transport = (
 ) => Channel;
 
 const overUdp: Transport = ({ host, port, source }, query, received, fail) => {
-  const socket = createSocket(isIPv6(host) ? "udp6" : "udp4");
+  const socket = createSocket({ type: isIPv6(host) ? "udp6" : "udp4", reuseAddr: source !== undefined });
   const channel: Channel = { close: () => socket.close() };
   const send = (): void => socket.send(query, (error) => error && fail(error));
   socket.on("message", received).on("error", fail);

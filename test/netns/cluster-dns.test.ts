@@ -74,6 +74,18 @@ describe.each([
   });
 });
 
+test("the flows that outlive a deleted second Service do not pass for the Service", async () => {
+  const world = await createWorld();
+  const { node, pod } = world;
+  // With few ports to choose from, a few misses leave a conntrack entry on each, as a busy node's do.
+  node.sh("echo 40000 40015 > /proc/sys/net/ipv4/ip_local_port_range");
+  const instance = await world.start([], { listen });
+  for (let n = 0; n < 150; n++) await pod.ask(KUBE_DNS, { name: `web${n}.default.svc.cluster.local` });
+  node.sh(`nft insert rule inet kube-proxy output ip daddr ${UPSTREAM_SERVICE} return`);
+  await expectAnsweredBy(world, BY_COREDNS);
+  expect(instance.output).not.toContain('"cluster DNS answers"');
+});
+
 test("an outage of CoreDNS keeps the capture, through a rollout too", async () => {
   const world = await createWorld();
   const old = await world.start([], { listen });

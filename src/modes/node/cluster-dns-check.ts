@@ -15,7 +15,7 @@ import { buildQuery } from "../../wire/query.js";
 import { BYPASS_PORTS } from "./rules.js";
 import { usualSource } from "./source.js";
 
-/** With the two below, a broken path is known within 5.5 s. kube-proxy can take some seconds more to break it. */
+/** With the two below, a broken path is known within 5.5 s. */
 const HEALTHY_INTERVAL_MS = 1000;
 const ROUND_MS = 1500;
 /** kube-proxy can program one Service a second before the other, so a single round proves nothing. */
@@ -25,6 +25,18 @@ const START_ROUNDS = 5;
 /** Each try has a new source port, and so may get another replica than one that is dead. */
 const TRIES = 3;
 const TRY_INTERVAL_MS = 400;
+
+/**
+ * A conntrack entry outlives its Service, and carries a query from the same source port to CoreDNS all the same. So the
+ * checks send from ports that the kernel gives to no other query, and come back to each only after its entry's 30 s.
+ */
+const CHECK_PORTS = { first: 640, last: 895 } as const;
+const PORT_CYCLE_MS = 96_000;
+
+/** The port goes by the clock, so that an instance does not use those that the one before it has just used. */
+export function portAt({ first, last }: { first: number; last: number }, time: number): number {
+  return first + Math.floor(((time % PORT_CYCLE_MS) * (last - first + 1)) / PORT_CYCLE_MS);
+}
 
 /** What one round of queries found. */
 export type Observation = "answered" | "only-cluster-ip" | "silent";
@@ -51,7 +63,6 @@ export class ClusterDnsCheck {
   private latest: Observation = "silent";
   private repeats = 0;
   private failure = "not asked yet";
-  private bypasses = 0;
   private timer: NodeJS.Timeout | undefined;
   private stopped = false;
 
@@ -135,7 +146,9 @@ export class ClusterDnsCheck {
       if (n > 0) await sleep(n * TRY_INTERVAL_MS);
       if (answered || this.stopped) throw new Error("not needed");
       bypassed ??= n > 0 ? this.askClusterIps() : undefined;
-      const rcode = await Promise.any(servers.map((server) => this.ask(server, ROUND_MS - n * TRY_INTERVAL_MS)));
+      const source = this.clusterIps.length > 0 ? { port: portAt(CHECK_PORTS, Date.now()) } : undefined;
+      const timeoutMs = ROUND_MS - n * TRY_INTERVAL_MS;
+      const rcode = await Promise.any(servers.map((server) => this.ask({ ...server, source }, timeoutMs)));
       answered = true;
       return rcode;
     };
@@ -157,7 +170,7 @@ export class ClusterDnsCheck {
     const queries = this.clusterIps.map(async (endpoint) => {
       const host = await usualSource(endpoint.host);
       if (host === undefined) throw new Error("no route");
-      const port = BYPASS_PORTS.first + (this.bypasses++ % (BYPASS_PORTS.last - BYPASS_PORTS.first + 1));
+      const port = portAt(BYPASS_PORTS, Date.now());
       return this.ask({ ...endpoint, protocol: "udp", source: { host, port } }, ROUND_MS - TRY_INTERVAL_MS);
     });
     return Promise.any(queries).catch(() => undefined);

@@ -72,10 +72,7 @@ const CAPTURE_ROLES: Record<Fallback, Role[]> = {
 
 export const PROTOCOLS = ["udp", "tcp"] as const;
 
-/**
- * The source ports of dnsweir's check of the ClusterIP. They are privileged, so no stub resolver picks one, and there are
- * enough for a port's conntrack entry to expire before its next turn.
- */
+/** The source ports of dnsweir's check of the ClusterIP. They are privileged, so no stub resolver picks one. */
 export const BYPASS_PORTS = { first: 896, last: 959 } as const;
 
 /** Any address but a link-local one may be a Service's, and so have an answer without dnsweir. */
