@@ -103,6 +103,12 @@ export class ClientTable {
     return words[at + TRUSTED_UNTIL] < now;
   }
 
+  /** How many milliseconds more `mayHaveOwnSuffix` will say no, unless `onChange` is called. 0 if it does not now. */
+  trustedFor(client: number): number {
+    const at = this.find(client);
+    return at === NONE ? 0 : Math.max(1000 * this.words[at + TRUSTED_UNTIL] - this.time[0], 0);
+  }
+
   private seconds(): number {
     return (this.time[0] / 1000) | 0;
   }

@@ -92,7 +92,7 @@ export class Fetcher {
         config.prefetch &&
         query.rehearsal !== "quiet" &&
         cache.wantsRefresh(entry) &&
-        forwarder.join(this.key, route, query.clientHash)
+        forwarder.join(this.key, route, query.clientHash, query.rehearsal !== "none")
       )
         counters.events[PREFETCH]++;
       return "answered";
@@ -106,7 +106,7 @@ export class Fetcher {
     }
     if (query.rehearsal === "quiet") return "failed";
     if (forwarder.failures.find(this.key, route)) return this.fail(query, runtime);
-    const flight = forwarder.join(this.key, route, query.clientHash);
+    const flight = forwarder.join(this.key, route, query.clientHash, query.rehearsal !== "none");
     if (query.rehearsal !== "none") return "failed";
     if (flight === undefined) counters.events[OVER_BUDGET]++;
     const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);

@@ -109,10 +109,13 @@ export class Pipeline {
     this.answer(query);
   }
 
-  /** For a query from `newQuery` that the kernel answered at its `arrivedAt`: all that follows from it and its reply. */
-  account(query: Query, reply: Packet): void {
+  /**
+   * For a query from `newQuery` that the kernel answered at its `arrivedAt`: all that follows from it.
+   * The reply is needed only where the query is audited or logged.
+   */
+  account(query: Query, reply: Packet | undefined): void {
     const { judge, loop } = this.parts;
-    const { clients, staticAnswers, config } = this.runtime;
+    const { clients, staticAnswers } = this.runtime;
     const now = loop.time[0];
     clients.identify(query);
     const rewritten = staticAnswers.rewrite(query.name);
@@ -124,9 +127,8 @@ export class Pipeline {
     loop.time[0] = now;
     query.channel = query.addresses = undefined;
     query.conflict = query.verdict === REMEMBERED;
-    query.replyBytes = reply.length;
     query.microseconds = 0;
-    if (query.audited || config.logQueries) noteReply(query, reply, this.runtime);
+    if (reply) noteReply(query, reply, this.runtime);
     this.afterReply(query);
   }
 

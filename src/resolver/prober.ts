@@ -87,6 +87,7 @@ export class Prober {
     this.waits = 0;
     this.late = this.leftLate = this.overBudget = this.cutShort = false;
     this.holdUntil = Infinity;
+    query.basis?.clear();
   }
 
   /** Asks as the client would, so that its own query finds the reply in the cache. */
@@ -96,7 +97,12 @@ export class Prober {
     const fact = facts.find(this.key);
     if (fact === undefined || fact.expiresAt - loop.time[0] < this.leadMs(fact) || this.isOutdated(fact, name, route))
       return this.renew(fact, name, route, type, patienceMs);
+    return this.hold(fact);
+  }
+
+  private hold(fact: Fact): Fact {
     if (fact.expiresAt < this.holdUntil) this.holdUntil = fact.expiresAt;
+    this.query.basis?.add(fact);
     return fact;
   }
 
@@ -111,8 +117,7 @@ export class Prober {
       const isDue = fact.expiresAt - time[0] < this.leadMs(fact) && fact.expiresAt - fact.storedAt > LEAST_FACT_MS;
       if (isDue && !fact.refreshing && fact.failedUntil < time[0] && (config.prefetch || this.isClusters(route)))
         fact.refreshing = this.probe(route) !== undefined;
-      if (fact.expiresAt < this.holdUntil) this.holdUntil = fact.expiresAt;
-      return fact;
+      return this.hold(fact);
     }
 
     this.holdUntil = -Infinity;
@@ -189,7 +194,7 @@ export class Prober {
   }
 
   private probe(route: Route): Flight | undefined {
-    const flight = this.parts.forwarder.join(this.key, route, this.query.clientHash);
+    const flight = this.parts.forwarder.join(this.key, route, this.query.clientHash, this.query.rehearsal !== "none");
     if (flight) flight.factMs = LEAST_FACT_MS;
     return flight;
   }

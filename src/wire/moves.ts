@@ -32,3 +32,8 @@ export function moveBytes(to: Uint8Array, at: number, from: Uint8Array, start: n
     to[at + i + 3] = from[start + i + 3];
   }
 }
+
+export function sameWords(a: Int32Array, aFrom: number, b: Int32Array, bFrom: number, count: number): boolean {
+  for (let i = 0; i < count; i++) if (a[aFrom + i] !== b[bFrom + i]) return false;
+  return true;
+}

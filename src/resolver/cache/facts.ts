@@ -46,6 +46,8 @@ export class Fact {
   failedUntil = -Infinity;
   refreshing = false;
   fromFallback = false;
+  /** Goes up when its existence or its size changes. */
+  revision = 0;
 
   get negative(): boolean {
     return this.existence === "absent";
@@ -90,11 +92,12 @@ export class ProbeFacts {
       fact.failedUntil = this.time[0] + ms;
       return fact;
     }
-    const before = fact.existence;
+    const { existence: before, dangling, answerBytes } = fact;
     fact.storedAt = this.time[0];
     fact.expiresAt = this.time[0] + Math.min(ms, MAX_FACT_MS);
     fact.failedUntil = -Infinity;
     this.describe(fact, reply);
+    if (before !== fact.existence || dangling !== fact.dangling || answerBytes !== fact.answerBytes) fact.revision++;
     if (before !== "unknown" && before !== fact.existence) this.onChange?.();
     return fact;
   }

@@ -7,6 +7,7 @@ import { DENIAL_TTL } from "../../wire/compose.js";
 import { AAAA, AD, CD, FLAGS, NOERROR, NXDOMAIN, RD, TC } from "../../wire/constants.js";
 import { Name } from "../../wire/name.js";
 import type { Packet } from "../../wire/packet.js";
+import { Basis } from "../cache/basis.js";
 import type { EngineParts } from "../engine.js";
 import type { RuntimeConfig } from "../runtime-config.js";
 import { type Channel, Query } from "../server/query.js";
@@ -17,7 +18,7 @@ import type { Trails } from "./trails.js";
 
 /** Even a reply that rests on nothing is looked at again this often. */
 const LONGEST_MS = 30_000;
-/** What is known of a client, or from the API, has no expiry, and is read again this often. */
+/** What is known from the API, or of a client's own suffixes, has no expiry, and is read again this often. */
 const RECHECK_MS = 1000 * DENIAL_TTL;
 /** A reply that ends sooner is not worth a system call. */
 const SHORTEST_MS = 50;
@@ -31,6 +32,7 @@ export function scopeNumber({ scope }: Query["policy"]): number {
 
 export class Admission implements Channel {
   private readonly query = new Query();
+  private readonly basis = (this.query.basis = new Basis());
   private readonly key = new QueryKey();
   private readonly peer = new Int32Array(PEER_WORDS);
   private readonly step = new Name();
@@ -67,7 +69,7 @@ export class Admission implements Channel {
 
   /** Gives the entry, or its successor, a new expiry. With `refresh` it also asks for what is about to expire. */
   renew(entry: KernelEntry, refresh: boolean): KernelEntry | undefined {
-    this.table.readKey(entry, this.key);
+    this.key.assign(this.table.keyOf(entry));
     this.begin(entry.peer);
     copyReading(this.query.reading, entry.reading, entry.reading.namespace);
     return this.rehearse(refresh ? "refreshing" : "quiet");
@@ -93,7 +95,7 @@ export class Admission implements Channel {
   private rehearse(rehearsal: Query["rehearsal"]): KernelEntry | undefined {
     const { query, key } = this;
     const { pipeline, loop } = this.parts;
-    const { policies, clients, topology, inventory } = pipeline.runtime;
+    const { policies, clients, topology } = pipeline.runtime;
     const now = loop.time[0];
     clients.identify(query);
     query.policy = key.scope === 0 ? policies.outer : policies.scoped[key.scope - 1];
@@ -101,6 +103,7 @@ export class Admission implements Channel {
     query.arrivedAt = now;
     query.verdictMs = LONGEST_MS;
     this.prepared = false;
+    this.basis.clear();
     pipeline.rehearse(query);
     if (!this.prepared || (query.personal && key.owner === 0)) return undefined;
     // The twin of a declined shortcut must be declined too, and only the socket can bind the two.
@@ -108,12 +111,22 @@ export class Admission implements Channel {
     // With both readings open, the proxy would take `X.S` for typed in full, and forward it.
     if (key.ambiguous && query.verdict.action !== "forward") return undefined;
 
-    const isLearnt = query.verdict === SHORTCUT || (query.personal && inventory !== undefined);
-    const verdictEnds = now + Math.min(query.verdictMs, isLearnt ? RECHECK_MS : LONGEST_MS);
-    const expiresAt = query.cache === "hit" ? Math.min(verdictEnds, query.cachedUntil) : verdictEnds;
+    const limit = Math.min(now + this.recheckMs(), query.cache === "hit" ? query.cachedUntil : Infinity);
+    const expiresAt = Math.min(now + query.verdictMs, limit);
     const entry = expiresAt - now < SHORTEST_MS ? undefined : this.table.put(key, query, expiresAt);
-    if (entry) this.describe(entry);
+    if (entry === undefined) return undefined;
+    entry.limit = limit;
+    this.describe(entry);
     return entry;
+  }
+
+  /** How soon the rehearsal's verdict must be reached again, whatever its facts say. */
+  private recheckMs(): number {
+    const { personal, verdict, clientHash } = this.query;
+    if (personal && this.parts.pipeline.runtime.inventory !== undefined) return RECHECK_MS;
+    if (verdict !== SHORTCUT) return LONGEST_MS;
+    const trustedMs = this.parts.clientTable.trustedFor(clientHash);
+    return trustedMs > 0 ? Math.min(trustedMs, LONGEST_MS) : RECHECK_MS;
   }
 
   private describe(entry: KernelEntry): void {
@@ -122,7 +135,11 @@ export class Admission implements Channel {
     for (let i = 0; i < PEER_PORT; i++) entry.peer[i] = query.peer[i];
     if (isShortcut) entry.reading.clear();
     else copyReading(entry.reading, query.reading, query.reading.namespace);
+    entry.basis.assign(this.basis);
     entry.verdict = query.verdict;
+    entry.rcode = query.rcode;
+    entry.answers = query.answers;
+    entry.replyBytes = query.replyBytes;
     entry.route = query.route;
     entry.cache = query.cache;
     entry.audited = query.audited;

@@ -8,7 +8,6 @@ import { SYSTEM_CLOCK } from "../../base/loop.js";
 import type { Config } from "../../config/config.js";
 import { PEER_PORT } from "../../net/datagrams.js";
 import { NativeDatagrams } from "../../net/native-datagrams.js";
-import { ANCOUNT, FLAGS, RCODE } from "../../wire/constants.js";
 import { Name } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
 import type { EngineParts } from "../engine.js";
@@ -16,7 +15,6 @@ import { type MetricFamily, counter, gauge } from "../metrics/families.js";
 import type { KernelHooks } from "../pipeline.js";
 import type { Channel, Query } from "../server/query.js";
 import { Admission, scopeNumber } from "./admission.js";
-import { QueryKey } from "./key.js";
 import { LEASE_MS, Leases, ownerOf } from "./leases.js";
 import { Links } from "./links.js";
 import { type Program, loadProgram } from "./program.js";
@@ -60,7 +58,6 @@ export class KernelCache implements KernelHooks {
   private readonly leases: Leases;
   private readonly admission: Admission;
   private readonly renewals: Renewals;
-  private readonly key = new QueryKey();
   private readonly name = new Name();
   private readonly reply = new Packet(MAX_REPLY);
   private paused = false;
@@ -184,8 +181,7 @@ export class KernelCache implements KernelHooks {
     const { ring, table } = this;
     const { pipeline, loop } = this.parts;
     const query = pipeline.newQuery();
-    const reply = table.readReply(entry, this.reply);
-    table.readKey(entry, this.key).readRequest(query);
+    table.keyOf(entry).readRequest(query);
     query.begin(ring.peer, NOWHERE, "udp", ring.queryLength);
     query.arrivedAt = loop.time[0] - Math.max((loop.time[0] - ring.at[0]) | 0, 0);
     query.verdict = entry.verdict;
@@ -193,13 +189,15 @@ export class KernelCache implements KernelHooks {
     query.cache = entry.cache;
     query.audited = entry.audited;
     query.shortcutStep = entry.shortcutStep;
-    query.rcode = reply.get16(FLAGS) & RCODE;
-    query.answers = reply.get16(ANCOUNT);
+    query.rcode = entry.rcode;
+    query.answers = entry.answers;
+    query.replyBytes = entry.replyBytes;
     entry.usedAt = query.arrivedAt;
     entry.repeated = true;
     for (let i = 0; i < PEER_PORT; i++) entry.peer[i] = ring.peer[i];
     this.answers++;
-    pipeline.account(query, reply);
+    const isRead = entry.audited || pipeline.runtime.config.logQueries;
+    pipeline.account(query, isRead ? table.readReply(entry, this.reply) : undefined);
   }
 
   private tick(): number {
@@ -224,7 +222,7 @@ export class KernelCache implements KernelHooks {
 
   private forgetSource(keyHash: number): void {
     const { table } = this;
-    for (let entry = table.nextFrom(keyHash, -1); entry; entry = table.nextFrom(keyHash, entry.place)) {
+    for (let entry = table.nextFrom(keyHash); entry; entry = table.nextFrom(keyHash, entry)) {
       this.renewals.cutShort(entry);
       this.parts.loop.wakeAt(this.parts.loop.time[0]);
     }
@@ -235,7 +233,7 @@ export class KernelCache implements KernelHooks {
     const { router, pipeline } = this.parts;
     for (const entry of this.table.entries) {
       if (!entry.live) continue;
-      const name = this.table.readKey(entry, this.key).readName(this.name);
+      const name = this.table.keyOf(entry).readName(this.name);
       const isOther =
         entry.route !== undefined &&
         entry.route === router.cluster &&
@@ -249,7 +247,7 @@ export class KernelCache implements KernelHooks {
     this.leases.revokeAll(clientHash);
     const owner = ownerOf(clientHash);
     for (const entry of this.table.entries)
-      if (entry.live && this.table.ownerOf(entry) === owner) this.renewals.cutShort(entry);
+      if (entry.live && this.table.keyOf(entry).owner === owner) this.renewals.cutShort(entry);
   }
 }
 

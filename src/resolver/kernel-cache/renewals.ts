@@ -4,8 +4,6 @@ import { type KernelEntry, MAX_ENTRIES, type Table } from "./table.js";
 
 /** How long before its end an entry is renewed: two ticks, one to start the refresh and one to find it done. */
 const LEAD_MS = 490;
-/** One entry in so many goes a tick earlier, so that the many others on the same facts need only one try. */
-const PILOTS = 16;
 const TICK_LEAD_MS = 260;
 /** An entry is in demand if it was asked for more than once, the last time within this. */
 const DEMAND_MS = 20_000;
@@ -30,15 +28,14 @@ export class Renewals {
 
   /** For an entry that has been given a new expiry. */
   schedule(entry: KernelEntry): void {
-    const { place, expiresAt } = entry;
-    const lead = place % PILOTS === 0 ? LEAD_MS + TICK_LEAD_MS : LEAD_MS;
-    this.dueAt[place] = Math.max(expiresAt - lead, this.time[0] + RETRY_MS);
+    this.dueAt[entry.place] = Math.max(entry.expiresAt - LEAD_MS, this.time[0] + RETRY_MS);
   }
 
   /** Ends the entry now, because something that it rests on has changed, and has it judged again. */
   cutShort(entry: KernelEntry): void {
     if (!entry.live) return;
     entry.cutShort ||= entry.expiresAt > this.time[0];
+    entry.limit = -Infinity;
     this.table.expire(entry);
     this.dueAt[entry.place] = 0;
   }
@@ -50,11 +47,26 @@ export class Renewals {
     const now = this.time[0];
     for (let place = 0, left = MAX_A_TURN; place < entries.length; place++) {
       if (dueAt[place] > now) continue;
-      if (left-- === 0) return true;
+      if (left === 0) return true;
+      const entry = entries[place];
       dueAt[place] = Infinity;
-      if (entries[place].live) this.review(entries[place], prefetch);
+      if (!entry.live || this.followFacts(entry)) continue;
+      left--;
+      this.review(entry, prefetch);
     }
     return false;
+  }
+
+  /** Most entries share their facts with others. Where one of those has had them renewed, this one needs no rehearsal. */
+  private followFacts(entry: KernelEntry): boolean {
+    const now = this.time[0];
+    const { basis, limit } = entry;
+    if (limit < now + LEAD_MS || now - entry.usedAt > DEMAND_MS || !basis.stands) return false;
+    const { expiresAt, refreshing } = basis.weakest;
+    if (expiresAt < now + (refreshing ? 0 : LEAD_MS)) return false;
+    this.table.setExpiry(entry, Math.min(expiresAt, limit));
+    this.schedule(entry);
+    return true;
   }
 
   private review(entry: KernelEntry, prefetch: boolean): void {

@@ -5,12 +5,13 @@ import { Reading } from "../../firewall/reading.js";
 import { NO_RULE, type Verdict } from "../../firewall/verdict.js";
 import { HEADER, ID, OPT, TTL, TYPE } from "../../wire/constants.js";
 import { type Hasher, SMALL_HASH } from "../../wire/hash.js";
-import { moveWords } from "../../wire/moves.js";
+import { moveWords, sameWords } from "../../wire/moves.js";
 import { Packet } from "../../wire/packet.js";
 import { firstRecord, skipRecord } from "../../wire/reply.js";
+import { Basis } from "../cache/basis.js";
 import type { CacheResult, Query } from "../server/query.js";
 import type { Route } from "../upstream/route.js";
-import { KEY_WORDS, OWNER, QueryKey } from "./key.js";
+import { QueryKey } from "./key.js";
 import { ENTRIES, INDEX, type Program } from "./program.js";
 
 // These match entry_t in native/bpf/layout.h.
@@ -27,15 +28,21 @@ const ENTRY_WORDS = REPLY + MAX_REPLY / 4;
 
 /** Far longer than the program runs for one packet. */
 const REST_MS = 1000;
-/** Counts entries by their source's hash, so that most changes to the cache need no search. */
-const SOURCE_COUNTERS = 1 << 16;
+/** Entries are listed by so many values of their source's hash, so that a change to the cache needs no search. */
+const SOURCE_LISTS = 1 << 13;
 const NO_SOURCE = -1;
 
 /** What the proxy keeps beside one of the kernel's entries. It outlasts the entry's removal, for the ring's sake. */
 export class KernelEntry {
   live = false;
   hash = 0;
+  /** The hash of the cache entry that the reply came from, and the next entry in that hash's list. */
+  source: number = NO_SOURCE;
+  next: KernelEntry | undefined = undefined;
   expiresAt = 0.5;
+  /** Up to this time, the expiry can follow that of the facts in `basis`. */
+  limit = 0.5;
+  readonly basis = new Basis();
   removedAt = 0.5;
   /** When a client last got this reply, and whether that was not its first time. */
   usedAt = 0.5;
@@ -48,6 +55,9 @@ export class KernelEntry {
   readonly reading = new Reading();
   // What the query came to.
   verdict: Verdict = NO_RULE;
+  rcode = 0;
+  answers = 0;
+  replyBytes = 0;
   route: Route | undefined = undefined;
   cache: CacheResult = "none";
   audited = false;
@@ -67,10 +77,8 @@ export class Table {
   private restingFrom = 0;
   private restingCount = 0;
   private readonly shared: Int32Array;
-  private readonly keys = new Int32Array(MAX_ENTRIES * KEY_WORDS);
-  /** By place, the hash of the cache entry that the reply came from. */
-  private readonly sources = new Int32Array(MAX_ENTRIES).fill(NO_SOURCE);
-  private readonly sourceCounts = new Uint16Array(SOURCE_COUNTERS);
+  private readonly keys = new QueryKey(MAX_ENTRIES);
+  private readonly bySource = Array.from<KernelEntry | undefined>({ length: SOURCE_LISTS });
 
   // The entry that `prepare` has made.
   private readonly draft = new Int32Array(new ArrayBuffer(4 * ENTRY_WORDS));
@@ -102,7 +110,8 @@ export class Table {
   prepare(query: Query, reply: Packet, constant: number, step: number): boolean {
     const { draft, draftReply, draftTtls } = this;
     if (reply.length > MAX_REPLY) return false;
-    draft.fill(0);
+    // The program sums the whole of the reply's room.
+    for (let i = REPLY + ((draft[LENGTH] + 3) >> 2); i-- > 0;) draft[i] = 0;
     draftReply.length = 0;
     draftReply.addBytes(reply.bytes, 0, reply.length);
     draftReply.set16(ID, 0);
@@ -128,9 +137,9 @@ export class Table {
   /** Gives the key the prepared reply. Undefined if the table is full. */
   put(key: QueryKey, { cache, cacheKey }: Query, expiresAt: number): KernelEntry | undefined {
     const { shared, draft } = this;
-    const hash = this.hasher.hash(key.bytes, 0, key.length) & SMALL_HASH;
+    const hash = key.hash(this.hasher) & SMALL_HASH;
     const old = this.byHash.get(hash);
-    const sameKey = old !== undefined && sameWords(key.words, 0, this.keys, old.place * KEY_WORDS, KEY_WORDS);
+    const sameKey = old !== undefined && this.keyOf(old).equals(key);
     if (sameKey && this.holdsDraft(old.place)) {
       if (this.draftTtls[0] === 0) shared[old.place * ENTRY_WORDS + TTLS_AT] = draft[TTLS_AT];
       this.setExpiry(old, expiresAt);
@@ -142,9 +151,8 @@ export class Table {
     if (entry === undefined) return undefined;
     const { place } = entry;
     moveWords(shared, place * ENTRY_WORDS, draft, 0, ENTRY_WORDS);
-    moveWords(this.keys, place * KEY_WORDS, key.words, 0, KEY_WORDS);
-    this.sources[place] = cache === "hit" ? cacheKey : NO_SOURCE;
-    if (cache === "hit") this.sourceCounts[cacheKey & (SOURCE_COUNTERS - 1)]++;
+    this.keyOf(entry).assign(key);
+    if (cache === "hit") this.list(entry, cacheKey);
     this.byHash.set((entry.hash = hash), entry);
     entry.live = true;
     entry.usedAt = sameKey ? old.usedAt : this.time[0];
@@ -164,20 +172,16 @@ export class Table {
     this.retire(entry, true);
   }
 
-  /** The next live entry after `place` whose reply came from the cache entry with this hash. */
-  nextFrom(source: number, place: number): KernelEntry | undefined {
-    if (this.sourceCounts[source & (SOURCE_COUNTERS - 1)] === 0) return undefined;
-    const found = this.sources.indexOf(source, place + 1);
-    return found < 0 ? undefined : this.entries[found];
+  /** The first live entry whose reply came from the cache entry with this hash, or the next after `previous`. */
+  nextFrom(source: number, previous?: KernelEntry): KernelEntry | undefined {
+    let entry = previous ? previous.next : this.bySource[source & (SOURCE_LISTS - 1)];
+    while (entry && entry.source !== source) entry = entry.next;
+    return entry;
   }
 
-  ownerOf({ place }: KernelEntry): number {
-    return this.keys[place * KEY_WORDS + OWNER];
-  }
-
-  readKey({ place }: KernelEntry, key: QueryKey): QueryKey {
-    moveWords(key.words, 0, this.keys, place * KEY_WORDS, KEY_WORDS);
-    return key;
+  /** Valid until the next call. */
+  keyOf({ place }: KernelEntry): QueryKey {
+    return this.keys.moveTo(place);
   }
 
   /** With the TTLs that the cache stored it with. */
@@ -193,7 +197,7 @@ export class Table {
     return sameWords(this.draft, from, this.shared, place * ENTRY_WORDS + from, end - from);
   }
 
-  private setExpiry(entry: KernelEntry, expiresAt: number): void {
+  setExpiry(entry: KernelEntry, expiresAt: number): void {
     entry.expiresAt = expiresAt;
     Atomics.store(this.shared, entry.place * ENTRY_WORDS + EXPIRES_AT, expiresAt);
   }
@@ -201,13 +205,27 @@ export class Table {
   private retire(entry: KernelEntry, deleteKey: boolean): void {
     const { place } = entry;
     this.expire(entry);
-    if (deleteKey) this.program.write(INDEX, this.readKey(entry, this.oldKey).words);
-    if (this.sources[place] !== NO_SOURCE) this.sourceCounts[this.sources[place] & (SOURCE_COUNTERS - 1)]--;
-    this.sources[place] = NO_SOURCE;
+    if (deleteKey) this.program.write(INDEX, this.oldKey.assign(this.keyOf(entry)).words);
+    if (entry.source !== NO_SOURCE) this.unlist(entry);
     this.resting[(this.restingFrom + this.restingCount++) % MAX_ENTRIES] = place;
     this.byHash.delete(entry.hash);
     entry.live = false;
     entry.removedAt = this.time[0];
+  }
+
+  private list(entry: KernelEntry, source: number): void {
+    entry.source = source;
+    entry.next = this.bySource[source & (SOURCE_LISTS - 1)];
+    this.bySource[source & (SOURCE_LISTS - 1)] = entry;
+  }
+
+  private unlist(entry: KernelEntry): void {
+    const list = entry.source & (SOURCE_LISTS - 1);
+    let before = this.bySource[list];
+    if (before === entry) this.bySource[list] = entry.next;
+    while (before && before.next !== entry) before = before.next;
+    if (before) before.next = entry.next;
+    entry.source = NO_SOURCE;
   }
 
   private takeFree(): KernelEntry | undefined {
@@ -219,9 +237,4 @@ export class Table {
     this.restingCount--;
     return oldest;
   }
-}
-
-function sameWords(a: Int32Array, aFrom: number, b: Int32Array, bFrom: number, count: number): boolean {
-  for (let i = 0; i < count; i++) if (a[aFrom + i] !== b[bFrom + i]) return false;
-  return true;
 }

@@ -3,6 +3,7 @@ import { type KnownPod, Reading } from "../../firewall/reading.js";
 import { NO_RULE, type Verdict } from "../../firewall/verdict.js";
 import { ADDRESS_BYTES } from "../../net/address.js";
 import { PEER_WORDS, copyPeer } from "../../net/datagrams.js";
+import type { Basis } from "../cache/basis.js";
 import type { Synthesis } from "./dns64.js";
 import type { Waiter } from "../upstream/flights.js";
 import type { Route } from "../upstream/route.js";
@@ -42,6 +43,8 @@ export class Query extends Request implements Waiter {
   returned = false;
   /** Whether it is only run to learn its reply, for the kernel cache, and whether that may refresh the cache's entry. */
   rehearsal: "none" | "quiet" | "refreshing" = "none";
+  /** In a rehearsal: where the facts behind its verdict are listed. */
+  basis: Basis | undefined = undefined;
   /** What it waits for: nothing yet, a fact, its answer, or a fact after its reply. */
   stage: "arriving" | "judging" | "fetching" | "reviewing" = "arriving";
   route: Route | undefined = undefined;

@@ -164,7 +164,7 @@ export class Attempts implements PortHandler {
     this.lookAgain(flight, flight.brief && server.state === "silent" ? HEAD_START_MS : RESEND_MS);
     if (flight.overStream) return this.sendOverLink(flight, server);
     try {
-      const port = Port.take(server, this.parts.datagrams, this, this.loop);
+      const port = Port.take(server, this.parts.datagrams, this, this.loop, flight.inBatch && flight.portCount === 0);
       flight.ports[flight.portCount++] = port;
       port.socket.send(query, undefined);
     } catch (error) {

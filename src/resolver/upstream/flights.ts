@@ -40,6 +40,8 @@ export class Flight {
   dueAt = 0.5;
   /** The least time for which its outcome is kept as a fact; 0 if no rule has asked for it. */
   factMs = 0;
+  /** Whether its first send may share a port with others of the same turn. */
+  inBatch = false;
   /** For a health check: the server that it tests. */
   checks: Server | undefined = undefined;
 
@@ -235,7 +237,7 @@ export class Flights {
     flight.generation = (flight.generation + 1) & 0xffffff;
     flight.server = flight.checks = flight.unheard = flight.errors = undefined;
     flight.factMs = 0;
-    flight.doomed = flight.unreachable = false;
+    flight.doomed = flight.unreachable = flight.inBatch = false;
     flight.failedOver = flight.fromFallback = flight.lingers = false;
   }
 

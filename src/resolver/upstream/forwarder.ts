@@ -54,13 +54,14 @@ export class Forwarder {
 
   /**
    * The flight for this key: one under way, or else a new one. Undefined if the client is over its budget. If the
-   * question has just failed, the flight sends nothing and fails at the next tick.
+   * question has just failed, the flight sends nothing and fails at the next tick. `inBatch`: many are started together.
    */
-  join(key: Key, route: Route, client: number): Flight | undefined {
+  join(key: Key, route: Route, client: number, inBatch = false): Flight | undefined {
     const running = this.flights.withKey(key);
     if (running !== undefined || this.flights.full || !route.flights.take(client)) return running;
     const flight = this.flights.add(key, route, this.loop.time);
     flight.client = client;
+    flight.inBatch = inBatch;
     flight.doomed = this.health.cameBack(key, route) || this.failures.find(key, route) !== undefined;
     if (flight.doomed) this.loop.wakeAt((flight.dueAt = this.loop.now));
     else this.attempts.start(flight);

@@ -56,7 +56,7 @@ for (const host of process.argv.slice(2)) {
   await new Promise((resolve) => socket.bind(53, host, resolve));
 }
 
-// It has one Service, which a request for /change gives a new address.
+// It has one Service, which a request for /change gives a new address. One for /create adds names to cluster DNS.
 const watches = [];
 const service = () => ({ metadata: { name: "web", namespace: "shop", resourceVersion: String(version) } });
 const api = createServer(({ url }, response) => {
@@ -64,6 +64,9 @@ const api = createServer(({ url }, response) => {
   if (url === "/change") {
     version++;
     for (const watch of watches) watch.write(`${JSON.stringify({ type: "MODIFIED", object: service() })}\n`);
+    response.end();
+  } else if (url === "/create") {
+    SERVICES.push("com.shop.svc.cluster.local", "b.example.com.shop.svc.cluster.local");
     response.end();
   } else if (url.includes("watch=")) {
     response.flushHeaders();

@@ -52,10 +52,11 @@ test("another reply gets another entry, and the old one rests while the kernel m
 test("entries are found by their source until they are removed", () => {
   const { table, put } = setUp();
   const [first, , third] = [put("a.test"), put("b.test", { cacheKey: 6 }), put("c.test")];
-  expect([table.nextFrom(5, -1), table.nextFrom(5, first.place)]).toEqual([first, third]);
+  expect([table.nextFrom(5), table.nextFrom(5, third)]).toEqual([third, first]);
   table.remove(first);
+  expect(table.nextFrom(5, third)).toBeUndefined();
   table.remove(third);
-  expect(table.nextFrom(5, -1)).toBeUndefined();
+  expect(table.nextFrom(5)).toBeUndefined();
 });
 
 test("a reply that is too large stays out, and a full table drops a reply that it cannot replace", () => {

@@ -1,0 +1,48 @@
+// The facts that one verdict rests on. While each is renewed and says the same, the verdict stands without being
+// reached again. Allocates nothing once it has held as many facts before.
+import type { Fact } from "./facts.js";
+
+/** A verdict that needs more is reached again instead. */
+const MAX_FACTS = 24;
+
+export class Basis {
+  /** False if the verdict rests on more than these facts. */
+  complete = true;
+  private readonly facts: Fact[] = [];
+  private size = 0;
+  /** The sum of the facts' revisions, as they were when added. */
+  private revisions = 0;
+
+  clear(): void {
+    this.size = this.revisions = 0;
+    this.complete = true;
+  }
+
+  add(fact: Fact): void {
+    for (let i = 0; i < this.size; i++) if (this.facts[i] === fact) return;
+    if (this.size === MAX_FACTS) return void (this.complete = false);
+    this.facts[this.size++] = fact;
+    this.revisions += fact.revision;
+  }
+
+  assign(other: Basis): void {
+    for (let i = 0; i < other.size; i++) this.facts[i] = other.facts[i];
+    this.size = other.size;
+    this.revisions = other.revisions;
+    this.complete = other.complete;
+  }
+
+  /** Whether there are facts, and all still say what they did. */
+  get stands(): boolean {
+    let revisions = 0;
+    for (let i = 0; i < this.size; i++) revisions += this.facts[i].revision;
+    return this.complete && this.size > 0 && revisions === this.revisions;
+  }
+
+  /** The fact that expires first. */
+  get weakest(): Fact {
+    let weakest = this.facts[0];
+    for (let i = 1; i < this.size; i++) if (this.facts[i].expiresAt < weakest.expiresAt) weakest = this.facts[i];
+    return weakest;
+  }
+}
