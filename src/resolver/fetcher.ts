@@ -112,6 +112,7 @@ export class Fetcher {
     const stale = entry !== undefined && cache.canServeStale(entry, config.serveStale);
     if (flight === undefined || (stale && this.servesStaleAtOnce(entry, route))) return this.fail(query, runtime);
     query.stage = "fetching";
+    flight.hasStaleNegative ||= stale && entry.negative;
     const patientFrom = Math.min(loop.now, query.arrivedAt + EVIDENCE_GRACE_MS);
     query.wakeAt = stale || query.fallback ? query.arrivedAt + STALE_MS : patientFrom + flight.limitMs;
     // A server that is merely slow looks silent too, until its first reply.

@@ -67,10 +67,7 @@ export class Disturbances {
   }
 
   get lossy() {
-    // A blip of the uplink can take all three sends, and be over before a health check shows it.
-    const isBlip = (fault: Fault) =>
-      fault.kind === "outage" && fault.of === "wan" && fault.as === "silent" && fault.ms <= 1000;
-    return this.during(({ kind }) => kind === "loss", RECOVERY_MS) || this.during(isBlip, 0);
+    return this.during(({ kind }) => kind === "loss", RECOVERY_MS);
   }
 
   get inHandover() {

@@ -234,6 +234,55 @@ test.for<[string, World]>([
       ],
     },
   ],
+  [
+    "a second without the uplink does not take all of a known name's sends",
+    {
+      ...calm,
+      outsideTtl: 2,
+      hosts: [{ name: "example.io" }],
+      pods: [musl],
+      faults: [{ kind: "outage", of: "wan", at: 20_000, ms: 1000, as: "silent" }],
+      lookups: [
+        { at: 1000, pod: 0, name: "example.io" },
+        { at: 20_100, pod: 0, name: "example.io" },
+        { at: 20_150, pod: 0, name: "printer.lan." },
+      ],
+    },
+  ],
+  [
+    "a failure that was cached in the first upstream's outage lets NODATA be served stale, though its fallback is well",
+    {
+      ...calm,
+      upstreams: "lan, public",
+      outsideTtl: 30,
+      suffixes: [{ name: "home.net", kind: "plain" }],
+      hosts: [{ name: "printer.net" }],
+      pods: [
+        { ...musl, ndots: 2, hostNetwork: true },
+        { ...musl, id: 1, stub: "direct" },
+        { ...musl, id: 2, stub: "caching" },
+      ],
+      faults: [{ kind: "outage", of: "wan", at: 55_155, ms: 60_000, as: "refused" }],
+      lookups: [
+        { at: 53_536, pod: 0, name: "printer.net" },
+        { at: 95_917, pod: 1, name: "printer.net" },
+        { at: 95_955, pod: 2, name: "web-0.etcd.billing.svc.clusterset.local" },
+        { at: 97_618, pod: 0, name: "printer.net" },
+      ],
+    },
+  ],
+  [
+    "a step that only the shortcut has asked for is served stale when the upstream gives SERVFAIL",
+    {
+      ...calm,
+      clusterTtl: 30,
+      suffixes: [{ name: "home.net", kind: "plain" }],
+      hosts: [{ name: "minio.internal", v6: 1 }],
+      pods: [{ ...musl, stub: "caching", ndots: 2 }],
+      faults: [{ kind: "outage", of: "upstream", at: 56_209, ms: 20_000, as: "servfail" }],
+      lookups: [22_007, 64_125].map((at) => ({ at, pod: 0, name: "minio.internal" })),
+    },
+  ],
 ])("%s", async ([, world]) => {
   expect((await simulate(world)).violations).toEqual([]);
 });

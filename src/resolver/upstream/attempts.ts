@@ -289,7 +289,7 @@ export class Attempts implements PortHandler {
     server.failures.servfail++;
     const hasNext = this.nextServer(flight) !== undefined;
     if (hasNext ? listed : flight.unheard) return this.leave(flight);
-    if (!hasNext && !this.parts.cached(flight.key)?.negative) return this.fail(flight);
+    if (!hasNext && !flight.hasStaleNegative && !this.parts.cached(flight.key)?.negative) return this.fail(flight);
     flight.lastError = "servfail";
     this.health.report(server, "queryFailed");
     if (isWell(server.state) || server.state === "refusing") this.health.check(server, flight.route);

@@ -15,7 +15,7 @@ export interface CachedFailure {
   epoch: number;
   ms: number;
   expiresAt: number;
-  /** Whether no server of the route was well when it failed. */
+  /** The route's, when it failed. */
   inOutage: boolean;
   /** The upstream's Extended DNS Errors, as whole options. */
   errors: Uint8Array | undefined;
@@ -39,7 +39,7 @@ export class FailureCache {
     const before = failures.get(key.hash);
     const again = before?.check === key.check && before.epoch === epoch;
     const ms = again ? Math.min(2 * before.ms, LONGEST_FAILURE_MS) : FIRST_FAILURE_MS;
-    const inOutage = !route.hasWellServer;
+    const { inOutage } = route;
     failures.set(key.hash, { check: key.check, epoch, ms, expiresAt: this.time[0] + ms, inOutage, errors });
   }
 

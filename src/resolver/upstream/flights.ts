@@ -42,6 +42,8 @@ export class Flight {
   factMs = 0;
   /** Whether its first send may share a port with others of the same turn. */
   inBatch = false;
+  /** Whether a waiter has an expired negative answer, which it may be given if the server turns out to be failing. */
+  hasStaleNegative = false;
   /** For a health check: the server that it tests. */
   checks: Server | undefined = undefined;
 
@@ -123,10 +125,11 @@ export class Flight {
     return left;
   }
 
-  /** The last send to a silent server is saved for its return, or else for the last moment. */
+  /** The last send to a silent or suspect server is saved until it answers a check, or else for the last moment. */
   mayResend(server: Server, now: number): boolean {
     const left = this.checks ? MAX_SENDS : this.sendsLeft(server, this.overStream);
-    return left > 1 || (left === 1 && (!isUnresponsive(server.state) || now >= this.deadline - LAST_SEND_MS));
+    const inDoubt = isUnresponsive(server.state) || server.state === "suspect";
+    return left > 1 || (left === 1 && (!inDoubt || now >= this.deadline - LAST_SEND_MS));
   }
 
   /** Any server may be asked again that has a send left. */
@@ -237,7 +240,7 @@ export class Flights {
     flight.generation = (flight.generation + 1) & 0xffffff;
     flight.server = flight.checks = flight.unheard = flight.errors = undefined;
     flight.factMs = 0;
-    flight.doomed = flight.unreachable = flight.inBatch = false;
+    flight.doomed = flight.unreachable = flight.inBatch = flight.hasStaleNegative = false;
     flight.failedOver = flight.fromFallback = flight.lingers = false;
   }
 

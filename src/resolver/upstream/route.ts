@@ -58,6 +58,13 @@ export class Route {
     return true;
   }
 
+  /** Whether no server but a fallback is well. */
+  get inOutage(): boolean {
+    const { servers } = this;
+    for (let i = 0; i < servers.length && !this.isFallback(servers[i]); i++) if (isWell(servers[i].state)) return false;
+    return true;
+  }
+
   /** Whether an expired entry is served without waiting for its refresh. */
   servesStaleAtOnce(entry: Pick<Entry, "negative" | "fromFallback">): boolean {
     return entry.fromFallback ? this.down : this.failing;
@@ -68,12 +75,7 @@ export class Route {
    * has come to exist, and a fallback's would speak for the first server, so those need an outage.
    */
   servesStale(entry: Pick<Entry, "negative" | "fromFallback">): boolean {
-    if (!entry.negative && !entry.fromFallback) return true;
-    const { servers } = this;
-    for (let i = 0; i < servers.length && (entry.fromFallback || !this.isFallback(servers[i])); i++) {
-      if (isWell(servers[i].state)) return false;
-    }
-    return true;
+    return entry.fromFallback ? !this.hasWellServer : !entry.negative || this.inOutage;
   }
 
   /** Whether the server is asked only in another's place. One that is known to loop has no place to take. */
