@@ -165,7 +165,7 @@ export class Topology {
     const end = name.labels - suffix.labels;
     for (let i = 0; i < this.suffixes.length; i++) {
       const other = this.suffixes[i];
-      if ((other === suffix || other.labels > 1) && name.hasBefore(end, other)) return true;
+      if (name.hasBefore(end, other) && (other.labels > 1 || other.equals(suffix))) return true;
     }
     return false;
   }

@@ -85,7 +85,7 @@ export class Judge {
     const isClusters = topology.belongsToCluster(subject);
     query.personal = mayShortcut || !(isClusters || goesByName(verdict));
     // A verdict on half the evidence could leak a name. One for cluster DNS cannot.
-    const isStarved = prober.overBudget || (query.wasHeldUp && prober.leftLate) || (!mayWait && prober.late);
+    const isStarved = prober.overBudget || prober.heldUp || (!mayWait && prober.late);
     query.overBudget = !isClusters && verdict.action === "forward" && isStarved;
     // Another query may get the shortcut that this one was refused.
     if (mayShortcut) query.verdictMs = Math.min(query.verdictMs, SHORTCUT_MS);

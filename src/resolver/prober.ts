@@ -78,6 +78,11 @@ export class Prober {
     return this.parts.loop.time[0] - this.query.arrivedAt >= RECHECK_MS;
   }
 
+  /** Whether a fact was given up on after the client's budget had delayed its probe. */
+  get heldUp(): boolean {
+    return this.query.wasHeldUp && this.leftLate;
+  }
+
   /** Turns to another query, or to the same one afresh. No wait lasts beyond `limitMs` after its arrival. */
   reset(query: Query, runtime: RuntimeConfig, limitMs: number): void {
     this.query = query;
@@ -127,7 +132,7 @@ export class Prober {
     const lastResort = isRisky ? UNKNOWN_FACT : last;
     if (fact.failedUntil > query.arrivedAt || this.parts.forwarder.failures.find(this.key, route)) return lastResort;
     // The fact that was cut short or over budget might have forbidden this name to leave the cluster.
-    if (this.cutShort && !this.isClusters(route)) return lastResort;
+    if ((this.cutShort || this.heldUp) && !this.isClusters(route)) return lastResort;
     const flight = this.overBudget ? undefined : this.probe(route);
     if (flight === undefined) {
       this.overBudget ||= last === UNKNOWN_FACT;

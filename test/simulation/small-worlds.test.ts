@@ -283,6 +283,30 @@ test.for<[string, World]>([
       lookups: [22_007, 64_125].map((at) => ({ at, pod: 0, name: "minio.internal" })),
     },
   ],
+  [
+    "no probe leaves the cluster after the budget has made a cluster fact late",
+    {
+      ...calm,
+      tightBudget: true,
+      suffixes: [{ name: "lan", kind: "wildcard" }],
+      cluster: [{ namespace: "corp", service: "disk-headless", set: "disk", replicas: 1 }],
+      pods: [{ ...musl, namespace: "corp", ndots: 1 }],
+      faults: [{ kind: "delay", of: "cluster", at: 0, ms: 300_000, by: 2200 }],
+      lookups: [{ at: 64_730, pod: 0, name: "disk-0", only: "A" }],
+    },
+  ],
+  [
+    "a reload while a query waits for a probe does not hide its doubled suffix",
+    {
+      ...calm,
+      suffixes: [{ name: "lan", kind: "wildcard" }],
+      hosts: [{ name: "example.shop.lan.lan" }],
+      seed: 12_867,
+      pods: [{ ...musl, id: 4, namespace: "infra" }],
+      faults: [{ kind: "reload", at: 23_132, ms: 0 }],
+      lookups: [{ at: 23_121, pod: 4, name: "example.shop.lan" }],
+    },
+  ],
 ])("%s", async ([, world]) => {
   expect((await simulate(world)).violations).toEqual([]);
 });
