@@ -29,7 +29,7 @@ const SHOWN_SECONDS = 300;
 const NONE = -1;
 
 export class ClientTable {
-  /** Called when a client shows another namespace, or a first suffix of its own. */
+  /** Called when a client shows its namespace or another one, or a first suffix of its own. */
   onChange: ((client: number) => void) | undefined = undefined;
 
   /** `time[0]` is the present, in milliseconds. */
@@ -46,12 +46,11 @@ export class ClientTable {
   noteNamespace(client: number, namespace: number): void {
     const { words } = this;
     const at = this.open(client);
+    if (words[at + NAMESPACE] === namespace) return;
     // Another namespace means another pod.
-    if (words[at + NAMESPACE] !== namespace && words[at + NAMESPACE] !== NO_NAMESPACE) {
-      words[at + TRUSTED_UNTIL] = 0;
-      this.onChange?.(client);
-    }
+    if (words[at + NAMESPACE] !== NO_NAMESPACE) words[at + TRUSTED_UNTIL] = 0;
     words[at + NAMESPACE] = namespace;
+    this.onChange?.(client);
   }
 
   /** The client has taken a walk up to its bare name, so any suffix of its own has been seen. */
@@ -103,7 +102,7 @@ export class ClientTable {
     return words[at + TRUSTED_UNTIL] < now;
   }
 
-  /** How many milliseconds more `mayHaveOwnSuffix` will say no, unless `onChange` is called. 0 if it does not now. */
+  /** For how many milliseconds more a client that has shown no suffix of its own is taken to have none. */
   trustedFor(client: number): number {
     const at = this.find(client);
     return at === NONE ? 0 : Math.max(1000 * this.words[at + TRUSTED_UNTIL] - this.time[0], 0);

@@ -66,7 +66,7 @@ export class Prober {
   holdUntil = 0.5;
 
   private limitMs = 0;
-  /** Whether `limitMs` has ended the wait for a cluster fact. */
+  /** Whether `limitMs` or the client's budget has ended the wait for a cluster fact. */
   private cutShort = false;
   private readonly key = new Key();
   private readonly reply = new Packet(REPLY_CAPACITY);
@@ -132,7 +132,7 @@ export class Prober {
     const lastResort = isRisky ? UNKNOWN_FACT : last;
     if (fact.failedUntil > query.arrivedAt || this.parts.forwarder.failures.find(this.key, route)) return lastResort;
     // The fact that was cut short or over budget might have forbidden this name to leave the cluster.
-    if ((this.cutShort || this.heldUp) && !this.isClusters(route)) return lastResort;
+    if (this.cutShort && !this.isClusters(route)) return lastResort;
     const flight = this.overBudget ? undefined : this.probe(route);
     if (flight === undefined) {
       this.overBudget ||= last === UNKNOWN_FACT;
@@ -148,7 +148,7 @@ export class Prober {
     if (until <= time[0]) {
       this.late = true;
       this.leftLate ||= flight.startedAt > query.arrivedAt + SHORT_PROBE_MS && !this.isOut(route);
-      this.cutShort ||= waitMs === this.limitMs && this.isClusters(route);
+      this.cutShort ||= (waitMs === this.limitMs || this.heldUp) && this.isClusters(route);
       return lastResort;
     }
     if (this.waits++ === 0) {

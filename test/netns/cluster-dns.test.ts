@@ -86,6 +86,16 @@ test("the flows that outlive a deleted second Service do not pass for the Servic
   expect(instance.output).not.toContain('"cluster DNS answers"');
 });
 
+test("a filter that lets replies reach only unprivileged ports does not hide cluster DNS", async () => {
+  const world = await createWorld();
+  world.node.sh(
+    "nft 'table inet acl { chain in { type filter hook input priority 0; udp sport 53 udp dport < 1024 drop; }; }'",
+  );
+  await world.start([], { listen });
+  await expectAnsweredBy(world, BY_DNSWEIR);
+  expect((await readiness(world)).status).toBe(200);
+});
+
 test("an outage of CoreDNS keeps the capture, through a rollout too", async () => {
   const world = await createWorld();
   const old = await world.start([], { listen });

@@ -1,6 +1,8 @@
 // Worlds that the long simulation is slow to draw, each shrunk to what shows one fault.
 import { expect, test } from "vitest";
+import { run } from "./run.js";
 import { simulate } from "./simulate.js";
+import { Stage } from "./stage.js";
 import { C, type World } from "./world.js";
 
 const calm = {
@@ -309,4 +311,22 @@ test.for<[string, World]>([
   ],
 ])("%s", async ([, world]) => {
   expect((await simulate(world)).violations).toEqual([]);
+});
+
+test("a public name's probe that the budget has delayed is still waited for", async () => {
+  const world: World = {
+    ...calm,
+    clusterTtl: 1,
+    tightBudget: true,
+    suffixes: [{ name: "lan", kind: "wildcard" }],
+    hosts: [{ name: "www.example.com" }],
+    pods: [musl],
+    faults: [
+      { kind: "delay", of: "cluster", at: 0, ms: 60_000, by: 550 },
+      { kind: "delay", of: "wan", at: 0, ms: 60_000, by: 2200 },
+    ],
+    lookups: [{ at: 10_000, pod: 0, name: "www.example.com", only: "A" }],
+  };
+  const { walks } = await run(new Stage(world), "enforce");
+  expect(walks[0].last).toMatchObject({ name: "www.example.com", status: "addresses" });
 });

@@ -63,6 +63,7 @@ export class ClusterDnsCheck {
   private latest: Observation = "silent";
   private repeats = 0;
   private failure = "not asked yet";
+  private checkPortsWork = false;
   private timer: NodeJS.Timeout | undefined;
   private stopped = false;
 
@@ -146,9 +147,9 @@ export class ClusterDnsCheck {
       if (n > 0) await sleep(n * TRY_INTERVAL_MS);
       if (answered || this.stopped) throw new Error("not needed");
       bypassed ??= n > 0 ? this.askClusterIps() : undefined;
-      const source = this.clusterIps.length > 0 ? { port: portAt(CHECK_PORTS, Date.now()) } : undefined;
-      const timeoutMs = ROUND_MS - n * TRY_INTERVAL_MS;
-      const rcode = await Promise.any(servers.map((server) => this.ask({ ...server, source }, timeoutMs)));
+      const rcode = await Promise.any(
+        servers.flatMap((server) => this.askService(server, ROUND_MS - n * TRY_INTERVAL_MS)),
+      );
       answered = true;
       return rcode;
     };
@@ -163,6 +164,16 @@ export class ClusterDnsCheck {
       this.failure = codeOf(cause) ?? cause.message;
       return (await bypassed) === undefined ? "silent" : "only-cluster-ip";
     }
+  }
+
+  /** A packet filter may let no reply through to CHECK_PORTS. So until one has come, any port is asked from too. */
+  private askService(server: Destination, timeoutMs: number): Promise<number>[] {
+    const source = { port: portAt(CHECK_PORTS, Date.now()) };
+    const own = this.ask({ ...server, source }, timeoutMs).then((rcode) => {
+      this.checkPortsWork = true;
+      return rcode;
+    });
+    return this.checkPortsWork ? [own] : [this.ask(server, timeoutMs), own];
   }
 
   /** The rcode of any that answers through kube-proxy. The rules do not capture queries from the bypass ports. */

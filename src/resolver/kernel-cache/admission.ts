@@ -18,7 +18,7 @@ import type { Trails } from "./trails.js";
 
 /** Even a reply that rests on nothing is looked at again this often. */
 const LONGEST_MS = 30_000;
-/** What is known from the API, or of a client's own suffixes, has no expiry, and is read again this often. */
+/** What is known of a client from the API or its sidecar has no expiry, and is read again this often. */
 const RECHECK_MS = 1000 * DENIAL_TTL;
 /** A reply that ends sooner is not worth a system call. */
 const SHORTEST_MS = 50;

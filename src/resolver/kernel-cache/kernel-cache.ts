@@ -242,7 +242,7 @@ export class KernelCache implements KernelHooks {
     }
   }
 
-  /** The client has shown another namespace, or a search suffix of its own. */
+  /** The client has shown its namespace or another one, or a search suffix of its own. */
   private forgetClient(clientHash: number): void {
     this.leases.revokeAll(clientHash);
     const owner = ownerOf(clientHash);

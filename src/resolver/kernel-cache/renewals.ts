@@ -75,6 +75,8 @@ export class Renewals {
     const unused = now - entry.usedAt;
     const inDemand = prefetch && entry.repeated && unused < DEMAND_MS && now < expiresAt + PATIENCE_MS;
     const isWorthATry = unused < SPARE_MS && (cutShort || (expiresAt > now && expiresAt < now + TICK_LEAD_MS));
+    // Only a rehearsal that succeeds lets it follow its facts again.
+    if (inDemand || isWorthATry) entry.limit = -Infinity;
     const renewed = inDemand || isWorthATry ? this.admission.renew(entry, inDemand) : undefined;
     entry.cutShort = false;
     if (renewed) this.schedule(renewed);

@@ -54,6 +54,15 @@ test("a pod that shows a search suffix of its own loses its shortcuts", async ()
   expect(await pod.ask(first)).toBe("NXDOMAIN");
 });
 
+test("a pod that shows its namespace loses the shortcuts that guessed another", async () => {
+  const { pod, proxy } = await setUp(["--shortcut=answer"]);
+  const guessed = "a.example.com.billing.svc.cluster.local";
+  await warm(proxy, pod, guessed);
+  expect(await pod.ask(guessed)).toBe(PUBLIC_ADDRESS);
+  await pod.ask([...stepsOf("printer"), "printer"]);
+  expect(await pod.ask(guessed)).toBe("NXDOMAIN");
+});
+
 test("while a walk for the full name is open too, the denial of its shorter reading is withheld", async () => {
   const { pod, proxy } = await setUp();
   const inFull = stepsOf("a.example.com.home.net");

@@ -15,7 +15,7 @@ function setUp() {
   const renewals = new Renewals(table, { renew }, time);
   renewals.schedule(entry);
   time[0] = 4600;
-  return { facts, entry, renew, renewals };
+  return { facts, entry, renew, renewals, time };
 }
 
 test("an entry follows the first of its renewed facts to expire, with no rehearsal", () => {
@@ -38,6 +38,15 @@ test("it waits for a refresh that another entry has started, and gains no time m
   for (const fact of facts) fact.refreshing = true;
   renewals.run(true);
   expect([entry.expiresAt, renew.mock.calls]).toEqual([5000, []]);
+});
+
+test("once its rehearsal has been refused, it follows its facts no more", () => {
+  const { facts, entry, renewals, time } = setUp();
+  renewals.run(true);
+  facts[0].expiresAt = facts[1].expiresAt = 9600;
+  time[0] = 4820;
+  renewals.run(true);
+  expect(entry.expiresAt).toBe(5000);
 });
 
 test.each([
