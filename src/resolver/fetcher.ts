@@ -211,9 +211,13 @@ export class Fetcher {
   /** Whether an ExternalName had addresses, and the upstream is failing. CoreDNS then sends the CNAME alone. */
   private lostItsTarget(query: Query, runtime: RuntimeConfig): boolean {
     const { cluster, outside } = this.parts.router;
-    if (cluster === undefined || query.route !== cluster || outside.hasWellServer) return false;
+    if (cluster === undefined || query.route !== cluster) return false;
     const entry = this.findCached(query, cluster, runtime);
-    return entry !== undefined && !entry.negative && runtime.cache.canServeStale(entry, runtime.config.serveStale);
+    if (entry === undefined || entry.negative || !runtime.cache.canServeStale(entry, runtime.config.serveStale))
+      return false;
+    // No other query may be going there to show it.
+    this.parts.forwarder.suspect(outside);
+    return outside.inOutage;
   }
 
   /** A query that woke early for a stale answer, and may not have it yet, waits on until its own time is up. */

@@ -35,6 +35,16 @@ test("flush drops the matching names and their CNAMEs in every worker, and then 
   expect(await answers()).toEqual([[NEW], [NEW], [NEW]]);
 });
 
+test("a flush drops a CNAME whose missing target matches", async () => {
+  const alias = { "www.example": ["CNAME new.corp.test"] };
+  const upstream = await startUpstream(alias);
+  const { ask, proxy } = await startProxy({ upstream: upstream.address, firewall: "off" });
+  expect((await ask("www.example")).rcode).toBe("NXDOMAIN");
+  upstream.script = zone({ ...alias, "new.corp.test": ["A 192.0.2.9"] });
+  await proxy.flush("*.corp.test");
+  expect((await ask("www.example")).data.at(-1)).toBe("192.0.2.9");
+});
+
 test("neither a link nor another site's form can flush", async () => {
   const upstream = await startUpstream(serving(OLD));
   const { ask, proxy, metric } = await startProxy({ upstream: upstream.address, admin: "127.0.0.1:0" });

@@ -45,7 +45,11 @@ export async function createRig(options, serve: (query: Buffer, port: number) =>
     return socket;
   };
   for (const server of router.servers) {
-    server.link = { send: (query, done) => void carry(Buffer.from(query), server.spec.port, done), reset() {} };
+    server.link = {
+      send: (query, done) => void carry(Buffer.from(query), server.spec.port, done),
+      renew() {},
+      reset() {},
+    };
   }
 
   /** Runs until every query has its reply, which must be within 4 s. */

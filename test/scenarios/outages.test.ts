@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { FAULTS } from "../soak/faults.js";
 import { settle } from "../support/clock.js";
-import { startUpstream, zone } from "../support/dns.js";
+import { encodeReply, startUpstream, zone } from "../support/dns.js";
 import { startProxy } from "../support/proxy.js";
 
 const PUBLIC = { "*.com": ["A 203.0.113.1"], "*.home.internal": ["A 192.168.1.1"] };
@@ -287,4 +287,69 @@ test("a query that joins a flight whose sends were lost in an outage gets the st
   expect((await timed("a.com")).got).toBe("203.0.113.1");
   expect((await timed("gone.org")).got).toBe("NXDOMAIN");
   await lost;
+});
+
+test("a TCP server that is slower than the wait for a dead connection is still heard", async () => {
+  const { timed, clock, first } = await setUp([{}], ([address]) => ({ upstream: `tcp://${address}` }));
+  first.script = (query) => new Promise((resolve) => clock.after(2200, () => resolve(zone(OVERRIDES)(query))));
+  for (let i = 0; i < 3; i++) expect((await timed(`h${i}.acme.com`)).got).toBe("10.50.0.2");
+});
+
+test.each([
+  ["", 0.5, 0],
+  ["tcp://", 1, 0],
+  // This one ends before a check could have failed.
+  ["", 0.2, 1],
+])("with %s and a timeout of %d s, a silent server's NODATA is served stale", async (scheme, timeout, lost) => {
+  const { timed, clock, first } = await setUp([zone(PUBLIC, 2)], ([address]) => ({
+    upstream: scheme + address,
+    timeout,
+  }));
+  await timed("a.com", "AAAA");
+  await clock.advance(3000);
+  upset(first, "silent");
+  for (let i = 0; i < lost; i++, await clock.advance(1000)) await timed("a.com", "AAAA");
+  expect(await timed("a.com", "AAAA")).toMatchObject({ got: "NOERROR", ttl: 2 });
+});
+
+describe.each([
+  ["NOTIMP", () => ({ rcode: "NOTIMP" }), "NOTIMP"],
+  [
+    "a referral",
+    (query) => {
+      const reply = encodeReply(query, { authorities: [{ name: ".", type: "NS", ttl: LONG, data: "ns.test" }] });
+      // Without RA.
+      reply[3] = 0;
+      return reply;
+    },
+    "NOERROR",
+  ],
+])("%s", (_, script, passedOn) => {
+  test("is passed on for a new name, and replaces no answer", async () => {
+    const { timed, clock, first } = await setUp([zone(PUBLIC, 2)]);
+    await timed("a.com");
+    await clock.advance(3000);
+    first.script = script;
+    expect((await timed("new.com")).got).toBe(passedOn);
+    expect((await timed("a.com")).got).toBe("203.0.113.1");
+    await clock.advance(6000);
+    first.script = () => undefined;
+    expect((await timed("a.com")).got).toBe("203.0.113.1");
+  });
+});
+
+test("an ExternalName keeps its address while the first upstream fails, though nothing else is asked", async () => {
+  const name = "ext.shop.svc.cluster.local";
+  const { ask, clock, first } = await setUp(
+    [zone({ [name]: ["CNAME a.com"], ...PUBLIC }, 2), PUBLIC],
+    behindClusterDns,
+  );
+  const last = async () => (await clock.runUntil(ask(name)))[0].data.at(-1);
+  expect(await last()).toBe("203.0.113.1");
+  await clock.advance(3000);
+  first.script = (query) =>
+    query.name === name ? { answers: [{ name, type: "CNAME", ttl: 2, data: "a.com" }] } : { rcode: "SERVFAIL" };
+  await last();
+  await clock.advance(1000);
+  expect(await last()).toBe("203.0.113.1");
 });

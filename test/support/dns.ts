@@ -191,7 +191,7 @@ export class Upstream {
   /** After `close`, listens on the same port again. */
   async listen(host = this.host || "127.0.0.1", port = this.port): Promise<this> {
     port ||= await freePort();
-    this.tcp = createServer((socket) => {
+    this.tcp = createServer({ noDelay: true }, (socket) => {
       this.sockets.add(socket.on("error", () => {}).on("close", () => this.sockets.delete(socket)));
       onFrames(socket, (wire) =>
         this.serve(wire, {

@@ -1,6 +1,6 @@
 // Forgetting what upstreams have said: on request, or because a reload has moved a zone.
 import type { Patterns } from "../../firewall/patterns.js";
-import { ANCOUNT, HEADER, MAX_NAME } from "../../wire/constants.js";
+import { ANCOUNT, CNAME, HEADER, MAX_NAME, RDATA, RDLENGTH, TYPE } from "../../wire/constants.js";
 import { Name } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
 import { REPLY_CAPACITY, firstRecord, skipRecord } from "../../wire/reply.js";
@@ -21,7 +21,7 @@ interface Memories {
   forwarder: Forwarder;
 }
 
-/** Drops the replies that are for a matching name, or that lead through one by a CNAME. Returns how many those were. */
+/** Drops the replies that are for a matching name, or that lead to one by a CNAME. Returns how many those were. */
 export function flushNames(cache: Cache, memories: Memories, patterns: Patterns | undefined): number {
   const [message, owner, name] = [new Packet(REPLY_CAPACITY), new Packet(MAX_NAME), new Name()];
   const matchesAt = (at: number): boolean => {
@@ -33,7 +33,10 @@ export function flushNames(cache: Cache, memories: Memories, patterns: Patterns 
   return flush(cache, memories, (_, reply) => {
     message.load(reply);
     for (let left = message.get16(ANCOUNT), at = firstRecord(message); left > 0; left--, at = skipRecord(message, at)) {
-      if (matchesAt(at)) return true;
+      const fixed = message.skipName(at);
+      const end = fixed + RDATA + message.get16(fixed + RDLENGTH);
+      const hasTarget = message.get16(fixed + TYPE) === CNAME && message.checkName(fixed + RDATA, end) >= 0;
+      if (matchesAt(at) || (hasTarget && matchesAt(fixed + RDATA))) return true;
     }
     return matchesAt(HEADER);
   });

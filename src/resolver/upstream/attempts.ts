@@ -97,7 +97,7 @@ export class Attempts implements PortHandler {
     const { server, route } = flight;
     const { now } = this.loop;
     if (server === undefined) return this.mayRetry(flight) ? this.retry(flight) : this.fail(flight);
-    if (now >= flight.deadline) return this.leave(flight);
+    if (now >= flight.deadline) return this.onDeadline(flight, server);
     if (flight.lastError === "servfail") return this.awaitCheck(flight, server);
     if (flight.checks) {
       if (this.health.isOutdated(server)) return this.fail(flight);
@@ -234,7 +234,8 @@ export class Attempts implements PortHandler {
     } else if (rcode === REFUSED) {
       this.health.report(server, "refused");
       this.leave(flight);
-    } else if (kind === "failure") {
+    } else if (kind === "failure" || this.parts.cached(flight.key)) {
+      // A remark refreshes nothing, so an answer that is held beats it (RFC 8767, section 4).
       this.onServfail(flight, server, listed);
     } else if (listed && this.nextServer(flight)) {
       this.advance(flight);
@@ -309,11 +310,21 @@ export class Attempts implements PortHandler {
     else server.failures.timeout++;
     flight.overdue = overdue;
     flight.owesResend = true;
-    // A dead connection gives no sign. Once one flight has found it silent, the others need not drop the new one.
+    // A dead connection gives no sign. Once one flight has found it silent, the others need not replace the new one.
     if (flight.overStream && server.linkAliveAt < flight.serverSince) {
       server.linkAliveAt = this.loop.now;
-      server.link.reset();
+      server.link.renew();
     }
+  }
+
+  /** The user's `timeout` may end the wait before a silent server would have been marked down. */
+  private onDeadline(flight: Flight, server: Server): void {
+    if (flight.timeoutMs > 0 && !flight.overdue && server.heardAt < flight.serverSince) {
+      // By then it has left a check unanswered too.
+      if (flight.timeoutMs > RESEND_MS) this.health.overdue(flight, server, false);
+      else this.health.check(server, flight.route);
+    }
+    this.leave(flight);
   }
 
   /** As `advance`, but the flight ends at once if nothing is left to try. */

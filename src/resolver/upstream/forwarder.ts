@@ -76,6 +76,11 @@ export class Forwarder {
     return true;
   }
 
+  /** Something hints that the route is failing, so its first servers are checked. */
+  suspect(route: Route): void {
+    for (const server of route.servers) if (!route.isFallback(server)) this.health.report(server, "queryFailed");
+  }
+
   /** A query that was sent to the server has come back. */
   reportLoop(server: Server): void {
     this.health.report(server, "looped");

@@ -56,6 +56,12 @@ class HttpsLink implements Link {
     this.dispatch(exchange);
   }
 
+  renew(): void {
+    this.connecting?.destroy();
+    this.connecting = undefined;
+    this.retire();
+  }
+
   reset(): void {
     const dropped = [...this.pending];
     this.pending.clear();
@@ -66,6 +72,13 @@ class HttpsLink implements Link {
     clearTimeout(this.idle);
     for (const each of [this.connecting, this.connection, this.draining]) each?.destroy();
     this.connecting = this.connection = this.draining = undefined;
+  }
+
+  private retire(): void {
+    if (!this.connection) return;
+    this.draining?.destroy();
+    this.draining = this.connection;
+    this.connection = undefined;
   }
 
   private dispatch(exchange: Exchange): void {
@@ -85,8 +98,7 @@ class HttpsLink implements Link {
     socket.on("error", fail);
     socket.on("close", () => fail(new Error("the server closed the connection")));
     socket.once("secureConnect", () => {
-      this.draining?.destroy();
-      this.draining = this.connection;
+      this.retire();
       this.connecting = undefined;
       this.connection = connectionOver(socket, this.target, this.connect);
       for (const exchange of waiting()) this.post(this.connection, exchange);

@@ -11,6 +11,8 @@ export interface Link {
    * the reply, which has the query's ID. The caller checks the reply and has its own timeout.
    */
   send(query: Uint8Array, done: (reply: Uint8Array | Error) => void): void;
+  /** Sends later queries over a new connection. Replies that the present one still brings count. */
+  renew(): void;
   /** Drops the connection and forgets what waits on it. A later `send` connects anew. */
   reset(): void;
 }

@@ -10,7 +10,7 @@ const IDLE_MS = 10_000;
 /** A connection takes no new query past either of these, so that a Service's replicas share the load. */
 const RENEW_MS = 10_000;
 const RENEW_QUERIES = 1000;
-/** Older connections that are still owed replies. With this many, the newest is not renewed. */
+/** Older connections that are still owed replies. With this many, the newest is not renewed for its wear. */
 const MAX_DRAINING = 3;
 /** Queries that a connection may owe an answer to. Past that the oldest is forgotten: its sender gave up long ago. */
 const MAX_PENDING = 4096;
@@ -46,10 +46,7 @@ export class StreamLink implements Link {
   ) {}
 
   send(query: Uint8Array, done: Pending["done"]): void {
-    if (this.current && this.isWorn(this.current)) {
-      if (this.current.pending.size === 0) this.close(this.current);
-      this.current = undefined;
-    }
+    if (this.current && this.isWorn(this.current)) this.renew();
     const connection = (this.current ??= this.connect());
     const { socket, pending } = connection;
     connection.queries++;
@@ -64,6 +61,13 @@ export class StreamLink implements Link {
       process.nextTick(() => socket.uncork());
     }
     socket.write(frame(query));
+  }
+
+  renew(): void {
+    if (this.current?.pending.size === 0) this.close(this.current);
+    this.current = undefined;
+    const [oldest] = this.connections;
+    if (this.connections.size > MAX_DRAINING) this.close(oldest);
   }
 
   reset(): void {

@@ -80,6 +80,7 @@ test("a file that turns blank is refused, and one of {} is not", () => {
   const load = optionLoader(parseArguments(["--config", path], SETTING_FLAGS), {});
   const loadText = (text) => (writeFileSync(path, text), load());
   expect(loadText("deny: a.example")).toEqual({ deny: ["a.example"] });
-  expect(() => loadText(" \n")).toThrow("is empty");
+  for (const blank of [" \n", "--- # generated\n", "---\r\n...\r\n", "null\n", "--- ~"])
+    expect(() => loadText(blank)).toThrow("is empty");
   expect(loadText("{}")).toEqual({});
 });

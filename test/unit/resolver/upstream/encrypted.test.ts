@@ -125,6 +125,21 @@ describe.each(["tls", "h2", "http/1.1"])("over %s", (kind) => {
     expect(settled).not.toHaveBeenCalled();
   });
 
+  test("a renewed link takes a new connection, and still hears the old one", async () => {
+    const { peer, link, ask } = await setUp(kind);
+    const held = new Promise<() => void>((resolve) => {
+      peer.handle = (query, reply) => resolve(() => reply(answerTo(query)));
+    });
+    const early = ask(1);
+    const answerEarly = await held;
+    peer.handle = (query, reply) => reply(answerTo(query));
+    link.renew();
+    expect((await ask(2)).id).toBe(2);
+    answerEarly();
+    expect((await early).id).toBe(1);
+    expect([peer.sockets.length, peer.queries.length]).toEqual([2, 2]);
+  });
+
   test("trusts a CA that is an intermediate certificate", async () => {
     const { ask } = await setUp(kind, { ca: tlsText("intermediate.crt") }, "chained");
     expect((await ask(1)).id).toBe(1);
