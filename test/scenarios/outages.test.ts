@@ -353,3 +353,10 @@ test("an ExternalName keeps its address while the first upstream fails, though n
   await clock.advance(1000);
   expect(await last()).toBe("203.0.113.1");
 });
+
+test.each(["", "tcp://"])("a lookup waits out a server's restart of 300 ms (%s)", async (scheme) => {
+  const { timed, clock, first } = await setUp([PUBLIC], ([address]) => ({ upstream: scheme + address }));
+  const recover = upset(first, "closed");
+  clock.after(300, () => void recover());
+  expect((await timed("a.com")).got).toBe("203.0.113.1");
+});

@@ -188,7 +188,8 @@ export class Attempts implements PortHandler {
 
   private onLinkFailure(flight: Flight, server: Server, error: Error): void {
     if (flight.server !== server) return;
-    if (flight.lastError !== "closed" && flight.sendsLeft(server, true) > 0) {
+    // A server that refuses the connection needs a moment, and `mayRetry` gives it that.
+    if (codeOf(error) !== "ECONNREFUSED" && flight.lastError !== "closed" && flight.sendsLeft(server, true) > 0) {
       flight.lastError = "closed";
       return this.send(flight, server);
     }

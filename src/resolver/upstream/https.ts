@@ -7,12 +7,13 @@ import { Packet } from "../../wire/packet.js";
 import { REPLY_CAPACITY, Reply, firstRecord, recordCount, skipRecord } from "../../wire/reply.js";
 import { type Connection, type Target, connectionOver } from "./https-connection.js";
 import type { Link } from "./links.js";
+import { RenewableLink } from "./renewable-link.js";
 import { type SecureServer, identityOf, secureConnector } from "./tls.js";
 
 const MEDIA_TYPE = "application/dns-message";
 /** A connection with nothing to do is closed after this long. So is a request with no answer, to free its stream. */
 const IDLE_MS = 10_000;
-/** Queries that may wait for a connection or an answer. Each holds a stream, some 10 KiB. */
+/** Queries that may wait for a connection or an answer. Each holds a stream, some 10 KiB. Past that the oldest goes. */
 const MAX_PENDING = 1024;
 
 interface Exchange {
@@ -29,10 +30,11 @@ export function httpsLink(server: SecureServer): Link {
   // Providers publish a URI template, whose variable is for GET only.
   const path = (server.path ?? "/dns-query").replace(/\{[?&]dns\}/, "");
   const target = { authority, path, headers: { accept: MEDIA_TYPE, "content-type": MEDIA_TYPE } };
-  return new HttpsLink(secureConnector(server, ["h2", "http/1.1"]), target);
+  const connect = secureConnector(server, ["h2", "http/1.1"]);
+  return new RenewableLink(() => new HttpsLink(connect, target));
 }
 
-class HttpsLink implements Link {
+class HttpsLink {
   private connecting: TLSSocket | undefined;
   private connection: Connection | undefined;
   /** The one before, which may still be giving its last answers. */
@@ -48,7 +50,8 @@ class HttpsLink implements Link {
   ) {}
 
   send(query: Uint8Array, done: Exchange["done"]): void {
-    if (this.pending.size >= MAX_PENDING) return process.nextTick(done, new Error("too many queries wait for it"));
+    const [oldest] = this.pending;
+    if (this.pending.size >= MAX_PENDING) this.forget(oldest);
     const timer = setTimeout(() => this.finish(exchange, new Error("the server did not answer")), IDLE_MS);
     const exchange: Exchange = { query, done, timer };
     this.pending.add(exchange);
@@ -56,29 +59,17 @@ class HttpsLink implements Link {
     this.dispatch(exchange);
   }
 
-  renew(): void {
-    this.connecting?.destroy();
-    this.connecting = undefined;
-    this.retire();
-  }
-
   reset(): void {
-    const dropped = [...this.pending];
-    this.pending.clear();
-    for (const { timer, request } of dropped) {
-      clearTimeout(timer);
-      request?.destroy();
-    }
+    for (const exchange of this.pending) this.forget(exchange);
     clearTimeout(this.idle);
     for (const each of [this.connecting, this.connection, this.draining]) each?.destroy();
     this.connecting = this.connection = this.draining = undefined;
   }
 
-  private retire(): void {
-    if (!this.connection) return;
-    this.draining?.destroy();
-    this.draining = this.connection;
-    this.connection = undefined;
+  private forget(exchange: Exchange): void {
+    this.pending.delete(exchange);
+    clearTimeout(exchange.timer);
+    exchange.request?.destroy();
   }
 
   private dispatch(exchange: Exchange): void {
@@ -98,7 +89,8 @@ class HttpsLink implements Link {
     socket.on("error", fail);
     socket.on("close", () => fail(new Error("the server closed the connection")));
     socket.once("secureConnect", () => {
-      this.retire();
+      this.draining?.destroy();
+      this.draining = this.connection;
       this.connecting = undefined;
       this.connection = connectionOver(socket, this.target, this.connect);
       for (const exchange of waiting()) this.post(this.connection, exchange);

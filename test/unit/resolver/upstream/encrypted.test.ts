@@ -140,6 +140,27 @@ describe.each(["tls", "h2", "http/1.1"])("over %s", (kind) => {
     expect([peer.sockets.length, peer.queries.length]).toEqual([2, 2]);
   });
 
+  test("no query is sent twice, however often the link is renewed", async () => {
+    const { peer, link, ask } = await setUp(kind);
+    for (let id = 1; id <= 6; id++) {
+      await new Promise((resolve) => {
+        peer.handle = resolve;
+        ask(id).catch(() => {});
+      });
+      link.renew();
+    }
+    peer.handle = (query, reply) => reply(answerTo(query));
+    await ask(7);
+    expect(peer.queries).toHaveLength(7);
+  });
+
+  test("a renewal lets a handshake finish", async () => {
+    const { link, ask } = await setUp(kind);
+    const early = ask(1);
+    link.renew();
+    expect((await early).id).toBe(1);
+  });
+
   test("trusts a CA that is an intermediate certificate", async () => {
     const { ask } = await setUp(kind, { ca: tlsText("intermediate.crt") }, "chained");
     expect((await ask(1)).id).toBe(1);
