@@ -54,14 +54,14 @@ export class Leases {
 
   /** For an admitted query that came to a socket. False if its client cannot be answered in the kernel, or not yet. */
   grant(query: Query, channel: Channel, scope: number): boolean {
-    const { peer } = query;
+    const { peer, arrivedAt } = query;
     const link = query.transport === "udp" && peer[PEER_LINK] !== 0 ? this.links.forLease(peer[PEER_LINK]) : NO_LINK;
     if (link === NO_LINK) return false;
     let hash = query.clientHash;
     for (let i = 0; i < ADDRESS_WORDS; i++) hash = stir(hash, peer[PEER_LOCAL + i]);
     hash &= SMALL_HASH;
     let lease = this.leases.get(hash);
-    if (lease?.channel === channel && lease.scope === scope && this.time[0] - lease.grantedAt < EXTEND_MS) return true;
+    if (lease?.channel === channel && lease.scope === scope && arrivedAt - lease.grantedAt < EXTEND_MS) return true;
 
     if (lease === undefined || lease.channel !== channel || !hasAddresses(lease.key, peer)) {
       if (lease) this.revoke(hash, lease);
@@ -73,11 +73,12 @@ export class Leases {
       );
       if (link === ANY_LINK) this.links.expectNewPort();
     }
-    lease.grantedAt = this.time[0];
+    // The reply may be seconds later than the moment at which the packet filters let the query through.
+    lease.grantedAt = arrivedAt;
     this.value[OWNER] = ownerOf(query.clientHash);
     this.value[SCOPE] = lease.scope = scope;
     this.value[LINK] = link;
-    this.value[EXPIRES_AT] = this.time[0] + LEASE_MS;
+    this.value[EXPIRES_AT] = arrivedAt + LEASE_MS;
     return this.program.write(LEASES, lease.key, this.value);
   }
 

@@ -64,6 +64,17 @@ test("a packet filter that is added later stops a client within its lease", asyn
   await expect.poll(() => pod.ask(SERVICE, { wait: 0.2 }), { timeout: 8000 }).toBe("no reply");
 });
 
+test("a late reply does not prolong a lease past its query's 5 s", async () => {
+  const { node, pod, proxy } = await setUp();
+  await warm(proxy, pod, SERVICE);
+  await pod.ask("silent.example.com", { wait: 0.05 });
+  node.sh(
+    `nft 'table inet tenant { chain input { type filter hook input priority 0; ip saddr ${pod.address} drop; }; }'`,
+  );
+  await new Promise((resolve) => setTimeout(resolve, 5100));
+  expect(await pod.ask(SERVICE, { wait: 0.2 })).toBe("no reply");
+});
+
 test("a client outside --clients is refused what the kernel holds", async () => {
   const { pod, proxy, addPod } = await setUp(["--clients=10.244.0.2/32"], { bridge: true });
   const other = await addPod();

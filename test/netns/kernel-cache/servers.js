@@ -37,6 +37,7 @@ for (const host of process.argv.slice(2)) {
   const socket = createSocket("udp4");
   socket.on("message", (bytes, from) => {
     const { id, questions } = packet.decode(bytes);
+    if (questions[0].name === "silent.example.com") return;
     const answers = recordsOf(questions[0].name.toLowerCase(), questions[0].type);
     const soa = { name: ".", type: "SOA", ttl: 60, data: { mname: "ns", rname: "admin", minimum: 60 } };
     const flags = packet.RECURSION_AVAILABLE | (answers ? 0 : NXDOMAIN);
