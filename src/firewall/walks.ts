@@ -84,6 +84,21 @@ export class Walks {
     this.noteThird(clientHash, name, name.labels - suffix.labels, WALK_MS, ONLY_DOUBLED);
   }
 
+  /** Notes a name under C that goes on with an open walk under a suffix of the pod's own, such as another `NS.svc.C`. */
+  noteOwnClusterSuffix(client: Client, name: Name, topology: Topology): void {
+    const { table, hasher } = this;
+    const { clientHash } = client;
+    if (client.pod || client.relay || !this.isWalking(walkerOf(clientHash) + 1)) return;
+    for (let stem = name.labels - topology.domain.labels - 1; stem > 0; stem--) {
+      const slot = table.find(clientHash, name, stem);
+      if (this.score(slot) < OPEN || !this.wasJustAnswered(slot) || isOneOf(name, stem, topology.laterSteps)) continue;
+      const namespace = this.namespaceAt(slot, client);
+      if (!namespace || (stem === topology.firstStepStem(name) && name.labelIs(stem, namespace))) continue;
+      const suffix = hasher.hash(name.bytes, name.starts[stem], name.length);
+      this.clients.noteSuffix(clientHash, suffix, hasher.ofName(name, stem));
+    }
+  }
+
   /** Whether the client has lately asked for the name's first `stem` labels under `NS.svc.C`. */
   hasBegun(client: number, name: Name, stem: number): boolean {
     return this.table.left(this.table.find(client, name, stem), BEGUN_UNTIL) > 0;
@@ -160,7 +175,7 @@ export class Walks {
       const slot = table.find(clientHash, name, stem);
       const score = this.score(slot);
       if (score === NOT_WALKED || (table.words[slot + STATE] & ONLY_DOUBLED) !== 0) continue;
-      const isSoon = table.left(slot, LINGERS_UNTIL) > LINGER_MS - GUESS_MS;
+      const isSoon = this.wasJustAnswered(slot);
       const isBareFirst = (table.words[slot + STATE] & BARE_FIRST) !== 0;
       const suffix = hasher.hash(name.bytes, name.starts[stem], name.length);
       const wasKnown =
@@ -177,6 +192,10 @@ export class Walks {
       reading.namespace = this.namespaceAt(slot, client);
       if (isKnown) return;
     }
+  }
+
+  private wasJustAnswered(slot: number): boolean {
+    return this.table.left(slot, LINGERS_UNTIL) > LINGER_MS - GUESS_MS;
   }
 
   private isWalking(word: number): boolean {

@@ -33,6 +33,7 @@ export class Judge {
       query.namespace = reading.namespace ?? walks.namespaceOf(query, name, topology);
       query.policy = policies.select(query.client, query.namespace);
     }
+    if (query.policy.shortcut && name.endsWith(topology.domain)) walks.noteOwnClusterSuffix(query, name, topology);
     const { suffix } = reading;
     if (suffix && query.policy.catchAllAlways && !reading.walked && topology.isDoubled(subject, suffix))
       walks.noteDoubled(query, subject, suffix);
@@ -41,7 +42,7 @@ export class Judge {
   /** For a first step that the kernel has sent to its `shortcutStep`: binds its twin, and sets its subject. */
   noteShortcut(query: Query, { shortcut, topology }: RuntimeConfig): void {
     const { name, shortcutStep } = query;
-    this.parts.choices.settle(query.clientHash, name, shortcutStep);
+    this.parts.choices.settle(askerOf(query), name, shortcutStep);
     query.redirect(name);
     shortcut.spell(
       name,
@@ -138,14 +139,14 @@ export class Judge {
     if (walks.hasBegun(clientHash, name, stem + 1) || walks.hasBegun(clientHash, name, stem + 2)) return false;
 
     const isReal = query.rehearsal === "none";
-    let step = isReal ? choices.recall(clientHash, name) : UNDECIDED;
+    let step = isReal ? choices.recall(askerOf(query), name) : UNDECIDED;
     if (step === UNDECIDED) {
       const hasOwnSuffix = pod ? pod.ownSuffixes.length > 0 : clientTable.mayHaveOwnSuffix(clientHash);
       runtime.firewall.facts.lacking = false;
       step = shortcut.findTarget(name, namespace, query.policy, room, hasOwnSuffix);
       if (prober.flight) return false;
       if (prober.late || prober.overBudget || runtime.firewall.facts.lacking) step = DECLINED;
-      if (isReal) step = choices.settle(clientHash, name, step, prober.late);
+      if (isReal) step = choices.settle(askerOf(query), name, step, prober.late);
     } else {
       prober.holdUntil = -Infinity;
     }
@@ -176,6 +177,11 @@ export class Judge {
 /** A CNAME of our making would fail a client that validates, and would mislead another dnsweir's probe. */
 function mayTakeShortcut({ type, name, subject, returned, dnssecOk, tagAt }: Query): boolean {
   return (type === A || type === AAAA) && !returned && !dnssecOk && tagAt === 0 && subject === name;
+}
+
+/** A choice suits one size of reply, so it binds only the client's queries that allow the same. */
+function askerOf({ clientHash, edns, transport }: Query): number {
+  return clientHash ^ (transport === "tcp" ? 1 << 28 : edns << 12);
 }
 
 /** Whether the verdict follows from the name alone. */

@@ -189,6 +189,18 @@ describe("--shortcut answer", () => {
     ],
   });
 
+  test.each([
+    [`billing.svc.${C}`, NX],
+    [`etcd-headless.prod.svc.${C}`, NX],
+    // A step that is sent again is no suffix of the pod's own.
+    [`default.svc.${C}`, "NOERROR"],
+  ])("after a walk that goes on under %s, a public name's first step gets %s", async (suffix, rcode) => {
+    const { dns } = await startWorld({ config, outside });
+    const suffixes = [`default.svc.${C}`, `svc.${C}`, C, "home.net", suffix];
+    for (const name of [...suffixes.map((each) => `printer.${each}`), "printer"]) await dns.ask(name);
+    expect((await dns.ask(`quay.io.default.svc.${C}`)).rcode).toBe(rcode);
+  });
+
   test("A and AAAA are treated alike when one of them is slow or fails", async () => {
     const { dns, upstream } = await startWorld({ config });
     const pair = (name) =>
@@ -225,8 +237,9 @@ describe("--shortcut answer", () => {
       const { dns } = await startWorld({ config, outside: { "big.com": type === "A" ? many : [...PUBLIC, ...many] } });
       const step = `big.com.default.svc.${C}`;
       for (const asked of ["A", "AAAA"]) expect((await dns.ask(step, asked)).rcode).toBe(NX);
-      await dns.clock.advance(500);
       expect((await dns.ask(step, type, { edns: 1232 })).answers).toHaveLength(count + 1);
+      // Another program's choice does not bind a stub with less room.
+      expect((await dns.ask(step, type)).rcode).toBe(NX);
     });
   }
 
