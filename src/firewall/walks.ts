@@ -33,6 +33,8 @@ const BEGUN_MS = 6000;
 const FIRST_STEP_MS = 4000;
 /** A stub sends its next step at once. So a new suffix is taken for the pod's own only this soon after a step's reply. */
 const GUESS_MS = 200;
+/** In place of a hash, for all of a pod's own suffixes under C. They share it, so as not to evict those outside. */
+const UNDER_CLUSTER = 1;
 
 // Beside the table, two words for each client: until when any walk of its counts, and any that had a first step. Then
 // the latest walk's number.
@@ -86,7 +88,7 @@ export class Walks {
 
   /** Notes a name under C that goes on with an open walk under a suffix of the pod's own, such as another `NS.svc.C`. */
   noteOwnClusterSuffix(client: Client, name: Name, topology: Topology): void {
-    const { table, hasher } = this;
+    const { table } = this;
     const { clientHash } = client;
     if (client.pod || client.relay || !this.isWalking(walkerOf(clientHash) + 1)) return;
     for (let stem = name.labels - topology.domain.labels - 1; stem > 0; stem--) {
@@ -94,8 +96,7 @@ export class Walks {
       if (this.score(slot) < OPEN || !this.wasJustAnswered(slot) || isOneOf(name, stem, topology.laterSteps)) continue;
       const namespace = this.namespaceAt(slot, client);
       if (!namespace || (stem === topology.firstStepStem(name) && name.labelIs(stem, namespace))) continue;
-      const suffix = hasher.hash(name.bytes, name.starts[stem], name.length);
-      this.clients.noteSuffix(clientHash, suffix, hasher.ofName(name, stem));
+      return void this.clients.noteSuffix(clientHash, UNDER_CLUSTER, 0);
     }
   }
 

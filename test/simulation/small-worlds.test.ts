@@ -309,6 +309,31 @@ test.for<[string, World]>([
       lookups: [{ at: 23_121, pod: 4, name: "example.shop.lan" }],
     },
   ],
+  [
+    "steps that look like a pod's own suffixes under the cluster domain do not evict its real one",
+    {
+      ...calm,
+      seed: 17_180,
+      clusterTtl: 30,
+      outsideTtl: 2,
+      podSuffix: { name: "corp.example", kind: "plain" },
+      pods: [
+        { ...musl, namespace: "io", ownSuffix: true },
+        { ...musl, id: 1, stub: "caching", ownSuffix: true },
+      ],
+      faults: [{ kind: "delay", of: "cluster", at: 0, ms: 300_000, by: 30 }],
+      lookups: [
+        { at: 51_128, pod: 1, name: `disk-9.disk-headless.iot.svc.${C}`, only: "A" },
+        { at: 53_146, pod: 0, name: "example.default" },
+        { at: 58_566, pod: 1, name: "etcd-0.minio" },
+        { at: 58_584, pod: 0, name: "iot.iot", only: "AAAA" },
+        { at: 58_897, pod: 1, name: "web-0.minio.default.svc" },
+        { at: 60_815, pod: 0, name: "web-0" },
+        { at: 60_899, pod: 0, name: "web-0.minio.default.svc." },
+        { at: 60_913, pod: 0, name: "web-0.minio.default.svc" },
+      ],
+    },
+  ],
 ])("%s", async ([, world]) => {
   expect((await simulate(world)).violations).toEqual([]);
 });
