@@ -71,7 +71,7 @@ export function optionLoader(args: Arguments, env: NodeJS.ProcessEnv): () => Opt
 
 /** Whether it has nothing but comments, document markers, and the `null` that a template makes of no value. */
 export function isEmptyConfig(text: string): boolean {
-  return !/^[ \t]*(?!(?:(?:---|\.\.\.|null|~)[ \t]*)+(?:#|$))[^\s#]/m.test(text);
+  return !/^[ \t]*(?!(?:(?:---|\.\.\.|null|~)[ \t]*){1,3}(?:#|$))[^\s#]/m.test(text);
 }
 
 /** A relative path in the file is taken from the file's own directory. */
