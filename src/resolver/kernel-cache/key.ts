@@ -29,9 +29,8 @@ export class QueryKey {
   readonly words: Int32Array;
   private readonly bytes: Uint8Array;
   private readonly halves: Uint16Array;
-  /** Where the present key starts, in words and in half words. */
+  /** Where the present key starts, in words. */
   private at = 0;
-  private half = 0;
 
   constructor(count = 1) {
     this.words = new Int32Array(new ArrayBuffer(4 * KEY_WORDS * count));
@@ -41,8 +40,12 @@ export class QueryKey {
 
   moveTo(index: number): this {
     this.at = index * KEY_WORDS;
-    this.half = 2 * this.at;
     return this;
+  }
+
+  /** `at`, in half words. */
+  private get half(): number {
+    return 2 * this.at;
   }
 
   assign(other: QueryKey): this {
@@ -62,7 +65,7 @@ export class QueryKey {
   set(request: Request, scope: number): void {
     const { words, halves, bytes, at, half } = this;
     const { name } = request;
-    for (let i = 0; i < KEY_WORDS; i++) words[at + i] = 0;
+    words.fill(0, at, at + KEY_WORDS);
     halves[half + SCOPE] = scope;
     halves[half + FLAGS] = request.flags;
     halves[half + EDNS_SIZE] = request.edns;

@@ -75,12 +75,16 @@ export class Renewals {
     const unused = now - entry.usedAt;
     const inDemand = prefetch && entry.repeated && unused < DEMAND_MS && now < expiresAt + PATIENCE_MS;
     const isWorthATry = unused < SPARE_MS && (cutShort || (expiresAt > now && expiresAt < now + TICK_LEAD_MS));
-    // Only a rehearsal that succeeds lets it follow its facts again.
-    if (inDemand || isWorthATry) entry.limit = -Infinity;
-    const renewed = inDemand || isWorthATry ? this.admission.renew(entry, inDemand) : undefined;
+    const renewed = inDemand || isWorthATry ? this.rehearse(entry, inDemand) : undefined;
     entry.cutShort = false;
     if (renewed) this.schedule(renewed);
     else if (entry.live && (inDemand || expiresAt > now)) this.dueAt[entry.place] = now + RETRY_MS;
     else if (entry.live) this.table.remove(entry);
+  }
+
+  /** Only a rehearsal that succeeds lets the entry follow its facts again. */
+  private rehearse(entry: KernelEntry, refresh: boolean): KernelEntry | undefined {
+    entry.limit = -Infinity;
+    return this.admission.renew(entry, refresh);
   }
 }

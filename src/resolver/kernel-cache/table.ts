@@ -110,8 +110,7 @@ export class Table {
   prepare(query: Query, reply: Packet, constant: number, step: number): boolean {
     const { draft, draftReply, draftTtls } = this;
     if (reply.length > MAX_REPLY) return false;
-    // The program sums the whole of the reply's room.
-    for (let i = REPLY + ((draft[LENGTH] + 3) >> 2); i-- > 0;) draft[i] = 0;
+    draft.fill(0);
     draftReply.length = 0;
     draftReply.addBytes(reply.bytes, 0, reply.length);
     draftReply.set16(ID, 0);

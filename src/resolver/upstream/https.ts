@@ -50,8 +50,10 @@ class HttpsLink {
   ) {}
 
   send(query: Uint8Array, done: Exchange["done"]): void {
-    const [oldest] = this.pending;
-    if (this.pending.size >= MAX_PENDING) this.forget(oldest);
+    if (this.pending.size >= MAX_PENDING) {
+      const [oldest] = this.pending;
+      this.forget(oldest);
+    }
     const timer = setTimeout(() => this.finish(exchange, new Error("the server did not answer")), IDLE_MS);
     const exchange: Exchange = { query, done, timer };
     this.pending.add(exchange);

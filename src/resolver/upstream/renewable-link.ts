@@ -1,11 +1,10 @@
 // Renews a link that cannot do so itself, by putting a new one in its place.
 import type { Link } from "./links.js";
-
-/** Earlier links whose replies still count. Each closes its connection once that is idle. */
-const MAX_DRAINING = 3;
+import { MAX_DRAINING } from "./stream-link.js";
 
 export class RenewableLink implements Link {
   private current: Omit<Link, "renew"> | undefined;
+  /** Earlier links, whose replies still count. Each closes its connection once that is idle. */
   private readonly draining: Omit<Link, "renew">[] = [];
 
   constructor(private readonly open: () => Omit<Link, "renew">) {}

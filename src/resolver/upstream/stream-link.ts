@@ -11,7 +11,7 @@ const IDLE_MS = 10_000;
 const RENEW_MS = 10_000;
 const RENEW_QUERIES = 1000;
 /** Older connections that are still owed replies. With this many, the newest is not renewed for its wear. */
-const MAX_DRAINING = 3;
+export const MAX_DRAINING = 3;
 /** Queries that a connection may owe an answer to. Past that the oldest is forgotten: its sender gave up long ago. */
 const MAX_PENDING = 4096;
 /** Bytes that may wait for a server that does not read. */
