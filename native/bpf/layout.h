@@ -41,7 +41,7 @@ typedef struct {
   __u64 name[MAX_NAME / 8];
 } query_key_t;
 
-// While the index leads to an entry, and for a second after, only `expires_at` changes.
+// While the index leads to an entry, and for a second after, only `expires_at` and `ttls_at` change.
 typedef struct {
   __u32 expires_at, ttls_at;
   // What answering adds to the client's trail, or 0.

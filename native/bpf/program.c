@@ -200,7 +200,9 @@ INLINE entry_t *choose_entry(query_key_t *key, __u32 owner, trail_t *trail, __u3
 INLINE void compose(scratch_t *scratch, entry_t *entry, __u32 now) {
   __builtin_memcpy(scratch->reply, entry->reply, MAX_REPLY);
   __builtin_memcpy(scratch->reply, scratch->query, sizeof(__u16));
-  __u32 age = (now - entry->ttls_at) / 1000;
+  // The proxy may have started them anew since `now`.
+  __s32 ms = now - entry->ttls_at;
+  __u32 age = ms > 0 ? (__u32)ms / 1000 : 0;
 #pragma unroll
   for (int i = 0; i < MAX_TTLS; i++) {
     if (!entry->ttl_offsets[i]) break;

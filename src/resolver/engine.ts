@@ -16,6 +16,7 @@ import { Name } from "../wire/name.js";
 import type { Packet } from "../wire/packet.js";
 import { ProbeFacts } from "./cache/facts.js";
 import { flushNames } from "./cache/flush.js";
+import { Revalidator } from "./cache/revalidator.js";
 import { ServiceChanges } from "./cache/service-changes.js";
 import { heldEntry } from "./fetcher.js";
 import type { Identity } from "./identity.js";
@@ -224,6 +225,7 @@ export class Engine {
   private swap(built: Omit<RuntimeConfig, "observers">): void {
     const runtime = { ...built, observers: this.observers.select(built) };
     this.parts.pipeline.runtime = this.options.adapt?.(runtime) ?? runtime;
+    this.parts.revalidator.configure(this.runtime);
     this.kernel?.restart();
   }
 
@@ -282,9 +284,12 @@ function assemble(
   };
   const cached: ForwarderParts["cached"] = (key) => heldEntry(key, pipeline.runtime);
   const forwarder = new Forwarder({ loop, log, cached, datagrams, router, hasher, writer, nonceLabel, outcomes });
+  const facts = new ProbeFacts(hasher, loop.time);
+  const counters = new Counters();
   const evidence = {
     ...openEvidence(identity.evidence, hasher, loop.time),
-    facts: new ProbeFacts(hasher, loop.time),
+    facts,
+    revalidator: new Revalidator({ loop, router, datagrams, writer, facts, counters }),
     changes: new ServiceChanges(hasher, loop),
     loop,
     hasher,
@@ -294,7 +299,7 @@ function assemble(
   };
   const prober = new Prober(evidence);
   const probes = new Probes(evidence, prober);
-  const parts = { ...evidence, writer, probes, judge: new Judge(evidence, prober), counters: new Counters() };
+  const parts = { ...evidence, writer, probes, judge: new Judge(evidence, prober), counters };
   const pipeline: Pipeline = new Pipeline(parts);
   return { ...parts, pipeline, datagrams, tcp, listeners: new Listeners(datagrams, addon, receiver, tcp) };
 }

@@ -22,6 +22,7 @@ import { MAX_TTL, type Reply, ageTtls, firstRecord } from "../wire/reply.js";
 import type { Cache, Entry } from "./cache/cache.js";
 import type { ProbeFacts } from "./cache/facts.js";
 import { Key } from "./cache/key.js";
+import type { Revalidator } from "./cache/revalidator.js";
 import type { ServiceChanges } from "./cache/service-changes.js";
 import { type Counters, OVER_BUDGET, PREFETCH } from "./metrics/counters.js";
 import { dnssecFlagsOf } from "./prober.js";
@@ -31,7 +32,7 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { CLUSTER_MS, EVIDENCE_GRACE_MS, FALLBACK_TTL, GIVE_UP_MS, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
+import { CLUSTER_MS, EVIDENCE_GRACE_MS, FALLBACK_TTL, GIVE_UP_MS, POLL_MS, PREFETCH_MS, REFRESH_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** The TTL of a stale answer (RFC 8767). */
 const STALE_TTL = 30;
@@ -49,6 +50,7 @@ export interface FetcherParts {
   forwarder: Forwarder;
   counters: Counters;
   changes: ServiceChanges;
+  revalidator: Revalidator;
 }
 
 export class Fetcher {
@@ -88,13 +90,7 @@ export class Fetcher {
       query.cachedAt = entry.storedAt;
       query.cachedUntil = entry.storedAt + 1000 * entry.ttl;
       this.serve(query, entry, cache, age, 0);
-      if (
-        config.prefetch &&
-        query.rehearsal !== "quiet" &&
-        cache.wantsRefresh(entry) &&
-        forwarder.join(this.key, route, query.clientHash, query.rehearsal !== "none")
-      )
-        counters.events[PREFETCH]++;
+      if (config.prefetch && query.rehearsal !== "quiet") this.prefetch(query, route, entry, cache);
       return "answered";
     }
 
@@ -148,6 +144,15 @@ export class Fetcher {
     if (this.parts.forwarder.wait(flight, query)) return true;
     this.parts.counters.events[OVER_BUDGET]++;
     return false;
+  }
+
+  private prefetch(query: Query, route: Route, entry: Entry, cache: Cache): void {
+    const { router, revalidator, forwarder, counters } = this.parts;
+    const isRehearsal = query.rehearsal !== "none";
+    const isRevalidated = entry.negative && route === router.cluster;
+    const isDue = cache.wantsRefresh(entry, isRevalidated ? REFRESH_MS : PREFETCH_MS);
+    if (isDue && forwarder.join(this.key, route, query.clientHash, isRehearsal)) counters.events[PREFETCH]++;
+    if (isRevalidated && !isRehearsal) revalidator.noteUse(this.key.hash);
   }
 
   /** Sets `key`, and leaves the entry's reply in `out`. */

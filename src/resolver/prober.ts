@@ -9,6 +9,7 @@ import { Packet } from "../wire/packet.js";
 import { REPLY_CAPACITY } from "../wire/reply.js";
 import { Fact, type ProbeFacts } from "./cache/facts.js";
 import { Key, WITH_CD, WITH_DO } from "./cache/key.js";
+import type { Revalidator } from "./cache/revalidator.js";
 import type { ServiceChanges } from "./cache/service-changes.js";
 import type { RuntimeConfig } from "./runtime-config.js";
 import { Query } from "./server/query.js";
@@ -16,12 +17,10 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { GIVE_UP_MS, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
+import { GIVE_UP_MS, POLL_MS, REFRESH_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** A probe's outcome holds at least this long, even with a TTL of 0. */
 const LEAST_FACT_MS = 1000;
-/** A fact that is used this close to its end is probed again, so that nobody has to wait for it. */
-const REFRESH_MS = 500;
 const RENEWAL_MS = 2500;
 /** The wait for a cluster DNS that is out, when nothing is known: enough for one that is back. */
 const GLANCE_MS = 50;
@@ -42,6 +41,7 @@ export interface ProberParts {
   router: Router;
   forwarder: Forwarder;
   changes: ServiceChanges;
+  revalidator: Revalidator;
 }
 
 export function dnssecFlagsOf({ dnssecOk, flags }: Query): number {
@@ -102,6 +102,8 @@ export class Prober {
     const fact = facts.find(this.key);
     if (fact === undefined || fact.expiresAt - loop.time[0] < this.leadMs(fact) || this.isOutdated(fact, name, route))
       return this.renew(fact, name, route, type, patienceMs);
+    if (fact.answerBytes === 0 && this.isClusters(route) && this.query.rehearsal === "none")
+      this.parts.revalidator.noteUse(fact.hash);
     return this.hold(fact);
   }
 

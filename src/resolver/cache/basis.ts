@@ -8,8 +8,9 @@ const MAX_FACTS = 24;
 export class Basis {
   /** False if the verdict rests on more than these facts. */
   complete = true;
-  private readonly facts: Fact[] = [];
-  private size = 0;
+  /** The first `size` count. */
+  readonly facts: Fact[] = [];
+  size = 0;
   /** The sum of the facts' revisions, as they were when added. */
   private revisions = 0;
 
@@ -32,17 +33,17 @@ export class Basis {
     this.complete = other.complete;
   }
 
-  /** Whether there are facts, and all still say what they did. */
+  /** Whether all the facts still say what they did. */
   get stands(): boolean {
     let revisions = 0;
     for (let i = 0; i < this.size; i++) revisions += this.facts[i].revision;
-    return this.complete && this.size > 0 && revisions === this.revisions;
+    return this.complete && revisions === this.revisions;
   }
 
   /** The fact that expires first. */
-  get weakest(): Fact {
-    let weakest = this.facts[0];
-    for (let i = 1; i < this.size; i++) if (this.facts[i].expiresAt < weakest.expiresAt) weakest = this.facts[i];
+  get weakest(): Fact | undefined {
+    let weakest = this.size > 0 ? this.facts[0] : undefined;
+    for (let i = 1; i < this.size; i++) if (this.facts[i].expiresAt < weakest!.expiresAt) weakest = this.facts[i];
     return weakest;
   }
 }

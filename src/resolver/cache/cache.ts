@@ -71,6 +71,8 @@ export class Cache {
   bytes = 0;
   /** Called with a key's hash when its entry is replaced, evicted or flushed. */
   onChange: ((keyHash: number) => void) | undefined = undefined;
+  /** Called with a key's hash when its entry has begun a new life with the same bytes. */
+  onRenew: ((keyHash: number, entry: Entry) => void) | undefined = undefined;
   private readonly entries: LRUCache<number, number>;
   private readonly blocks: Blocks;
   private readonly shares: Shares;
@@ -117,6 +119,36 @@ export class Cache {
     return this.blocks.read(chain, key, 0, this.nothing) ? this.describe(this.peeked, chain) : undefined;
   }
 
+  /** As `peek`, for whichever key has this hash. */
+  peekAt(hash: number): Entry | undefined {
+    const chain = this.entries.peek(hash);
+    return chain === undefined ? undefined : this.describe(this.peeked, chain);
+  }
+
+  /** As `peekAt`, and copies the key's bytes and hash, and the reply. Undefined too if `out` is too small. */
+  readAt(hash: number, key: Key, out: Packet): Entry | undefined {
+    const entry = this.peekAt(hash);
+    const sizes = entry ? this.blocks.words[entry.chain + SIZES] : 0;
+    if (entry === undefined || (sizes & REPLY_MASK) > out.bytes.length) return undefined;
+    this.blocks.read(entry.chain, this.nothing, sizes >>> REPLY_BITS, key);
+    key.hash = hash;
+    this.read(entry.chain, key, out);
+    return entry;
+  }
+
+  /** Starts the entry's life anew, as its server has just repeated it. `changed` takes the place of its reply. */
+  renew(key: Key, entry: Entry, changed: Packet | undefined): void {
+    const { words, doubles } = this.blocks;
+    const state = (words[entry.chain + STATE] &= (1 << HITS_SHIFT) - 1);
+    if (changed) {
+      const { ttl } = entry;
+      this.delete(key.hash);
+      return this.insert(key, changed, 0, ttl, state);
+    }
+    entry.storedAt = doubles[(entry.chain + STORED_AT) >> 1] = this.loop.time[0];
+    this.onRenew?.(key.hash, entry);
+  }
+
   /** Whole seconds since the entry was stored. It has expired once that reaches its `ttl`. */
   age(entry: Entry): number {
     return ((this.loop.time[0] - entry.storedAt) / 1000) | 0;
@@ -137,16 +169,15 @@ export class Cache {
     words[entry.chain + STATE] &= ~(OWNER_MASK << OWNER_SHIFT);
   }
 
-  /** Counts a hit. True once, when an entry that is in demand nears its end. */
-  wantsRefresh(entry: Entry): boolean {
+  /** Counts a hit. True once, when an entry that is in demand nears its end: its last tenth, or its last `leadMs`. */
+  wantsRefresh(entry: Entry, leadMs: number): boolean {
     const { words } = this.blocks;
     const state = entry.chain + STATE;
     if (words[state] >> HITS_SHIFT < IN_DEMAND) words[state] += 1 << HITS_SHIFT;
     if (words[state] >> HITS_SHIFT !== IN_DEMAND) return false;
-    // The last tenth of its life, and at least a second, unless that is most of it.
     const life = 1000 * entry.ttl;
     const left = entry.storedAt + life - this.loop.time[0];
-    if (2 * left > life || (left > 1000 && 10 * left > life)) return false;
+    if (2 * left > life || (left > leadMs && 10 * left > life)) return false;
     words[state] += 1 << HITS_SHIFT;
     return true;
   }

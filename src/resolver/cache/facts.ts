@@ -21,6 +21,7 @@ import { type Hasher, SMALL_HASH } from "../../wire/hash.js";
 import { LOWER } from "../../wire/name.js";
 import { Packet } from "../../wire/packet.js";
 import { REPLY_CAPACITY, firstRecord, skipRecord } from "../../wire/reply.js";
+import type { Entry } from "./cache.js";
 import type { Key } from "./key.js";
 
 const MAX_FACTS = 8192;
@@ -100,6 +101,14 @@ export class ProbeFacts {
     if (before !== fact.existence || dangling !== fact.dangling || answerBytes !== fact.answerBytes) fact.revision++;
     if (before !== "unknown" && before !== fact.existence) this.onChange?.();
     return fact;
+  }
+
+  /** The cache entry with this hash is about to be renewed, and so is a fact that came with it. */
+  renew(hash: number, entry: Pick<Entry, "storedAt" | "ttl">): void {
+    const fact = this.facts.peek(hash);
+    if (fact?.storedAt !== entry.storedAt) return;
+    fact.storedAt = this.time[0];
+    fact.expiresAt = this.time[0] + Math.min(1000 * entry.ttl, MAX_FACT_MS);
   }
 
   clear(): void {

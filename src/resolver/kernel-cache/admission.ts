@@ -111,11 +111,13 @@ export class Admission implements Channel {
     // With both readings open, the proxy would take `X.S` for typed in full, and forward it.
     if (key.ambiguous && query.verdict.action !== "forward") return undefined;
 
-    const limit = Math.min(now + this.recheckMs(), query.cache === "hit" ? query.cachedUntil : Infinity);
-    const expiresAt = Math.min(now + query.verdictMs, limit);
+    const limit = now + this.recheckMs();
+    const sourceExpiresAt = query.cache === "hit" ? query.cachedUntil : Infinity;
+    const expiresAt = Math.min(now + query.verdictMs, limit, sourceExpiresAt);
     const entry = expiresAt - now < SHORTEST_MS ? undefined : this.table.put(key, query, expiresAt);
     if (entry === undefined) return undefined;
     entry.limit = limit;
+    entry.sourceExpiresAt = sourceExpiresAt;
     this.describe(entry);
     return entry;
   }

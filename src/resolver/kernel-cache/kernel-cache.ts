@@ -78,7 +78,7 @@ export class KernelCache implements KernelHooks {
     this.links = new Links(program, log);
     this.leases = new Leases(program, this.links, (channel) => listeners.portOf(channel), loop.time);
     this.admission = new Admission(parts, this.table, this.trails);
-    this.renewals = new Renewals(this.table, this.admission, loop.time);
+    this.renewals = new Renewals(this.table, this.admission, parts.revalidator, loop.time);
     listeners.reportLink = true;
     loop.addTask(() => this.tick());
     parts.facts.onChange = () => this.forgetAll();
@@ -96,6 +96,7 @@ export class KernelCache implements KernelHooks {
     const { cache, config } = this.parts.pipeline.runtime;
     this.empty();
     cache.onChange = (keyHash) => this.forgetSource(keyHash);
+    cache.onRenew = (keyHash, entry) => this.table.followSource(keyHash, entry);
     if (this.rateLimited === config.rateLimit > 0) return;
     this.rateLimited = config.rateLimit > 0;
     if (this.rateLimited) this.log.warn({ reason: RATE_LIMIT }, OFF);
@@ -193,7 +194,7 @@ export class KernelCache implements KernelHooks {
     query.answers = entry.answers;
     query.replyBytes = entry.replyBytes;
     entry.usedAt = query.arrivedAt;
-    entry.repeated = true;
+    this.renewals.noteRepeat(entry);
     for (let i = 0; i < PEER_PORT; i++) entry.peer[i] = ring.peer[i];
     this.answers++;
     const isRead = entry.audited || pipeline.runtime.config.logQueries;

@@ -1,4 +1,5 @@
 // Keeps the entries that are in demand from expiring, and removes the others when they have.
+import type { Revalidator } from "../cache/revalidator.js";
 import type { Admission } from "./admission.js";
 import { type KernelEntry, MAX_ENTRIES, type Table } from "./table.js";
 
@@ -7,6 +8,8 @@ const LEAD_MS = 490;
 const TICK_LEAD_MS = 260;
 /** An entry is in demand if it was asked for more than once, the last time within this. */
 const DEMAND_MS = 20_000;
+const REMIND_MS = 4000;
+const WANTED_SECONDS = (DEMAND_MS + REMIND_MS) / 1000;
 /** Any other is renewed for this long, if that needs no query. */
 const SPARE_MS = 10_000;
 /** How long after its expiry an entry is still tried, while its refresh may be under way. */
@@ -23,8 +26,19 @@ export class Renewals {
   constructor(
     private readonly table: Table,
     private readonly admission: Admission,
+    private readonly revalidator: Revalidator,
     private readonly time: Float64Array,
   ) {}
+
+  /** For an entry that has been asked for again: has the negative answers behind it kept fresh. */
+  noteRepeat(entry: KernelEntry): void {
+    const { facts, size } = entry.basis;
+    entry.repeated = true;
+    if (entry.usedAt < entry.remindAt) return;
+    entry.remindAt = entry.usedAt + REMIND_MS;
+    if (entry.cache === "hit" && entry.answers === 0) this.revalidator.want(entry.source, WANTED_SECONDS);
+    for (let i = 0; i < size; i++) if (facts[i].answerBytes === 0) this.revalidator.want(facts[i].hash, WANTED_SECONDS);
+  }
 
   /** For an entry that has been given a new expiry. */
   schedule(entry: KernelEntry): void {
@@ -60,11 +74,12 @@ export class Renewals {
   /** Most entries share their facts with others. Where one of those has had them renewed, this one needs no rehearsal. */
   private followFacts(entry: KernelEntry): boolean {
     const now = this.time[0];
-    const { basis, limit } = entry;
+    const { basis } = entry;
+    const limit = Math.min(entry.limit, entry.sourceExpiresAt);
     if (limit < now + LEAD_MS || now - entry.usedAt > DEMAND_MS || !basis.stands) return false;
-    const { expiresAt, refreshing } = basis.weakest;
-    if (expiresAt < now + (refreshing ? 0 : LEAD_MS)) return false;
-    this.table.setExpiry(entry, Math.min(expiresAt, limit));
+    const { weakest } = basis;
+    if (weakest && weakest.expiresAt < now + (weakest.refreshing ? 0 : LEAD_MS)) return false;
+    this.table.setExpiry(entry, Math.min(weakest?.expiresAt ?? limit, limit));
     this.schedule(entry);
     return true;
   }

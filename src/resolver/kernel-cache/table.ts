@@ -9,6 +9,7 @@ import { moveWords, sameWords } from "../../wire/moves.js";
 import { Packet } from "../../wire/packet.js";
 import { firstRecord, skipRecord } from "../../wire/reply.js";
 import { Basis } from "../cache/basis.js";
+import type { Entry } from "../cache/cache.js";
 import type { CacheResult, Query } from "../server/query.js";
 import type { Route } from "../upstream/route.js";
 import { QueryKey } from "./key.js";
@@ -40,13 +41,16 @@ export class KernelEntry {
   source: number = NO_SOURCE;
   next: KernelEntry | undefined = undefined;
   expiresAt = 0.5;
-  /** Up to this time, the expiry can follow that of the facts in `basis`. */
+  /** Up to this time, the expiry can follow that of its source, and of the facts in `basis`. */
   limit = 0.5;
+  sourceExpiresAt = 0.5;
   readonly basis = new Basis();
   removedAt = 0.5;
   /** When a client last got this reply, and whether that was not its first time. */
   usedAt = 0.5;
   repeated = false;
+  /** When the revalidator is next told that it is in demand. */
+  remindAt = 0.5;
   /** The last client to get it. */
   readonly peer = new Int32Array(4);
   /** Whether a change has ended it before its time. */
@@ -140,7 +144,7 @@ export class Table {
     const old = this.byHash.get(hash);
     const sameKey = old !== undefined && this.keyOf(old).equals(key);
     if (sameKey && this.holdsDraft(old.place)) {
-      if (this.draftTtls[0] === 0) shared[old.place * ENTRY_WORDS + TTLS_AT] = draft[TTLS_AT];
+      shared[old.place * ENTRY_WORDS + TTLS_AT] = draft[TTLS_AT];
       this.setExpiry(old, expiresAt);
       return old;
     }
@@ -156,10 +160,19 @@ export class Table {
     entry.live = true;
     entry.usedAt = sameKey ? old.usedAt : this.time[0];
     entry.repeated = sameKey && old.repeated;
+    entry.remindAt = 0;
     this.setExpiry(entry, expiresAt);
     this.place[0] = place;
     this.program.write(INDEX, key.words, this.place);
     return entry;
+  }
+
+  /** For the entries that came from this cache entry, which has begun a new life with the same bytes. */
+  followSource(source: number, { storedAt, ttl }: Entry): void {
+    for (let entry = this.nextFrom(source); entry; entry = this.nextFrom(source, entry)) {
+      this.shared[entry.place * ENTRY_WORDS + TTLS_AT] = storedAt;
+      entry.sourceExpiresAt = storedAt + 1000 * ttl;
+    }
   }
 
   /** The kernel stops giving the reply at once. `put` may revive it. */
@@ -191,9 +204,8 @@ export class Table {
   }
 
   private holdsDraft(place: number): boolean {
-    const from = this.draftTtls[0] === 0 ? STEP : TTLS_AT;
     const end = REPLY + ((this.draft[LENGTH] + 3) >> 2);
-    return sameWords(this.draft, from, this.shared, place * ENTRY_WORDS + from, end - from);
+    return sameWords(this.draft, STEP, this.shared, place * ENTRY_WORDS + STEP, end - STEP);
   }
 
   setExpiry(entry: KernelEntry, expiresAt: number): void {
