@@ -110,6 +110,7 @@ export class Loop {
   private tick(): void {
     this.notePause();
     this.dueAt = Infinity;
+    this.cancel = undefined;
     for (const task of this.tasks) {
       try {
         this.wakeAt(task());

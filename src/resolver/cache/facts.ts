@@ -76,9 +76,7 @@ export class ProbeFacts {
 
   /** The key's fact, which may have expired. */
   find(key: Key): Fact | undefined {
-    const slot = key.hash & (RECENT - 1);
-    let fact = this.recent[slot];
-    if (fact === undefined || fact.hash !== key.hash) fact = this.recent[slot] = this.facts.get(key.hash);
+    const fact = this.withHash(key.hash);
     return fact !== undefined && fact.check === key.check ? fact : undefined;
   }
 
@@ -105,7 +103,7 @@ export class ProbeFacts {
 
   /** The cache entry with this hash is about to be renewed, and so is a fact that came with it. */
   renew(hash: number, entry: Pick<Entry, "storedAt" | "ttl">): void {
-    const fact = this.facts.peek(hash);
+    const fact = this.withHash(hash);
     if (fact?.storedAt !== entry.storedAt) return;
     fact.storedAt = this.time[0];
     fact.expiresAt = this.time[0] + Math.min(1000 * entry.ttl, MAX_FACT_MS);
@@ -114,6 +112,12 @@ export class ProbeFacts {
   clear(): void {
     this.facts.clear();
     this.recent.fill(undefined);
+  }
+
+  private withHash(hash: number): Fact | undefined {
+    const slot = hash & (RECENT - 1);
+    const fact = this.recent[slot];
+    return fact !== undefined && fact.hash === hash ? fact : (this.recent[slot] = this.facts.get(hash));
   }
 
   private describe(fact: Fact, reply: Packet): void {

@@ -11,14 +11,15 @@ import { Packet } from "../../wire/packet.js";
 import { firstRecord } from "../../wire/reply.js";
 import { type Counters, PREFETCH } from "../metrics/counters.js";
 import type { RuntimeConfig } from "../runtime-config.js";
-import type { Question, QueryWriter } from "../upstream/queries.js";
+import { Flight } from "../upstream/flights.js";
+import type { QueryWriter } from "../upstream/queries.js";
 import type { Route } from "../upstream/route.js";
 import type { Router } from "../upstream/router.js";
 import type { Server } from "../upstream/server.js";
 import { REFRESH_MS } from "../upstream/timeouts.js";
 import type { Cache, Entry } from "./cache.js";
 import type { ProbeFacts } from "./facts.js";
-import { KEY_QUESTION, Key } from "./key.js";
+import { KEY_QUESTION } from "./key.js";
 
 const MAX_WANTED = 2048;
 /** A socket's buffer holds this many replies, and so does the server's. */
@@ -39,7 +40,7 @@ export interface RevalidatorParts {
   counters: Counters;
 }
 
-export class Revalidator implements Receiver {
+export class Revalidator {
   /** By the hash of a cache entry's key, the second until which it is in demand. */
   private readonly wanted = new Map<number, number>();
   /** Undefined while nothing is to be revalidated. */
@@ -57,7 +58,9 @@ export class Revalidator implements Receiver {
   private server: Server | undefined = undefined;
   private socket: UdpSocket | undefined = undefined;
 
-  private readonly key = new Key();
+  private readonly receiver: Receiver = { receive: (packet) => this.onReply(packet), fail: () => this.endRound() };
+  private readonly question = new Flight();
+  private readonly key = this.question.key;
   private readonly held = new Packet(CLASSIC_UDP);
   private readonly query = new Packet(CLASSIC_UDP);
 
@@ -84,7 +87,7 @@ export class Revalidator implements Receiver {
     if (known === undefined ? this.adopt(hash, leastAgeMs) : known < until) this.wanted.set(hash, until);
   }
 
-  receive(packet: Packet): void {
+  private onReply(packet: Packet): void {
     const index = (packet.get16(ID) - this.firstId[0]) & 0xffff;
     const hash = packet.length > HEADER && index < this.batch.length ? this.batch[index] : undefined;
     if (hash === undefined) return;
@@ -99,10 +102,6 @@ export class Revalidator implements Receiver {
     }
     this.batch[index] = undefined;
     if (--this.owed === 0) this.askNext();
-  }
-
-  fail(): void {
-    this.endRound();
   }
 
   private adopt(hash: number, leastAgeMs: number): boolean {
@@ -152,11 +151,11 @@ export class Revalidator implements Receiver {
   private askNext(): void {
     const { router, datagrams } = this.parts;
     const route = router.cluster;
-    const server = (this.server = this.due.length > 0 ? route?.pick([], undefined, false) : undefined);
-    if (route === undefined || server?.state !== "up" || server.spec.protocol !== "udp") return this.endRound();
+    const server = (this.server = this.due.length > 0 ? route?.pick([], undefined, true) : undefined);
+    if (route === undefined || server?.state !== "up" || route.isFallback(server)) return this.endRound();
     this.socket?.close();
     try {
-      this.socket = datagrams.connect(server.spec, this);
+      this.socket = datagrams.connect(server.spec, this.receiver);
     } catch {
       this.socket = undefined;
       return this.endRound();
@@ -167,9 +166,10 @@ export class Revalidator implements Receiver {
 
   private ask(socket: UdpSocket, route: Route, server: Server): void {
     const { loop, writer, counters } = this.parts;
-    const { query, key } = this;
+    const { query, question } = this;
     const batch = (this.batch = this.due.splice(0, BATCH) as (number | undefined)[]);
-    const question: Question = { id: 0, key, route, noEdns: server.noEdnsUntil > loop.now, checks: undefined };
+    question.route = route;
+    question.noEdns = server.noEdnsUntil > loop.now;
     const [firstId] = fillRandom(this.firstId);
     this.sentAt = loop.now;
     this.owed = 0;

@@ -2,6 +2,7 @@
 //
 // The program records each reply in a ring. That is read before any query is judged, and on a slow timer, so one thread
 // must see every query of the address: the cache is off with workers, and pauses while another instance is serving.
+import { channel as diagnostics } from "node:diagnostics_channel";
 import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { SYSTEM_CLOCK } from "../../base/loop.js";
@@ -23,8 +24,12 @@ import { Ring } from "./ring.js";
 import { type KernelEntry, MAX_REPLY, Table } from "./table.js";
 import { Trails } from "./trails.js";
 
-/** How often the ring is read, and entries are renewed, while no query reaches a socket. */
+/** How often the ring is read and entries are renewed, while some are due or each query is reported as it comes. */
 const TICK_MS = 220;
+/** How often the ring is read otherwise. Whatever asks for the counts reads it first. */
+const SLOW_TICK_MS = 1000;
+/** After this many answers, all the code that counts them has run often. The process is told, to tune its compiler. */
+const WARM = 4000;
 const OFF = "the kernel cache is off, and the sockets serve";
 const RATE_LIMIT = "--rate-limit must see every query";
 const ROOT = new Name();
@@ -123,8 +128,10 @@ export class KernelCache implements KernelHooks {
     const { ring } = this;
     let left = ring.size;
     if (left === 0) return;
+    const wasCold = this.answers < WARM;
     while (left-- > 0 && ring.next()) this.account(this.table.entries[ring.entry]);
     ring.release();
+    if (wasCold && this.answers >= WARM) diagnostics("dnsweir:kernel-cache:warm").publish({});
   }
 
   arrive({ name, clientHash }: Query): void {
@@ -211,9 +218,13 @@ export class KernelCache implements KernelHooks {
       leases.sweep();
       this.sweepAt = now + LEASE_MS;
     }
-    const behind = this.renewals.run(pipeline.runtime.config.prefetch);
+    const { renewals } = this;
+    const { config } = pipeline.runtime;
+    if (now >= renewals.nextAt) renewals.run(config.prefetch);
     this.ticking = leases.size > 0 || this.table.size > 0;
-    return behind ? now : this.ticking || (this.active && links.hasNews) ? now + TICK_MS : Infinity;
+    if (renewals.nextAt <= now) return now;
+    if (config.logQueries || (this.active && links.hasNews)) return now + TICK_MS;
+    return this.ticking ? Math.min(Math.max(renewals.nextAt, now + TICK_MS), now + SLOW_TICK_MS) : Infinity;
   }
 
   private empty(): void {

@@ -20,6 +20,8 @@ const RETRY_MS = 100;
 const MAX_A_TURN = 512;
 
 export class Renewals {
+  /** No entry is due before this. */
+  nextAt = Infinity;
   /** By place, when each entry is next looked at. */
   private readonly dueAt = new Float64Array(MAX_ENTRIES).fill(Infinity);
 
@@ -32,9 +34,9 @@ export class Renewals {
 
   /** For an entry that has been asked for again: has the negative answers behind it kept fresh. */
   noteRepeat(entry: KernelEntry): void {
-    const { facts, size } = entry.basis;
     entry.repeated = true;
     if (entry.usedAt < entry.remindAt) return;
+    const { facts, size } = entry.basis;
     entry.remindAt = entry.usedAt + REMIND_MS;
     if (entry.cache === "hit" && entry.answers === 0) this.revalidator.want(entry.source, WANTED_SECONDS);
     for (let i = 0; i < size; i++) if (facts[i].answerBytes === 0) this.revalidator.want(facts[i].hash, WANTED_SECONDS);
@@ -42,7 +44,7 @@ export class Renewals {
 
   /** For an entry that has been given a new expiry. */
   schedule(entry: KernelEntry): void {
-    this.dueAt[entry.place] = Math.max(entry.expiresAt - LEAD_MS, this.time[0] + RETRY_MS);
+    this.lookAgain(entry, Math.max(entry.expiresAt - LEAD_MS, this.time[0] + RETRY_MS));
   }
 
   /** Ends the entry now, because something that it rests on has changed, and has it judged again. */
@@ -51,24 +53,31 @@ export class Renewals {
     entry.cutShort ||= entry.expiresAt > this.time[0];
     entry.limit = -Infinity;
     this.table.expire(entry);
-    this.dueAt[entry.place] = 0;
+    this.nextAt = this.dueAt[entry.place] = 0;
   }
 
-  /** Returns whether more is due already. */
-  run(prefetch: boolean): boolean {
+  run(prefetch: boolean): void {
     const { dueAt } = this;
     const { entries } = this.table;
     const now = this.time[0];
+    let next = (this.nextAt = Infinity);
     for (let place = 0, left = MAX_A_TURN; place < entries.length; place++) {
-      if (dueAt[place] > now) continue;
-      if (left === 0) return true;
-      const entry = entries[place];
-      dueAt[place] = Infinity;
-      if (!entry.live || this.followFacts(entry)) continue;
-      left--;
-      this.review(entry, prefetch);
+      if (dueAt[place] <= now && left > 0) {
+        const entry = entries[place];
+        dueAt[place] = Infinity;
+        if (entry.live && !this.followFacts(entry)) {
+          left--;
+          this.review(entry, prefetch);
+        }
+      }
+      if (dueAt[place] < next) next = dueAt[place];
     }
-    return false;
+    this.nextAt = Math.min(this.nextAt, next);
+  }
+
+  private lookAgain(entry: KernelEntry, time: number): void {
+    this.dueAt[entry.place] = time;
+    if (time < this.nextAt) this.nextAt = time;
   }
 
   /** Most entries share their facts with others. Where one of those has had them renewed, this one needs no rehearsal. */
@@ -93,7 +102,7 @@ export class Renewals {
     const renewed = inDemand || isWorthATry ? this.rehearse(entry, inDemand) : undefined;
     entry.cutShort = false;
     if (renewed) this.schedule(renewed);
-    else if (entry.live && (inDemand || expiresAt > now)) this.dueAt[entry.place] = now + RETRY_MS;
+    else if (entry.live && (inDemand || expiresAt > now)) this.lookAgain(entry, now + RETRY_MS);
     else if (entry.live) this.table.remove(entry);
   }
 

@@ -26,8 +26,6 @@ import type { Server } from "./server.js";
 /** Sets the tag's hashes apart from every other that is made with the same key. */
 const TAG_TWEAK = 0x746167;
 
-export type Question = Pick<Flight, "id" | "key" | "noEdns" | "route" | "checks">;
-
 export class QueryWriter {
   /** `instance` is two random words, the same in every worker. */
   constructor(
@@ -35,7 +33,7 @@ export class QueryWriter {
     private readonly instance: readonly number[],
   ) {}
 
-  write(out: Packet, { id, key, noEdns, route, checks }: Question, server: Server): void {
+  write(out: Packet, { id, key, noEdns, route, checks }: Flight, server: Server): void {
     out.length = 0;
     out.add16(id);
     // AD asks whether the answer was validated (RFC 6840). A server too old for EDNS may balk at it.
