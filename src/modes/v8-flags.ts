@@ -4,7 +4,7 @@ import { setFlagsFromString } from "node:v8";
 
 /** How soon V8 optimises a function: early, and as it does by default. */
 const [EARLY, USUAL] = process.version.startsWith("v20.")
-  ? ["--interrupt-budget=8000", "--interrupt-budget=135168"]
+  ? ["--interrupt-budget=8000", "--interrupt-budget=135168 --max-bytecode-size-for-early-opt=0"]
   : ["--invocation-count-for-turbofan=100", "--invocation-count-for-turbofan=3000"];
 
 /** Call it before the config is read: a large one would grow the heap. */

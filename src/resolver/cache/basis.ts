@@ -1,9 +1,11 @@
 // The facts that one verdict rests on. While each is renewed and says the same, the verdict stands without being
 // reached again. Allocates nothing once it has held as many facts before.
-import type { Fact } from "./facts.js";
+import { Fact } from "./facts.js";
 
 /** A verdict that needs more is reached again instead. */
 const MAX_FACTS = 24;
+/** Stands in where a verdict needs no fact. */
+const LASTING = Object.assign(new Fact(), { expiresAt: Infinity });
 
 export class Basis {
   /** False if the verdict rests on more than these facts. */
@@ -33,17 +35,16 @@ export class Basis {
     this.complete = other.complete;
   }
 
-  /** Whether all the facts still say what they did. */
-  get stands(): boolean {
+  /** The fact that expires first. Undefined if one says otherwise than it did. */
+  weakest(): Pick<Fact, "expiresAt" | "refreshing"> | undefined {
+    const { facts, size } = this;
+    let weakest = LASTING;
     let revisions = 0;
-    for (let i = 0; i < this.size; i++) revisions += this.facts[i].revision;
-    return this.complete && revisions === this.revisions;
-  }
-
-  /** The fact that expires first. */
-  get weakest(): Fact | undefined {
-    let weakest = this.size > 0 ? this.facts[0] : undefined;
-    for (let i = 1; i < this.size; i++) if (this.facts[i].expiresAt < weakest!.expiresAt) weakest = this.facts[i];
-    return weakest;
+    for (let i = 0; i < size; i++) {
+      const fact = facts[i];
+      revisions += fact.revision;
+      if (fact.expiresAt < weakest.expiresAt) weakest = fact;
+    }
+    return this.complete && revisions === this.revisions ? weakest : undefined;
   }
 }

@@ -41,6 +41,8 @@ export interface RevalidatorParts {
 }
 
 export class Revalidator {
+  /** How many rounds have ended. */
+  rounds = 0;
   /** By the hash of a cache entry's key, the second until which it is in demand. */
   private readonly wanted = new Map<number, number>();
   /** Undefined while nothing is to be revalidated. */
@@ -192,5 +194,6 @@ export class Revalidator {
     this.socket = this.server = undefined;
     this.due.length = this.batch.length = 0;
     this.roundEndsAt = Infinity;
+    this.rounds++;
   }
 }

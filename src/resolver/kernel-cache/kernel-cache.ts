@@ -220,7 +220,7 @@ export class KernelCache implements KernelHooks {
     }
     const { renewals } = this;
     const { config } = pipeline.runtime;
-    if (now >= renewals.nextAt) renewals.run(config.prefetch);
+    renewals.run(config.prefetch);
     this.ticking = leases.size > 0 || this.table.size > 0;
     if (renewals.nextAt <= now) return now;
     if (config.logQueries || (this.active && links.hasNews)) return now + TICK_MS;

@@ -16,12 +16,14 @@ const SPARE_MS = 10_000;
 const PATIENCE_MS = 1500;
 /** Time for a nearby server to answer. */
 const RETRY_MS = 100;
+const ROUND_AHEAD_MS = 2500;
 /** Some milliseconds' work, so that queries get their turn in between. */
 const MAX_A_TURN = 512;
 
 export class Renewals {
   /** No entry is due before this. */
   nextAt = Infinity;
+  private rounds = 0;
   /** By place, when each entry is next looked at. */
   private readonly dueAt = new Float64Array(MAX_ENTRIES).fill(Infinity);
 
@@ -60,13 +62,18 @@ export class Renewals {
     const { dueAt } = this;
     const { entries } = this.table;
     const now = this.time[0];
+    // A round of the revalidator renews all that is past half its life, and one pass then follows it.
+    const horizon = this.rounds === this.revalidator.rounds ? now : now + ROUND_AHEAD_MS;
+    if (horizon === now && now < this.nextAt) return;
+    this.rounds = this.revalidator.rounds;
     let next = (this.nextAt = Infinity);
     for (let place = 0, left = MAX_A_TURN; place < entries.length; place++) {
-      if (dueAt[place] <= now && left > 0) {
+      if (dueAt[place] <= horizon && left > 0) {
         const entry = entries[place];
-        dueAt[place] = Infinity;
-        if (entry.live && !this.followFacts(entry)) {
+        if (!entry.live) dueAt[place] = Infinity;
+        else if (!this.followFacts(entry) && dueAt[place] <= now) {
           left--;
+          dueAt[place] = Infinity;
           this.review(entry, prefetch);
         }
       }
@@ -83,12 +90,10 @@ export class Renewals {
   /** Most entries share their facts with others. Where one of those has had them renewed, this one needs no rehearsal. */
   private followFacts(entry: KernelEntry): boolean {
     const now = this.time[0];
-    const { basis } = entry;
     const limit = Math.min(entry.limit, entry.sourceExpiresAt);
-    if (limit < now + LEAD_MS || now - entry.usedAt > DEMAND_MS || !basis.stands) return false;
-    const { weakest } = basis;
-    if (weakest && weakest.expiresAt < now + (weakest.refreshing ? 0 : LEAD_MS)) return false;
-    this.table.setExpiry(entry, Math.min(weakest?.expiresAt ?? limit, limit));
+    const weakest = limit < now + LEAD_MS || now - entry.usedAt > DEMAND_MS ? undefined : entry.basis.weakest();
+    if (weakest === undefined || weakest.expiresAt < now + (weakest.refreshing ? 0 : LEAD_MS)) return false;
+    this.table.setExpiry(entry, Math.min(weakest.expiresAt, limit));
     this.schedule(entry);
     return true;
   }
