@@ -2,10 +2,10 @@
 import { subscribe } from "node:diagnostics_channel";
 import { setFlagsFromString } from "node:v8";
 
-/** How soon V8 optimises a function: early, and as it does by default. */
-const [EARLY, USUAL] = process.version.startsWith("v20.")
+/** How soon V8 optimises a function: early, and late. */
+const [EARLY, LATE] = process.version.startsWith("v20.")
   ? ["--interrupt-budget=8000", "--interrupt-budget=135168 --max-bytecode-size-for-early-opt=0"]
-  : ["--invocation-count-for-turbofan=100", "--invocation-count-for-turbofan=3000"];
+  : ["--invocation-count-for-turbofan=100", "--invocation-count-for-turbofan=6000"];
 
 /** Call it before the config is read: a large one would grow the heap. */
 export function tuneV8(): void {
@@ -27,5 +27,5 @@ export function tuneV8ForKernelCache(): void {
   // What it does leave comes in short bursts, and would take minutes to count as hot.
   setFlagsFromString(EARLY);
   // Once the path of its answers has been compiled, the rest is too rare to be worth compiling ahead of time.
-  subscribe("dnsweir:kernel-cache:warm", () => setFlagsFromString(USUAL));
+  subscribe("dnsweir:kernel-cache:warm", () => setFlagsFromString(LATE));
 }

@@ -233,6 +233,7 @@ export class Engine {
     const { kernelCacheMetrics, openKernelCache } = await import("./kernel-cache/kernel-cache.js");
     this.kernel = await openKernelCache(this.parts, config, this.log);
     this.kernel?.pause(this.shared);
+    this.observers.catchUp = () => this.parts.loop.turn(() => this.kernel?.catchUp());
     this.kernelMetrics = () => kernelCacheMetrics(this.kernel);
   }
 

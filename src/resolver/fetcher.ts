@@ -32,7 +32,16 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { CLUSTER_MS, EVIDENCE_GRACE_MS, FALLBACK_TTL, GIVE_UP_MS, POLL_MS, PREFETCH_MS, REFRESH_MS, STALE_MS } from "./upstream/timeouts.js";
+import {
+  CLUSTER_MS,
+  EVIDENCE_GRACE_MS,
+  FALLBACK_TTL,
+  GIVE_UP_MS,
+  POLL_MS,
+  PREFETCH_MS,
+  REFRESH_MS,
+  STALE_MS,
+} from "./upstream/timeouts.js";
 
 /** The TTL of a stale answer (RFC 8767). */
 const STALE_TTL = 30;

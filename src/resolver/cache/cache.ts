@@ -31,6 +31,9 @@ const OWNER_SHIFT = ERRORS_SHIFT + 8;
 const OWNER_MASK = (1 << OWNER_BITS) - 1;
 const HITS_SHIFT = OWNER_SHIFT + OWNER_BITS;
 
+/** lru-cache would make a new one for each peek. */
+const NO_OPTIONS = {};
+
 const MOST_HINTS = 1 << 16;
 /** The hints are dropped each time that this share of the cache has been stored anew. */
 const HINTS_LAST = 1 / 16;
@@ -121,7 +124,7 @@ export class Cache {
 
   /** As `peek`, for whichever key has this hash. */
   peekAt(hash: number): Entry | undefined {
-    const chain = this.entries.peek(hash);
+    const chain = this.entries.peek(hash, NO_OPTIONS);
     return chain === undefined ? undefined : this.describe(this.peeked, chain);
   }
 

@@ -19,15 +19,15 @@ import { Admission, scopeNumber } from "./admission.js";
 import { LEASE_MS, Leases, ownerOf } from "./leases.js";
 import { Links } from "./links.js";
 import { type Program, loadProgram } from "./program.js";
-import { Renewals } from "./renewals.js";
+import { Renewals, slowTickAfter } from "./renewals.js";
 import { Ring } from "./ring.js";
 import { type KernelEntry, MAX_REPLY, Table } from "./table.js";
 import { Trails } from "./trails.js";
 
 /** How often the ring is read and entries are renewed, while some are due or each query is reported as it comes. */
 const TICK_MS = 220;
-/** How often the ring is read otherwise. Whatever asks for the counts reads it first. */
-const SLOW_TICK_MS = 1000;
+/** A timer may fire this much too soon. */
+const EARLY_MS = 2;
 /** After this many answers, all the code that counts them has run often. The process is told, to tune its compiler. */
 const WARM = 4000;
 const OFF = "the kernel cache is off, and the sockets serve";
@@ -155,8 +155,9 @@ export class KernelCache implements KernelHooks {
     this.catchUp();
     const entry = this.leases.grant(query, channel, scopeNumber(query.policy)) && this.admission.offer(query, trail);
     if (entry) {
-      entry.repeated ||= entry.usedAt < loop.time[0];
+      const isRepeat = entry.usedAt < loop.time[0];
       entry.usedAt = loop.time[0];
+      if (isRepeat) this.renewals.noteRepeat(entry);
       this.renewals.schedule(entry);
     }
     if (this.links.hasNews) loop.wakeAt(Math.max(this.links.reviewAt, loop.time[0]));
@@ -224,7 +225,7 @@ export class KernelCache implements KernelHooks {
     this.ticking = leases.size > 0 || this.table.size > 0;
     if (renewals.nextAt <= now) return now;
     if (config.logQueries || (this.active && links.hasNews)) return now + TICK_MS;
-    return this.ticking ? Math.min(Math.max(renewals.nextAt, now + TICK_MS), now + SLOW_TICK_MS) : Infinity;
+    return this.ticking ? Math.max(Math.min(renewals.nextAt, slowTickAfter(now)) + EARLY_MS, now + TICK_MS) : Infinity;
   }
 
   private empty(): void {

@@ -5,12 +5,13 @@ import { type KernelEntry, MAX_ENTRIES, type Table } from "./table.js";
 
 /** How long before its end an entry is renewed: two ticks, one to start the refresh and one to find it done. */
 const LEAD_MS = 490;
-const TICK_LEAD_MS = 260;
+/** What is not urgent waits for a multiple of this, so that it shares one wake-up. */
+const SLOW_TICK_MS = 1000;
 /** An entry is in demand if it was asked for more than once, the last time within this. */
 const DEMAND_MS = 20_000;
 const REMIND_MS = 4000;
 const WANTED_SECONDS = (DEMAND_MS + REMIND_MS) / 1000;
-/** Any other is renewed for this long, if that needs no query. */
+/** Any other that a change has ended is judged again if it was used within this, and that needs no query. */
 const SPARE_MS = 10_000;
 /** How long after its expiry an entry is still tried, while its refresh may be under way. */
 const PATIENCE_MS = 1500;
@@ -19,6 +20,10 @@ const RETRY_MS = 100;
 const ROUND_AHEAD_MS = 2500;
 /** Some milliseconds' work, so that queries get their turn in between. */
 const MAX_A_TURN = 512;
+
+export function slowTickAfter(time: number): number {
+  return time - (time % SLOW_TICK_MS) + SLOW_TICK_MS;
+}
 
 export class Renewals {
   /** No entry is due before this. */
@@ -46,7 +51,8 @@ export class Renewals {
 
   /** For an entry that has been given a new expiry. */
   schedule(entry: KernelEntry): void {
-    this.lookAgain(entry, Math.max(entry.expiresAt - LEAD_MS, this.time[0] + RETRY_MS));
+    const dueAt = Math.max(entry.expiresAt - LEAD_MS, this.time[0] + RETRY_MS);
+    this.lookAgain(entry, entry.repeated ? dueAt : slowTickAfter(Math.max(dueAt - SLOW_TICK_MS, this.time[0])));
   }
 
   /** Ends the entry now, because something that it rests on has changed, and has it judged again. */
@@ -103,11 +109,11 @@ export class Renewals {
     const { expiresAt, cutShort } = entry;
     const unused = now - entry.usedAt;
     const inDemand = prefetch && entry.repeated && unused < DEMAND_MS && now < expiresAt + PATIENCE_MS;
-    const isWorthATry = unused < SPARE_MS && (cutShort || (expiresAt > now && expiresAt < now + TICK_LEAD_MS));
-    const renewed = inDemand || isWorthATry ? this.rehearse(entry, inDemand) : undefined;
+    const renewed = inDemand || (cutShort && unused < SPARE_MS) ? this.rehearse(entry, inDemand) : undefined;
     entry.cutShort = false;
     if (renewed) this.schedule(renewed);
-    else if (entry.live && (inDemand || expiresAt > now)) this.lookAgain(entry, now + RETRY_MS);
+    else if (entry.live && inDemand) this.lookAgain(entry, now + RETRY_MS);
+    else if (entry.live && expiresAt > now) this.lookAgain(entry, slowTickAfter(now));
     else if (entry.live) this.table.remove(entry);
   }
 

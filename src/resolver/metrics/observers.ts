@@ -25,6 +25,8 @@ export interface Observer {
 /** Chooses who watches one thread's queries. That is settled when configuring, so a feature that is off costs nothing. */
 export class Observers {
   listener: ((event: VerdictEvent) => void) | undefined = undefined;
+  /** Has them shown the queries that were answered without them, before what they have seen is read. */
+  catchUp: (() => void) | undefined = undefined;
   private names: NameLog | undefined;
   private relays: RelayWatch | undefined;
   private tallies: Tallies | undefined;
@@ -80,6 +82,7 @@ export class Observers {
   /** The tallies as plain data, for the next process. */
   async save(tallies = this.tallies): Promise<SavedTallies | undefined> {
     const { saveTallies } = await import("./saved-tallies.js");
+    this.catchUp?.();
     return tallies && saveTallies(tallies, this.parts.loop.clock.now());
   }
 
@@ -123,6 +126,7 @@ export class Observers {
   /** What this thread has seen. Without an admin port, a state file or an audit, nothing is tallied. */
   async findings(): Promise<Findings | undefined> {
     const { snapshot } = await import("./findings-reader.js");
+    this.catchUp?.();
     const findings = this.tallies && snapshot(this.tallies, this.parts, this.podName);
     return findings && { ...findings, relays: this.relays?.suspects ?? [] };
   }
