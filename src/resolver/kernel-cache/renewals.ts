@@ -9,6 +9,7 @@ const LEAD_MS = 490;
 const SLOW_TICK_MS = 1000;
 /** An entry is in demand if it was asked for more than once, the last time within this. */
 const DEMAND_MS = 20_000;
+/** The revalidator is told of that demand this often. */
 const REMIND_MS = 4000;
 const WANTED_SECONDS = (DEMAND_MS + REMIND_MS) / 1000;
 /** Any other that a change has ended is judged again if it was used within this, and that needs no query. */
@@ -17,6 +18,7 @@ const SPARE_MS = 10_000;
 const PATIENCE_MS = 1500;
 /** Time for a nearby server to answer. */
 const RETRY_MS = 100;
+/** A round of the revalidator renews what ends within this, so one pass that looks as far ahead follows it. */
 const ROUND_AHEAD_MS = 2500;
 /** Some milliseconds' work, so that queries get their turn in between. */
 const MAX_A_TURN = 512;
@@ -68,7 +70,6 @@ export class Renewals {
     const { dueAt } = this;
     const { entries } = this.table;
     const now = this.time[0];
-    // A round of the revalidator renews all that is past half its life, and one pass then follows it.
     const horizon = this.rounds === this.revalidator.rounds ? now : now + ROUND_AHEAD_MS;
     if (horizon === now && now < this.nextAt) return;
     this.rounds = this.revalidator.rounds;
