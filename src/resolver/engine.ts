@@ -290,7 +290,7 @@ function assemble(
   const evidence = {
     ...openEvidence(identity.evidence, hasher, loop.time),
     facts,
-    revalidator: new Revalidator({ loop, router, datagrams, writer, facts, counters }),
+    revalidator: new Revalidator({ loop, hasher, router, forwarder, outcomes, datagrams, writer, facts, counters }),
     changes: new ServiceChanges(hasher, loop),
     loop,
     hasher,

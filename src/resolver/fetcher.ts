@@ -32,16 +32,7 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import {
-  CLUSTER_MS,
-  EVIDENCE_GRACE_MS,
-  FALLBACK_TTL,
-  GIVE_UP_MS,
-  POLL_MS,
-  PREFETCH_MS,
-  REFRESH_MS,
-  STALE_MS,
-} from "./upstream/timeouts.js";
+import { CLUSTER_MS, EVIDENCE_GRACE_MS, FALLBACK_TTL, GIVE_UP_MS, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** The TTL of a stale answer (RFC 8767). */
 const STALE_TTL = 30;
@@ -158,10 +149,9 @@ export class Fetcher {
   private prefetch(query: Query, route: Route, entry: Entry, cache: Cache): void {
     const { router, revalidator, forwarder, counters } = this.parts;
     const isRehearsal = query.rehearsal !== "none";
-    const isRevalidated = entry.negative && route === router.cluster;
-    const isDue = cache.wantsRefresh(entry, isRevalidated ? REFRESH_MS : PREFETCH_MS);
-    if (isDue && forwarder.join(this.key, route, query.clientHash, isRehearsal)) counters.events[PREFETCH]++;
-    if (isRevalidated && !isRehearsal) revalidator.noteUse(this.key.hash);
+    const kept = entry.negative && route === router.cluster && !isRehearsal && revalidator.noteUse(this.key.hash);
+    if (cache.wantsRefresh(entry, kept) && forwarder.join(this.key, route, query.clientHash, isRehearsal))
+      counters.events[PREFETCH]++;
   }
 
   /** Sets `key`, and leaves the entry's reply in `out`. */

@@ -17,10 +17,12 @@ import type { Flight } from "./upstream/flights.js";
 import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
-import { GIVE_UP_MS, POLL_MS, REFRESH_MS, STALE_MS } from "./upstream/timeouts.js";
+import { GIVE_UP_MS, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
 
 /** A probe's outcome holds at least this long, even with a TTL of 0. */
 const LEAST_FACT_MS = 1000;
+/** A fact that is used this close to its end is probed again, so that nobody has to wait for it. */
+const REFRESH_MS = 500;
 const RENEWAL_MS = 2500;
 /** The wait for a cluster DNS that is out, when nothing is known: enough for one that is back. */
 const GLANCE_MS = 50;

@@ -1,4 +1,4 @@
-// Cluster DNS's negative answers last 5 s. Those in demand are asked for again together, 0.7 s before their end.
+// Cluster DNS's negative answers last 5 s. Those in demand are asked for again together, 0.9 s before their end.
 import { expect, test } from "vitest";
 import { settle } from "../support/clock.js";
 import { soa, startUpstream, zone } from "../support/dns.js";
@@ -39,7 +39,7 @@ test.each([
 ])("%s in demand does not expire", async (_, name, type, rcode, asked) => {
   const { clock, cluster, sent, timed, demand } = await setUp();
   await demand([name], type);
-  await clock.advance(3200);
+  await clock.advance(3000);
   expect(sent()).toEqual([]);
   await clock.advance(200);
   expect(sent()).toEqual([asked]);
@@ -53,7 +53,7 @@ test.each([
 test("its TTL starts anew, and a new serial is passed on", async () => {
   const { clock, cluster, sent, timed, demand } = await setUp();
   await demand([NEW]);
-  await clock.advance(4500);
+  await clock.advance(4300);
   expect((await timed(NEW)).authorities).toMatchObject([{ ttl: 4, data: { serial: 1 } }]);
   cluster.script = () => ({ rcode: "NXDOMAIN", authorities: [{ ...soa(30), data: { ...soa(30).data, serial: 2 } }] });
   await clock.advance(3500);
@@ -61,7 +61,7 @@ test("its TTL starts anew, and a new serial is passed on", async () => {
   expect(sent()).toEqual([NEW, NEW]);
 });
 
-test.each([0, 3200, 3400, 7500, 7700])("a Service created after %i ms resolves within 5 s", async (ms) => {
+test.each([0, 3000, 3200, 7100, 7300])("a Service created after %i ms resolves within 5 s", async (ms) => {
   const { clock, records, timed, demand } = await setUp();
   await demand([NEW]);
   await clock.advance(ms);
@@ -82,26 +82,48 @@ test("many leave in batches, each from one port", async () => {
   expect(runs.map((query) => cluster.queries.indexOf(query))).toEqual([0, 64]);
 });
 
-test("a silent server gets one batch, and the answers are then served stale", async () => {
-  const { clock, cluster, timed, demand } = await setUp();
+test("a silent server gets one batch, and is marked down before the answers expire", async () => {
+  const { clock, cluster, sent, timed, demand } = await setUp();
   const names = Array.from({ length: 100 }, (_, i) => `web${i}.shop.svc.cluster.local`);
   await demand(names);
   cluster.script = () => undefined;
-  await clock.advance(10_000);
-  expect(cluster.queries).toHaveLength(64);
-  expect(await timed(names[0])).toMatchObject({ rcode: "NXDOMAIN", authorities: [{ ttl: 2 }] });
+  await clock.advance(4000);
+  // Three of the batch are the shared facts.
+  expect(sent()).toEqual(names.slice(0, 61));
+  expect(await timed(names[0])).toMatchObject({ rcode: "NXDOMAIN", authorities: [{ ttl: 2 }], ms: 0 });
 });
 
-test("after a lost reply, a query in the last half second refreshes the answer", async () => {
-  const { clock, cluster, sent, records, timed, demand } = await setUp();
-  await demand([DB], "AAAA");
-  cluster.script = () => undefined;
-  await timed(DB, "AAAA");
-  await clock.advance(3600);
+test.each([
+  ["no reply", undefined],
+  ["SERVFAIL", { rcode: "SERVFAIL" }],
+])("a question that gets %s holds up no other, and is left to prefetch", async (_, reply) => {
+  const { clock, cluster, records, sent, timed, demand } = await setUp();
+  const names = Array.from({ length: 100 }, (_none, i) => `web${i}.shop.svc.cluster.local`);
+  await demand(names);
+  cluster.script = (query) => (query.name === names[0] ? reply : zone(records, 30)(query));
+  await clock.advance(3400);
+  expect(sent()).toEqual(names);
+
   cluster.script = zone(records, 30);
-  await timed(DB, "AAAA");
+  cluster.queries.length = 0;
+  await timed(names[0]);
   await settle();
-  expect(sent()).toEqual([DB, DB]);
+  expect(sent()).toEqual([names[0]]);
+  await demand([names[0]]);
+  await clock.advance(20_000);
+  expect(sent()).not.toContain(names[0]);
+});
+
+test("a shorter TTL is obeyed, and does not stick", async () => {
+  const { clock, cluster, records, sent, timed, demand } = await setUp();
+  await demand([NEW]);
+  cluster.script = zone(records, 3);
+  await clock.advance(3400);
+  expect((await timed(NEW)).authorities).toMatchObject([{ ttl: 3 }]);
+  cluster.script = zone(records, 30);
+  await clock.advance(2900);
+  expect(sent()).toEqual([NEW]);
+  expect((await timed(NEW)).authorities).toMatchObject([{ ttl: 5 }]);
 });
 
 test("it ends 10 s after the last use", async () => {
@@ -122,6 +144,7 @@ test("one lookup, with its twin and its probe, is no demand", async () => {
 test.each([
   ["without prefetch", { prefetch: false }, "", NEW],
   ["over TCP", {}, "tcp://", NEW],
+  ["with another TTL", { maxNegativeTtl: "3" }, "", NEW],
   ["for a positive answer", {}, "", DB],
   ["for an outside name", { maxNegativeTtl: "5" }, "", "missing.example"],
 ])("nothing is revalidated %s", async (_, options, protocol, name) => {

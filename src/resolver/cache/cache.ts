@@ -139,17 +139,12 @@ export class Cache {
     return entry;
   }
 
-  /** Starts the entry's life anew, as its server has just repeated it. `changed` takes the place of its reply. */
-  renew(key: Key, entry: Entry, changed: Packet | undefined): void {
+  /** Starts the entry's life anew, as its server has just repeated it. */
+  renew(hash: number, entry: Entry): void {
     const { words, doubles } = this.blocks;
-    const state = (words[entry.chain + STATE] &= (1 << HITS_SHIFT) - 1);
-    if (changed) {
-      const { ttl } = entry;
-      this.delete(key.hash);
-      return this.insert(key, changed, 0, ttl, state);
-    }
+    words[entry.chain + STATE] &= (1 << HITS_SHIFT) - 1;
     entry.storedAt = doubles[(entry.chain + STORED_AT) >> 1] = this.loop.time[0];
-    this.onRenew?.(key.hash, entry);
+    this.onRenew?.(hash, entry);
   }
 
   /** Whole seconds since the entry was stored. It has expired once that reaches its `ttl`. */
@@ -172,15 +167,16 @@ export class Cache {
     words[entry.chain + STATE] &= ~(OWNER_MASK << OWNER_SHIFT);
   }
 
-  /** Counts a hit. True once, when an entry that is in demand nears its end: its last tenth, or its last `leadMs`. */
-  wantsRefresh(entry: Entry, leadMs: number): boolean {
+  /** Counts a hit. True once, when an entry that is in demand nears its end, unless it is `kept` fresh otherwise. */
+  wantsRefresh(entry: Entry, kept: boolean): boolean {
     const { words } = this.blocks;
     const state = entry.chain + STATE;
     if (words[state] >> HITS_SHIFT < IN_DEMAND) words[state] += 1 << HITS_SHIFT;
-    if (words[state] >> HITS_SHIFT !== IN_DEMAND) return false;
+    if (kept || words[state] >> HITS_SHIFT !== IN_DEMAND) return false;
+    // The last tenth of its life, and at least a second, unless that is most of it.
     const life = 1000 * entry.ttl;
     const left = entry.storedAt + life - this.loop.time[0];
-    if (2 * left > life || (left > leadMs && 10 * left > life)) return false;
+    if (2 * left > life || (left > 1000 && 10 * left > life)) return false;
     words[state] += 1 << HITS_SHIFT;
     return true;
   }

@@ -1,41 +1,43 @@
 // Keeps cluster DNS's negative answers fresh while they are in demand. They last 5 s, and a node needs hundreds: the dead
-// branches of its walks, and each Service's empty AAAA. So they are asked for together, a batch on one socket, and a
-// reply only has to be compared with the one that is held. This decides nothing else: an answer that has changed, or
-// does not come, is left to expire, and a flight then finds out what is true.
-import type { Loop } from "../../base/loop.js";
-import { fillRandom } from "../../base/random.js";
-import type { Datagrams, Receiver, UdpSocket } from "../../net/datagrams.js";
-import { CLASSIC_UDP, FLAGS, HEADER, ID, RCODE } from "../../wire/constants.js";
-import { compareNegatives, isBareNegative } from "../../wire/negative.js";
+// branches of its walks, and each Service's empty AAAA. So they are asked for together, in rounds, and most replies only
+// have to be compared with the one that is held. A question that gets no answer this way is left to ordinary flights.
+import { CLASS, CLASSIC_UDP, HEADER, QUESTION_FIXED, TYPE } from "../../wire/constants.js";
+import type { Hasher } from "../../wire/hash.js";
+import { Name } from "../../wire/name.js";
+import { isBareNegative, repeatsNegative } from "../../wire/negative.js";
 import { Packet } from "../../wire/packet.js";
-import { firstRecord } from "../../wire/reply.js";
+import { MAX_TTL, Reply, firstRecord } from "../../wire/reply.js";
 import { type Counters, PREFETCH } from "../metrics/counters.js";
 import type { RuntimeConfig } from "../runtime-config.js";
+import { BATCH_SIZE, Batch, type BatchParts } from "../upstream/batch.js";
 import { Flight } from "../upstream/flights.js";
-import type { QueryWriter } from "../upstream/queries.js";
-import type { Route } from "../upstream/route.js";
+import type { Forwarder, Outcomes } from "../upstream/forwarder.js";
+import { classify } from "../upstream/replies.js";
 import type { Router } from "../upstream/router.js";
-import type { Server } from "../upstream/server.js";
-import { REFRESH_MS } from "../upstream/timeouts.js";
+import { SILENT_MS } from "../upstream/timeouts.js";
+import { MAX_CLUSTER_NEGATIVE_TTL } from "../upstream/zone-settings.js";
 import type { Cache, Entry } from "./cache.js";
 import type { ProbeFacts } from "./facts.js";
 import { KEY_QUESTION } from "./key.js";
 
 const MAX_WANTED = 2048;
-/** A socket's buffer holds this many replies, and so does the server's. */
-const BATCH = 64;
-/** The time that a round has. It ends where a query would begin a flight of its own. */
-const ROUND_MS = 200;
-const LEAD_MS = REFRESH_MS + ROUND_MS;
+const LIFE_MS = 1000 * MAX_CLUSTER_NEGATIVE_TTL;
+/** The time that a batch has. Cluster DNS is near. */
+const BATCH_MS = 100;
+/** The age at which a round begins. A server that has fallen silent is then marked down before the answers expire. */
+const DUE_MS = LIFE_MS - 2 * BATCH_MS - SILENT_MS;
 /** A use this soon after the reply belongs to the lookup that asked for it, and shows no demand. */
 const SAME_LOOKUP_MS = 100;
 const DEMAND_SECONDS = 10;
+/** A question that a batch brought no answer to stays out of them for this long, as do those that share its slot. */
+const BARRED_SECONDS = 60;
+const BARRED_SLOTS = 4096;
 
-export interface RevalidatorParts {
-  loop: Loop;
+export interface RevalidatorParts extends BatchParts {
+  hasher: Hasher;
   router: Router;
-  datagrams: Datagrams;
-  writer: QueryWriter;
+  forwarder: Forwarder;
+  outcomes: Outcomes;
   facts: ProbeFacts;
   counters: Counters;
 }
@@ -45,92 +47,81 @@ export class Revalidator {
   rounds = 0;
   /** By the hash of a cache entry's key, the second until which it is in demand. */
   private readonly wanted = new Map<number, number>();
+  private readonly barredUntil = new Int32Array(BARRED_SLOTS);
   /** Undefined while nothing is to be revalidated. */
   private cache: Cache | undefined = undefined;
   private configuredAt = 0.5;
   private roundAt = Infinity;
-
-  // The round under way: what is left to ask for, and the batch that has been. IDs count up from `firstId`.
-  private roundEndsAt = Infinity;
+  /** What the round under way has yet to ask for. */
   private readonly due: number[] = [];
-  private batch: (number | undefined)[] = [];
-  private owed = 0;
-  private readonly firstId = new Uint16Array(1);
-  private sentAt = 0.5;
-  private server: Server | undefined = undefined;
-  private socket: UdpSocket | undefined = undefined;
+  private readonly batch: Batch;
+  private batchEndsAt = Infinity;
 
-  private readonly receiver: Receiver = { receive: (packet) => this.onReply(packet), fail: () => this.endRound() };
   private readonly question = new Flight();
-  private readonly key = this.question.key;
   private readonly held = new Packet(CLASSIC_UDP);
-  private readonly query = new Packet(CLASSIC_UDP);
+  private readonly name = new Name();
+  private reply: Reply | undefined = undefined;
 
   constructor(private readonly parts: RevalidatorParts) {
+    this.batch = new Batch(parts, (hash, message) => this.onReply(hash, message));
     parts.loop.addTask(() => this.tick());
   }
 
   /** What was stored before may have a TTL that this config would not give, and is not renewed. */
   configure({ config, cache }: RuntimeConfig): void {
-    const overUdp = this.parts.router.cluster?.servers.every(({ spec }) => spec.protocol === "udp");
-    this.cache = config.prefetch && overUdp ? cache : undefined;
+    const { cluster } = this.parts.router;
+    const isPlain = cluster?.servers.every(({ spec }) => spec.protocol === "udp") && !cluster.perClient;
+    this.cache = config.prefetch && isPlain ? cache : undefined;
     this.configuredAt = this.parts.loop.clock.now();
     this.wanted.clear();
   }
 
-  /** A query has used the cache entry with this hash, or its fact. Allocates nothing for one that is in demand already. */
-  noteUse(hash: number): void {
-    this.want(hash, DEMAND_SECONDS, SAME_LOOKUP_MS);
+  /** A query has used the cache entry with this hash, or its fact. Returns whether that will be kept fresh. */
+  noteUse(hash: number): boolean {
+    return this.want(hash, DEMAND_SECONDS, SAME_LOOKUP_MS);
   }
 
-  want(hash: number, seconds: number, leastAgeMs = 0): void {
-    const until = ((this.parts.loop.time[0] / 1000) | 0) + seconds;
+  /** Allocates nothing, unless the entry is taken on. */
+  want(hash: number, seconds: number, leastAgeMs = 0): boolean {
+    const until = this.second() + seconds;
     const known = this.wanted.get(hash);
-    if (known === undefined ? this.adopt(hash, leastAgeMs) : known < until) this.wanted.set(hash, until);
-  }
-
-  private onReply(packet: Packet): void {
-    const index = (packet.get16(ID) - this.firstId[0]) & 0xffff;
-    const hash = packet.length > HEADER && index < this.batch.length ? this.batch[index] : undefined;
-    if (hash === undefined) return;
-    const { cache, key, held, server } = this;
-    const { facts, loop } = this.parts;
-    server?.timed(packet.get16(FLAGS) & RCODE, ((loop.now - this.sentAt) * 1000) | 0);
-    const entry = this.load(hash);
-    const comparison = entry && compareNegatives(packet, held);
-    if (entry && comparison !== "other") {
-      facts.renew(hash, entry);
-      cache?.renew(key, entry, comparison === "same" ? undefined : held);
-    }
-    this.batch[index] = undefined;
-    if (--this.owed === 0) this.askNext();
+    if (known === undefined && !this.adopt(hash, leastAgeMs)) return false;
+    if (known === undefined || known < until) this.wanted.set(hash, until);
+    return true;
   }
 
   private adopt(hash: number, leastAgeMs: number): boolean {
     const { loop } = this.parts;
-    const entry = this.wanted.size < MAX_WANTED ? this.cache?.peekAt(hash) : undefined;
-    if (entry === undefined || loop.time[0] - entry.storedAt < leastAgeMs) return false;
-    const dueAt = entry.storedAt + 1000 * entry.ttl - LEAD_MS;
-    if (dueAt < loop.time[0] || !this.load(hash)) return false;
-    if (dueAt < this.roundAt) loop.wakeAt((this.roundAt = dueAt));
+    if (this.wanted.size >= MAX_WANTED || this.barredUntil[hash & (BARRED_SLOTS - 1)] > this.second()) return false;
+    const entry = this.cache?.peekAt(hash);
+    if (entry === undefined || !this.isRenewable(entry)) return false;
+    const age = loop.time[0] - entry.storedAt;
+    if (age < leastAgeMs || age > DUE_MS || !this.load(hash)) return false;
+    if (entry.storedAt + DUE_MS < this.roundAt) loop.wakeAt((this.roundAt = entry.storedAt + DUE_MS));
     return true;
   }
 
-  /** Sets `key` and `held`, if the entry is of the kind that is renewed. */
+  private isRenewable(entry: Entry): boolean {
+    const isUsual = entry.negative && entry.ttl === MAX_CLUSTER_NEGATIVE_TTL && entry.errorBytes === 0;
+    return isUsual && !entry.fromFallback && entry.storedAt >= this.configuredAt;
+  }
+
+  /** Sets the question's key and `held`, if the entry is of the kind that is renewed. */
   private load(hash: number): Entry | undefined {
-    const { key, held } = this;
-    const entry = this.cache?.readAt(hash, key, held);
-    if (entry === undefined || key.route !== this.parts.router.cluster?.id || !isBareNegative(held)) return undefined;
-    key.questionEnd = KEY_QUESTION + firstRecord(held) - HEADER;
-    const isPlain = !entry.fromFallback && entry.errorBytes === 0 && entry.storedAt >= this.configuredAt;
-    return isPlain && 1000 * entry.ttl > 2 * LEAD_MS ? entry : undefined;
+    const { question, held } = this;
+    const { cluster } = this.parts.router;
+    const entry = this.cache?.readAt(hash, question.key, held);
+    if (entry === undefined || question.key.route !== cluster?.id || !this.isRenewable(entry)) return undefined;
+    question.route = cluster;
+    question.key.questionEnd = KEY_QUESTION + firstRecord(held) - HEADER;
+    return isBareNegative(held) ? entry : undefined;
   }
 
   private tick(): number {
     const { now } = this.parts.loop;
-    if (now >= this.roundEndsAt) this.endRound();
-    if (now >= this.roundAt && this.roundEndsAt === Infinity) this.beginRound(now);
-    return this.roundEndsAt < Infinity ? this.roundEndsAt : this.roundAt;
+    if (now >= this.batchEndsAt) this.onLateBatch();
+    if (now >= this.roundAt && this.batchEndsAt === Infinity) this.beginRound(now);
+    return this.batchEndsAt < Infinity ? this.batchEndsAt : this.roundAt;
   }
 
   /** Takes in all that are past half their life, so that they stay together from then on. */
@@ -138,62 +129,81 @@ export class Revalidator {
     const { wanted, cache, due } = this;
     this.roundAt = Infinity;
     wanted.forEach((until, hash) => {
-      const entry = cache?.peekAt(hash);
-      const life = 1000 * (entry?.ttl ?? 0);
-      if (!entry?.negative || 1000 * until < now || entry.storedAt + life <= now) return void wanted.delete(hash);
-      const isDue = 2 * (now - entry.storedAt) >= life;
+      const entry = 1000 * until < now ? undefined : cache?.peekAt(hash);
+      if (!entry || !this.isRenewable(entry) || now - entry.storedAt >= LIFE_MS) return void wanted.delete(hash);
+      const isDue = now - entry.storedAt >= LIFE_MS / 2;
       if (isDue) due.push(hash);
-      this.roundAt = Math.min(this.roundAt, (isDue ? now : entry.storedAt) + life - LEAD_MS);
+      this.roundAt = Math.min(this.roundAt, (isDue ? now : entry.storedAt) + DUE_MS);
     });
-    this.roundEndsAt = now + ROUND_MS;
     this.askNext();
   }
 
-  /** A batch leaves when the one before has been answered, so a slow server is soon left alone. */
+  /** A batch leaves when the one before has ended, so that the server is never flooded. */
   private askNext(): void {
-    const { router, datagrams } = this.parts;
+    const { router, loop, counters } = this.parts;
+    const { batch, due } = this;
     const route = router.cluster;
-    const server = (this.server = this.due.length > 0 ? route?.pick([], undefined, true) : undefined);
-    if (route === undefined || server?.state !== "up" || route.isFallback(server)) return this.endRound();
-    this.socket?.close();
-    try {
-      this.socket = datagrams.connect(server.spec, this.receiver);
-    } catch {
-      this.socket = undefined;
-      return this.endRound();
+    const server = due.length > 0 ? route?.pick([], undefined, true) : undefined;
+    const isFit = server?.state === "up" && server.noEdnsUntil <= loop.now && !route?.isFallback(server);
+    if (!isFit || !batch.open(server)) return this.endRound();
+    for (const hash of due.splice(0, BATCH_SIZE)) {
+      if (this.load(hash)) batch.add(this.question);
+      else this.wanted.delete(hash);
     }
-    this.ask(this.socket, route, server);
-    if (this.owed === 0) this.askNext();
+    counters.events[PREFETCH] += batch.owed;
+    this.batchEndsAt = loop.now + BATCH_MS;
+    if (batch.owed === 0) this.askNext();
   }
 
-  private ask(socket: UdpSocket, route: Route, server: Server): void {
-    const { loop, writer, counters } = this.parts;
-    const { query, question } = this;
-    const batch = (this.batch = this.due.splice(0, BATCH) as (number | undefined)[]);
-    question.route = route;
-    question.noEdns = server.noEdnsUntil > loop.now;
-    const [firstId] = fillRandom(this.firstId);
-    this.sentAt = loop.now;
-    this.owed = 0;
-    for (let index = 0; index < batch.length; index++) {
-      if (!this.load(batch[index]!)) {
-        batch[index] = undefined;
-        continue;
-      }
-      question.id = firstId + index;
-      writer.write(query, question, server);
-      socket.send(query, undefined);
-      this.owed++;
+  private onReply(hash: number, message: Packet): void {
+    const entry = this.load(hash);
+    if (entry && repeatsNegative(message, this.held)) {
+      this.parts.facts.renew(hash, entry);
+      this.cache?.renew(hash, entry);
+    } else {
+      if (entry && !this.learn(message)) this.bar(hash);
+      if (!this.load(hash)) this.wanted.delete(hash);
     }
-    server.queries += this.owed;
-    counters.events[PREFETCH] += this.owed;
+    if (this.batch.owed === 0) this.askNext();
+  }
+
+  /** Stores a reply that differs, as a flight would. False if it is no answer. */
+  private learn(message: Packet): boolean {
+    const { hasher, router, outcomes } = this.parts;
+    const { question, name } = this;
+    const { key } = question;
+    const reply = (this.reply ??= new Reply());
+    const fixed = key.questionEnd - QUESTION_FIXED;
+    name.read(key.bytes, KEY_QUESTION, fixed);
+    key.set(hasher, key.route, name, key.get16(fixed + TYPE), key.get16(fixed + CLASS), key.dnssecFlags, undefined);
+    if (classify(message, key, false, reply) !== "answer" || router.settings.failsOver(name, reply.rcode)) return false;
+    router.settings.limitTtls(reply, name, true, MAX_TTL);
+    outcomes.learn(question, reply);
+    return true;
+  }
+
+  private onLateBatch(): void {
+    const { server, unanswered, owed } = this.batch;
+    const { forwarder, router } = this.parts;
+    for (const hash of unanswered) if (hash !== undefined) this.bar(hash);
+    if (owed < unanswered.length) return this.askNext();
+    if (server && router.cluster) forwarder.check(server, router.cluster);
+    this.endRound();
   }
 
   private endRound(): void {
-    this.socket?.close();
-    this.socket = this.server = undefined;
-    this.due.length = this.batch.length = 0;
-    this.roundEndsAt = Infinity;
+    this.batch.close();
+    for (const hash of this.due.splice(0)) this.wanted.delete(hash);
+    this.batchEndsAt = Infinity;
     this.rounds++;
+  }
+
+  private bar(hash: number): void {
+    this.wanted.delete(hash);
+    this.barredUntil[hash & (BARRED_SLOTS - 1)] = this.second() + BARRED_SECONDS;
+  }
+
+  private second(): number {
+    return (this.parts.loop.time[0] / 1000) | 0;
   }
 }

@@ -224,7 +224,7 @@ export class KernelCache implements KernelHooks {
     renewals.run(config.prefetch);
     this.ticking = leases.size > 0 || this.table.size > 0;
     if (renewals.nextAt <= now) return now;
-    if (config.logQueries || (this.active && links.hasNews)) return now + TICK_MS;
+    if ((this.ticking && config.logQueries) || (this.active && links.hasNews)) return now + TICK_MS;
     return this.ticking ? Math.max(Math.min(renewals.nextAt, slowTickAfter(now)) + EARLY_MS, now + TICK_MS) : Infinity;
   }
 

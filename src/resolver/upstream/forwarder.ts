@@ -81,6 +81,11 @@ export class Forwarder {
     for (const server of route.servers) if (!route.isFallback(server)) this.health.report(server, "queryFailed");
   }
 
+  /** The server has been silent for a moment. A check shows whether it is down. */
+  check(server: Server, route: Route): void {
+    this.health.check(server, route);
+  }
+
   /** A query that was sent to the server has come back. */
   reportLoop(server: Server): void {
     this.health.report(server, "looped");

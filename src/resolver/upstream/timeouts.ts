@@ -32,11 +32,6 @@ export const LONGEST_FAILURE_MS = 5000;
 /** In seconds, the longest TTL of a fallback's answer. It may not know the first server's zones. */
 export const FALLBACK_TTL = 5;
 
-/** An answer in demand is asked for again at least this long before its end, so that nobody has to wait for it. */
-export const PREFETCH_MS = 1000;
-/** The same for a fact, and for a negative answer from cluster DNS that has not been revalidated by then. */
-export const REFRESH_MS = 500;
-
 /** A client that could have a stale answer gets it after this long, inside RFC 8767's 1.8 s. */
 export const STALE_MS = 1500;
 /** The wait for a cluster fact, and for cluster DNS once it is known to be down. It is near, and quick when it is well. */

@@ -7,7 +7,7 @@ import type { Reply } from "../../wire/reply.js";
 const USUAL_MAX_TTL = 86_400;
 const MAX_NEGATIVE_TTL = 3600;
 /** A new Service must resolve soon, whatever TTL cluster DNS gave its NXDOMAIN. */
-const MAX_CLUSTER_NEGATIVE_TTL = 5;
+export const MAX_CLUSTER_NEGATIVE_TTL = 5;
 
 export class ZoneSettings {
   /** Whether any zone has a `timeout`. */

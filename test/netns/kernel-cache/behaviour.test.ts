@@ -63,7 +63,7 @@ test("an empty answer in demand stays in the kernel, and its TTL starts anew whe
   for (let i = 0; i < 3; i++) await ttl();
   await expect.poll(() => proxy.metric("dnsweir_cache_prefetches_total"), { timeout: 6000 }).toBeGreaterThan(0);
   // Past the answer's first 5 s. A new name then renews the pod's lease.
-  await new Promise((resolve) => setTimeout(resolve, 1200));
+  await new Promise((resolve) => setTimeout(resolve, 1400));
   await pod.ask("new.example.com");
   const before = await proxy.answers();
   expect(await ttl()).toBeOneOf([2, 3, 4]);

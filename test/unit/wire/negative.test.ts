@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { compareNegatives, isBareNegative } from "../../../src/wire/negative.js";
+import { repeatsNegative, isBareNegative } from "../../../src/wire/negative.js";
 import { Packet } from "../../../src/wire/packet.js";
 import { encodeReply, soa } from "../../support/dns.js";
 
@@ -28,7 +28,7 @@ test.each([
 
 test.each(["a", "ab", "abc", "abcd"])("the ID, AA, a longer TTL and an OPT make no difference for %s", (name) => {
   const message = reply({ flags: AA, authorities: [soa(30)], additionals: [OPT] }, name, 2);
-  expect(compareNegatives(message, reply({}, name))).toBe("same");
+  expect(repeatsNegative(message, reply({}, name))).toBe(true);
 });
 
 test.each([
@@ -36,27 +36,24 @@ test.each([
   ["a TTL with its top bit set", { authorities: [soa(2 ** 31, 30)] }],
   ["an extended rcode", { additionals: [{ ...OPT, extendedRcode: 1 }] }],
   ["another additional record", { additionals: [{ type: "A", name: ".", ttl: 5, data: "192.0.2.1" }] }],
+  ["an extended error", { additionals: [{ ...OPT, options: [{ code: 15, data: Buffer.of(0, 19) }] }] }],
   ["NODATA", { rcode: "NOERROR" }],
 ])("%s makes it another answer", (_, changes) => {
-  expect(compareNegatives(reply(changes), reply())).toBe("other");
+  expect(repeatsNegative(reply(changes), reply())).toBe(false);
 });
 
-test("every other bit counts, and a new serial is taken over", () => {
+test("every other bit counts", () => {
   const { length } = reply();
-  const ttlAt = length - reply().get16(length - 49) - 6;
-  const outcomes = { same: [] as number[], serial: [] as number[], other: [] as number[] };
-  for (let at = 0; at < length; at++) {
-    const [message, held] = [reply(), reply()];
+  const ttlAt = length - 53;
+  const ignored = Array.from({ length }, (_, at) => at).filter((at) => {
+    const message = reply();
     message.bytes[at] ^= 0x10;
-    const comparison = compareNegatives(message, held);
-    outcomes[comparison].push(at);
-    expect(comparison !== "serial" || held.bytes[at] !== reply().bytes[at]).toBe(true);
-  }
-  expect(outcomes.same).toEqual([0, 1, ttlAt, ttlAt + 1, ttlAt + 2, ttlAt + 3]);
-  expect(outcomes.serial).toEqual([20, 19, 18, 17].map((back) => length - back));
+    return repeatsNegative(message, reply());
+  });
+  expect(ignored).toEqual([0, 1, ttlAt, ttlAt + 1, ttlAt + 2, ttlAt + 3]);
 });
 
 test("a message that is cut short is another answer, whatever its buffer still holds", () => {
   for (let length = 0; length < reply().length; length++)
-    expect(compareNegatives(Object.assign(reply(), { length }), reply())).toBe("other");
+    expect(repeatsNegative(Object.assign(reply(), { length }), reply())).toBe(false);
 });
