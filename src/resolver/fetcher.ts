@@ -33,6 +33,7 @@ import type { Forwarder } from "./upstream/forwarder.js";
 import type { Route } from "./upstream/route.js";
 import type { Router } from "./upstream/router.js";
 import { CLUSTER_MS, EVIDENCE_GRACE_MS, FALLBACK_TTL, GIVE_UP_MS, POLL_MS, STALE_MS } from "./upstream/timeouts.js";
+import { MAX_CLUSTER_NEGATIVE_TTL } from "./upstream/zone-settings.js";
 
 /** The TTL of a stale answer (RFC 8767). */
 const STALE_TTL = 30;
@@ -149,7 +150,8 @@ export class Fetcher {
   private prefetch(query: Query, route: Route, entry: Entry, cache: Cache): void {
     const { router, revalidator, forwarder, counters } = this.parts;
     const isRehearsal = query.rehearsal !== "none";
-    const kept = entry.negative && route === router.cluster && !isRehearsal && revalidator.noteUse(this.key.hash);
+    const isShortLived = entry.negative && entry.ttl === MAX_CLUSTER_NEGATIVE_TTL && route === router.cluster;
+    const kept = isShortLived && !isRehearsal && revalidator.noteUse(this.key.hash);
     if (cache.wantsRefresh(entry, kept) && forwarder.join(this.key, route, query.clientHash, isRehearsal))
       counters.events[PREFETCH]++;
   }

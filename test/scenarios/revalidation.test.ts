@@ -144,6 +144,7 @@ test("one lookup, with its twin and its probe, is no demand", async () => {
 test.each([
   ["without prefetch", { prefetch: false }, "", NEW],
   ["over TCP", {}, "tcp://", NEW],
+  ["with failover", { failover: "NXDOMAIN" }, "", NEW],
   ["with another TTL", { maxNegativeTtl: "3" }, "", NEW],
   ["for a positive answer", {}, "", DB],
   ["for an outside name", { maxNegativeTtl: "5" }, "", "missing.example"],
@@ -163,6 +164,22 @@ test("a flush during a round is not undone by its reply", async () => {
   };
   await clock.advance(3400);
   expect([sent(), await metric("dnsweir_cache_entries")]).toEqual([[NEW], 0]);
+});
+
+test("a server that a reload has removed is not heard, though its batch was under way", async () => {
+  const { clock, cluster, records, proxy, settings, timed, demand } = await setUp();
+  const next = await startUpstream(zone(records, 30));
+  let release;
+  const released = new Promise((resolve) => (release = resolve));
+  await demand([NEW]);
+  cluster.script = (query) => released.then(() => zone({ ...records, [NEW]: ["A 10.96.0.3"] })(query));
+  await clock.advance(3150);
+  expect(cluster.names).toContain(NEW);
+  await proxy.reload({ ...settings, clusterDns: next.address });
+  await timed(NEW);
+  release();
+  await settle();
+  expect((await timed(NEW)).rcode).toBe("NXDOMAIN");
 });
 
 test("a TTL from before a reload is not renewed", async () => {

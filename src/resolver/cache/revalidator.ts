@@ -69,9 +69,11 @@ export class Revalidator {
 
   /** What was stored before may have a TTL that this config would not give, and is not renewed. */
   configure({ config, cache }: RuntimeConfig): void {
-    const { cluster } = this.parts.router;
+    const { cluster, settings } = this.parts.router;
     const isPlain = cluster?.servers.every(({ spec }) => spec.protocol === "udp") && !cluster.perClient;
-    this.cache = config.prefetch && isPlain ? cache : undefined;
+    // With `failover`, one server's NXDOMAIN may not be the last word.
+    this.cache = config.prefetch && isPlain && !settings.hasFailover ? cache : undefined;
+    this.endRound();
     this.configuredAt = this.parts.loop.clock.now();
     this.wanted.clear();
   }
@@ -176,7 +178,7 @@ export class Revalidator {
     const fixed = key.questionEnd - QUESTION_FIXED;
     name.read(key.bytes, KEY_QUESTION, fixed);
     key.set(hasher, key.route, name, key.get16(fixed + TYPE), key.get16(fixed + CLASS), key.dnssecFlags, undefined);
-    if (classify(message, key, false, reply) !== "answer" || router.settings.failsOver(name, reply.rcode)) return false;
+    if (classify(message, key, false, reply) !== "answer") return false;
     router.settings.limitTtls(reply, name, true, MAX_TTL);
     outcomes.learn(question, reply);
     return true;
