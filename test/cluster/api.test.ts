@@ -175,13 +175,13 @@ test("a version that is gone leads to a list from the cache, and a consistent li
     admin.request("POST", path, { apiVersion: "dnsweir.test/v1", kind: "Thing", metadata: { generateName: "t-" } });
   for (let i = 0; i < 17; i++) await Promise.all(Array.from({ length: 30 }, add));
 
-  const open = vi.spyOn(admin, "open");
   const observer = { onCurrent() {}, onWatching() {}, onFailure: vi.fn() };
   const requestsFrom = async (state: object) => {
     const store = new Table({ summarize: () => "", onChange() {} });
-    const reflector = new Reflector(admin, { path, metadataOnly: true, store }, observer, TIMING);
+    // Each has a spy of its own, since the one before may yet open a watch.
+    const open = vi.fn((...request) => admin.open(...request));
+    const reflector = new Reflector({ open }, { path, metadataOnly: true, store }, observer, TIMING);
     const stop = new AbortController();
-    open.mockClear();
     void Object.assign(reflector, state).run(stop.signal);
     await until(() => store.size === 510).finally(() => stop.abort());
     return open.mock.calls.map(([, url]) => /watch|continue/.exec(url as string)?.[0] ?? "list").slice(0, 2);
