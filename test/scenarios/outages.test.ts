@@ -82,6 +82,21 @@ test("cluster DNS that has lost its own upstream still gives fresh cluster answe
   expect((await timed("new.shop.svc.cluster.local")).got).toBe("10.96.0.3");
 });
 
+test("a check that left before cluster DNS began to fail does not clear it", async () => {
+  const { ask, timed, clock, first } = await setUp([{}], (clusterDns) => ({ clusterDns }));
+  await timed("known.shop.svc.cluster.local");
+  await clock.advance(6000);
+  // A slow name sets off a check, whose answer is slow too.
+  first.script = (query) =>
+    new Promise((resolve) => clock.after(query.type === "NS" ? 200 : 350, () => resolve(zone({})(query))));
+  const slow = ask("slow.shop.svc.cluster.local");
+  await settle();
+  await clock.advance(400);
+  await slow;
+  first.script = () => new Promise((resolve) => clock.after(10, () => resolve({ rcode: "SERVFAIL" })));
+  expect((await timed("known.shop.svc.cluster.local")).got).toBe("NXDOMAIN");
+});
+
 test("the addresses of cluster DNS are equals", async () => {
   const replicas = [{}, zone({ "new.shop.svc.cluster.local": ["A 10.96.0.3"] }, 30)];
   const { timed, clock, first } = await setUp(replicas, (clusterDns) => ({ clusterDns }));

@@ -84,7 +84,8 @@ export class HealthChecks {
     const { loop, hasher } = this.parts;
     if (server.checking || this.flights.full || (server.state === "looping" && server.checkAt > loop.now)) return;
     const name = this.name.clear();
-    server.checksRoot = route.zone.labels === 0 && server.state === "up";
+    server.checkedWhileUp = server.state === "up";
+    server.checksRoot = route.zone.labels === 0 && server.checkedWhileUp;
     if (!server.checksRoot)
       name.append(Name.of(`${this.stemOf(server)}${Math.floor(loop.now / CHECK_NAME_MS) % 1000}`));
     name.append(route.zone);
@@ -104,9 +105,9 @@ export class HealthChecks {
     return server !== undefined;
   }
 
-  /** Whether the check under way asks for the root. An answer to that cannot clear a server that has failed since. */
+  /** Whether the server has failed since the check under way left. An answer to that cannot clear it. */
   isOutdated(server: Server): boolean {
-    return server.checksRoot && server.state !== "up";
+    return server.checkedWhileUp && server.state !== "up";
   }
 
   checkReplied(server: Server, rcode: number): void {

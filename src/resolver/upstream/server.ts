@@ -32,8 +32,9 @@ export class Server {
   /** When it last answered for a client, and how often it has refused since. */
   servedAt = -Infinity;
   refusals = 0;
-  /** Whether a check is under way, whether the latest asks for the root, and when the next is due. */
+  /** Whether a check is under way, whether the latest began while it was up and asks for the root, and when the next is due. */
   checking = false;
+  checkedWhileUp = false;
   checksRoot = false;
   checkAt = -Infinity;
   checksInState = 0;
