@@ -4,19 +4,17 @@ import { sameWords } from "./moves.js";
 import type { Packet } from "./packet.js";
 import { firstRecord } from "./reply.js";
 
-/** Whether a checked message has one record, an SOA among the authorities. */
-export function isBareNegative(message: Packet): boolean {
-  if (message.get32(ANCOUNT) !== 1 || message.get16(ARCOUNT) !== 0) return false;
-  return message.get16(message.skipName(firstRecord(message)) + TYPE) === SOA;
-}
-
 /**
- * Whether an unchecked message has the bytes of `held`, a copy of a cached bare negative answer, which this spoils.
- * The ID, the AA flag and a plain OPT do not count, and the TTL may be longer.
+ * Whether `held`, a copy of a cached reply, has an SOA and no other record, and an unchecked message has the same bytes.
+ * The ID, the AA flag and a plain OPT do not count, and the TTL may be longer. This spoils `held`.
  */
 export function repeatsNegative(message: Packet, held: Packet): boolean {
   const { length } = held;
-  const ttlAt = held.skipName(firstRecord(held)) + TTL;
+  // No answer, and one authority.
+  if (held.get32(ANCOUNT) !== 1 || held.get16(ARCOUNT) !== 0) return false;
+  const fixed = held.skipName(firstRecord(held));
+  if (held.get16(fixed + TYPE) !== SOA) return false;
+  const ttlAt = fixed + TTL;
   const ttl = message.get32(ttlAt);
   if (!endsPlainlyAt(message, length) || ttl < held.get32(ttlAt)) return false;
   held.set16(ID, message.get16(ID));

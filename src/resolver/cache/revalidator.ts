@@ -1,10 +1,10 @@
 // Keeps cluster DNS's negative answers fresh while they are in demand. They last 5 s, and a node needs hundreds: the dead
 // branches of its walks, and each Service's empty AAAA. So they are asked for together, in rounds, and most replies only
 // have to be compared with the one that is held. A question that gets no answer this way is left to ordinary flights.
-import { CLASS, CLASSIC_UDP, HEADER, QUESTION_FIXED, TYPE } from "../../wire/constants.js";
+import { ANCOUNT, CLASS, CLASSIC_UDP, HEADER, QUESTION_FIXED, TYPE } from "../../wire/constants.js";
 import type { Hasher } from "../../wire/hash.js";
 import { Name } from "../../wire/name.js";
-import { isBareNegative, repeatsNegative } from "../../wire/negative.js";
+import { repeatsNegative } from "../../wire/negative.js";
 import { Packet } from "../../wire/packet.js";
 import { MAX_TTL, Reply, firstRecord } from "../../wire/reply.js";
 import { type Counters, PREFETCH } from "../metrics/counters.js";
@@ -116,7 +116,7 @@ export class Revalidator {
     if (entry === undefined || question.key.route !== cluster?.id || !this.isRenewable(entry)) return undefined;
     question.route = cluster;
     question.key.questionEnd = KEY_QUESTION + firstRecord(held) - HEADER;
-    return isBareNegative(held) ? entry : undefined;
+    return held.get16(ANCOUNT) === 0 ? entry : undefined;
   }
 
   private tick(): number {

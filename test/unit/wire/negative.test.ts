@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { repeatsNegative, isBareNegative } from "../../../src/wire/negative.js";
+import { repeatsNegative } from "../../../src/wire/negative.js";
 import { Packet } from "../../../src/wire/packet.js";
 import { encodeReply, soa } from "../../support/dns.js";
 
@@ -22,8 +22,8 @@ test.each([
   [false, { authorities: [{ type: "NS", name: ".", ttl: 5, data: "ns.invalid" }] }],
   [false, { answers: [{ type: "CNAME", name: "web.shop.svc.cluster.local", ttl: 5, data: "gone.example" }] }],
   [false, { additionals: [{ type: "A", name: "ns.invalid", ttl: 5, data: "192.0.2.1" }] }],
-])("isBareNegative is %s for %j", (expected, changes) => {
-  expect(isBareNegative(reply(changes))).toBe(expected);
+])("only an SOA alone can be repeated: %s for %j", (expected, changes) => {
+  expect(repeatsNegative(reply(changes), reply(changes))).toBe(expected);
 });
 
 test.each(["a", "ab", "abc", "abcd"])("the ID, AA, a longer TTL and an OPT make no difference for %s", (name) => {
