@@ -293,14 +293,16 @@ export class Attempts implements PortHandler {
     if (hasNext ? listed : flight.unheard) return this.leave(flight);
     if (!hasNext && !flight.hasStaleNegative && !this.parts.cached(flight.key)?.negative) return this.fail(flight);
     flight.lastError = "servfail";
+    flight.servfailAt = this.loop.now;
     this.health.report(server, "queryFailed");
-    if (isWell(server.state) || server.state === "refusing") this.health.check(server, flight.route);
     this.awaitCheck(flight, server);
   }
 
   private awaitCheck(flight: Flight, server: Server): void {
-    if (!isWell(server.state) && server.state !== "refusing") this.leave(flight);
-    else if (server.state === "suspect" || server.checking) this.lookAgain(flight, 0);
+    if (!isWell(server.state) && server.state !== "refusing") return this.leave(flight);
+    // A check that left before the SERVFAIL says nothing of an outage that began with it.
+    if (server.checkedAt < flight.servfailAt) this.health.check(server, flight.route);
+    if (server.state === "suspect" || server.checking) this.lookAgain(flight, 0);
     else this.fail(flight);
   }
 

@@ -66,6 +66,7 @@ export class Flight {
   overdue = false;
   /** What that server has done that is no answer, yet no proof of an outage. */
   lastError: "malformed" | "servfail" | "closed" | undefined = undefined;
+  servfailAt = 0.5;
   /** The Extended DNS Errors of the last error that had any. */
   errors: Uint8Array | undefined = undefined;
   /** The servers given up on; whether one of them could not be reached at all; the first that may yet reply. */

@@ -84,13 +84,13 @@ export class HealthChecks {
     const { loop, hasher } = this.parts;
     if (server.checking || this.flights.full || (server.state === "looping" && server.checkAt > loop.now)) return;
     const name = this.name.clear();
-    server.checkedWhileUp = server.state === "up";
-    server.checksRoot = route.zone.labels === 0 && server.checkedWhileUp;
+    server.checksRoot = route.zone.labels === 0 && server.state === "up";
     if (!server.checksRoot)
       name.append(Name.of(`${this.stemOf(server)}${Math.floor(loop.now / CHECK_NAME_MS) % 1000}`));
     name.append(route.zone);
     const flight = this.flights.add(this.key.set(hasher, route.id, name, NS, IN, 0, undefined), route, loop.time);
     server.checking = true;
+    server.checkedAt = loop.now;
     server.loopsAtCheck = server.failures.loop;
     flight.checks = server;
     this.launch(flight);
@@ -105,9 +105,9 @@ export class HealthChecks {
     return server !== undefined;
   }
 
-  /** Whether the server has failed since the check under way left. An answer to that cannot clear it. */
+  /** Whether the check under way asks for the root. An answer to that cannot clear a server that has failed since. */
   isOutdated(server: Server): boolean {
-    return server.checkedWhileUp && server.state !== "up";
+    return server.checksRoot && server.state !== "up";
   }
 
   checkReplied(server: Server, rcode: number): void {

@@ -32,10 +32,10 @@ export class Server {
   /** When it last answered for a client, and how often it has refused since. */
   servedAt = -Infinity;
   refusals = 0;
-  /** Whether a check is under way, whether the latest began while it was up and asks for the root, and when the next is due. */
+  /** Whether a check is under way, whether the latest asks for the root, when that left, and when the next is due. */
   checking = false;
-  checkedWhileUp = false;
   checksRoot = false;
+  checkedAt = -Infinity;
   checkAt = -Infinity;
   checksInState = 0;
   /** `failures.loop` when the latest check began. */
