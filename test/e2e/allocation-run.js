@@ -155,6 +155,13 @@ async function measure(flood, count) {
   return { replies, grown, collections: profiler.stop().statistics.length, batches };
 }
 
+/** What a query allocates shows in every run. A late compilation or a timer's work shows in one. */
+async function leastOf(runs, flood, count) {
+  const results = [];
+  while (results.length < runs) results.push(await measure(flood, count));
+  return results.sort((a, b) => a.collections - b.collections || a.grown - b.grown)[0];
+}
+
 /** Until V8 has compiled a path, its interpreter boxes numbers, and compiling takes heap as well. */
 async function warmUp(flood, rounds) {
   for (let round = 0; round < rounds; round++) await measure(flood, 30_000);
@@ -173,7 +180,7 @@ for (const [index, [name, load]] of Object.entries(LOADS).entries()) {
   const result = (results[name] = {});
   if (load.overSockets) {
     await warmUp(throughSockets, 4);
-    result.sockets = await measure(throughSockets, queriesOverSockets);
+    result.sockets = await leastOf(3, throughSockets, queriesOverSockets);
   }
   await fillCaches();
   await warmUp(throughPipeline, 10);
