@@ -135,7 +135,7 @@ injector:
   # Defaults for every injected sidecar. A pod's dnsweir/* annotations override them.
   sidecar:
     firewall: enforce
-    shortcut: answer
+    shortcut: nxdomain
     # Added to those of node.config.
     allow: []
     deny: []

@@ -31,7 +31,7 @@ export function sidecarContainer(
       "sidecar",
       ...template.extraArgs,
       `--firewall=${values("firewall").at(-1) ?? "enforce"}`,
-      `--shortcut=${values("shortcut").at(-1) ?? "answer"}`,
+      `--shortcut=${values("shortcut").at(-1) ?? "nxdomain"}`,
       ...values("allow").map((pattern) => `--allow=${pattern}`),
       ...values("deny").map((pattern) => `--deny=${pattern}`),
       ...(adminPort === ADMIN_PORT ? [] : [`--admin-port=${adminPort}`]),

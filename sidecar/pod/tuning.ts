@@ -54,7 +54,7 @@ function amount(least: string, example: string, help: string): Tunable {
 
 export const TUNABLES = {
   firewall: oneOf(["enforce", "audit", "strict", "off"], "The firewall's mode (default: enforce)"),
-  shortcut: oneOf(["answer", "nxdomain"], "How a public name's walk is ended (default: answer)"),
+  shortcut: oneOf(["answer", "nxdomain"], "answer ends a walk at its first step (default: nxdomain)"),
   allow: patterns(PATTERN, "Names that are always forwarded"),
   deny: patterns(PATTERN_OR_EXEMPTION, "Names that are always NXDOMAIN; !PATTERN exempts names from this list"),
   "cpu-request": amount("0", "10m", "The sidecar's CPU request (default: 10m)"),

@@ -29,7 +29,7 @@ Usage: dnsweir sidecar [FLAGS]
 
 Serves inside a pod, as the injector sets it up. It writes a copy of the pod's resolv.conf that names
 ${NAMESERVER} alone, for the app to mount. The flags are those of serve, with these defaults instead:
-  --listen ${NAMESERVER}:${DNS_PORT} --cluster-dns resolv.conf --shortcut answer --cluster-domain as in the search list
+  --listen ${NAMESERVER}:${DNS_PORT} --cluster-dns resolv.conf --cluster-domain as in the search list
 With ${PROBE_FLAG} it only waits up to ${PROBE_WAIT_SECONDS} s for a sidecar to listen, and exits 0 if one does.
 `;
 
@@ -52,7 +52,6 @@ export const serveSidecar = command(INTRO, { ...flagsOf(FLAGS), ...SETTING_FLAGS
     clusterDns: "resolv.conf",
     upstream: "resolv.conf",
     clusterDomain: clusterDomainOf(search),
-    shortcut: "answer",
     admin: `${hasIPv6() ? "[::]" : "0.0.0.0"}:${adminPort}`,
   };
   const config = configPath(args, process.env);

@@ -97,8 +97,9 @@ beforeAll(async () => {
       }),
     ),
     pod("plain", spec(), { labels: OPTED_OUT }),
+    pod("quick", spec(), { annotations: { "dnsweir/shortcut": "answer" } }),
   );
-  await Promise.all([rolledOut(shop, "deployment/web"), podsReady(shop, "staged", "plain")]);
+  await Promise.all([rolledOut(shop, "deployment/web"), podsReady(shop, "staged", "plain", "quick")]);
   web = new Client(shop, (await get(shop, "pods", "-l", "app=web")).items[0].metadata.name);
   plain = new Client(shop, "plain");
 });
@@ -139,10 +140,10 @@ describe("in a labelled namespace, under the restricted standard", () => {
     expect(await lastWords).toBe(ALL_FOUND);
   });
 
-  test.each(LIBCS)("a public name takes one round trip with %s", async (libc) => {
-    const queries = () => metric(shop, `${web.pod}:19253`, "dnsweir_queries_total");
+  test.each(LIBCS)("with the shortcut, a public name takes one round trip with %s", async (libc) => {
+    const queries = () => metric(shop, "quick:19253", "dnsweir_queries_total");
     const before = await queries();
-    expect(await web.lookUp(libc, `once-${libc}.example.com`)).toEqual([PUBLIC_ADDRESS]);
+    expect(await new Client(shop, "quick").lookUp(libc, `once-${libc}.example.com`)).toEqual([PUBLIC_ADDRESS]);
     // A and AAAA, which go out together.
     expect((await queries()) - before).toBe(2);
   });

@@ -25,26 +25,37 @@ function start(...args) {
   return { child, exited, logged };
 }
 
-test("sidecar writes the app's resolv.conf, and ends a walk at once under the search list's cluster domain", async () => {
-  const clusterDns = await startUpstream({
+const SEARCH = "search shop.svc.k8s.test svc.k8s.test k8s.test home.test\noptions ndots:5\n";
+
+/** A sidecar in the namespace shop. Its one server is both cluster DNS and the upstream. */
+async function startInShop(...flags) {
+  const server = await startUpstream({
     "kubernetes.default.svc.k8s.test": ["A 10.96.0.1"],
     "default.svc.k8s.test": [],
     "shop.svc.k8s.test": [],
-    "example.com": ["A 203.0.113.10"],
+    "worker.jobs": ["A 203.0.113.10"],
   });
   const [original, shared] = ["original", "shared"].map((name) => join(scratchDirectory(), name));
-  const rest = "search shop.svc.k8s.test svc.k8s.test k8s.test home.test\noptions ndots:5\n";
-  writeFileSync(original, `nameserver ${clusterDns.host}\n${rest}`);
-  const servers = [`--cluster-dns=${clusterDns.address}`, `--upstream=${clusterDns.address}`];
+  writeFileSync(original, `nameserver ${server.host}\n${SEARCH}`);
+  const servers = [`--cluster-dns=${server.address}`, `--upstream=${server.address}`];
   const files = [`--resolv-conf=${original}`, `--write=${shared}`];
-  const { child, exited, logged } = start("sidecar", "--listen=127.0.0.1:0", "--admin=off", ...servers, ...files);
+  const sidecar = start("sidecar", "--listen=127.0.0.1:0", "--admin=off", ...servers, ...files, ...flags);
+  const port = Number((await sidecar.logged("serving")).listen[0].split(":")[1]);
+  return { ...sidecar, server, shared, ask: (name) => ask({ host: "127.0.0.1", port }, name) };
+}
 
-  const port = Number((await logged("serving")).listen[0].split(":")[1]);
-  expect(readFileSync(shared, "utf8")).toBe(`${rest}nameserver 127.0.0.1\n`);
-  const { data } = await ask({ host: "127.0.0.1", port }, "example.com.shop.svc.k8s.test");
-  expect(data).toEqual(["example.com", "203.0.113.10"]);
-  child.kill("SIGTERM");
-  expect(await exited).toBe(0);
+test("sidecar writes the app's resolv.conf, and takes the cluster domain from its search list", async () => {
+  const sidecar = await startInShop("--shortcut=answer");
+  expect(readFileSync(sidecar.shared, "utf8")).toBe(`${SEARCH}nameserver 127.0.0.1\n`);
+  expect((await sidecar.ask("worker.jobs.shop.svc.k8s.test")).data).toEqual(["worker.jobs", "203.0.113.10"]);
+  sidecar.child.kill("SIGTERM");
+  expect(await sidecar.exited).toBe(0);
+});
+
+test("by default, a host of a Service that is not deployed is missing, and does not become a public name", async () => {
+  const sidecar = await startInShop();
+  expect(await sidecar.ask("worker.jobs.shop.svc.k8s.test")).toMatchObject({ rcode: "NXDOMAIN", data: [] });
+  expect(sidecar.server.names.filter((name) => !name.endsWith(".k8s.test"))).toEqual([]);
 });
 
 test("sidecar keeps its deny rules while its config file is blank", async () => {

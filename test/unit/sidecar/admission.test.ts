@@ -98,7 +98,7 @@ describe("the injected pod", () => {
     );
     expect(names(spec.initContainers)).toEqual(["dnsweir", "migrate"]);
     expect(sidecar).toMatchObject({ restartPolicy: "Always", startupProbe: { periodSeconds: 1 } });
-    expect(sidecar.args).toEqual(["sidecar", "--firewall=enforce", "--shortcut=answer"]);
+    expect(sidecar.args).toEqual(["sidecar", "--firewall=enforce", "--shortcut=nxdomain"]);
     expect(spec.initContainers[1].volumeMounts).toEqual([own, MOUNT]);
     expect(spec.containers[0].volumeMounts).toEqual([MOUNT]);
     expect(names(spec.volumes)).toEqual(["data", "dnsweir-resolv"]);
@@ -156,7 +156,7 @@ describe("annotations", () => {
   test("override the injector's defaults, and add to its patterns", () => {
     const pod = annotated({
       "dnsweir/firewall": "audit",
-      "dnsweir/shortcut": " nxdomain\n",
+      "dnsweir/shortcut": " answer\n",
       "dnsweir/allow": "a.example, *.b.example\n_c._tcp.example.",
       "dnsweir/deny": "*.*.home.net",
     });
@@ -165,7 +165,7 @@ describe("annotations", () => {
     });
     expect(warnings).toEqual([]);
     expect(sidecar.args.join(" ")).toBe(
-      "sidecar --log-queries --firewall=audit --shortcut=nxdomain --allow=z --allow=a.example --allow=*.b.example --allow=_c._tcp.example. --deny=*.*.home.net",
+      "sidecar --log-queries --firewall=audit --shortcut=answer --allow=z --allow=a.example --allow=*.b.example --allow=_c._tcp.example. --deny=*.*.home.net",
     );
   });
 
