@@ -29,7 +29,7 @@ export function drawCrowd(seed: number): World {
     stub: dice.pick(["glibc", "musl", "caching"] as const),
     ndots: dice.pick([5, 5, 5, 2, 1]),
     hostNetwork: isReused ? undefined : "cluster",
-    replaces: isReused && id === 1 ? { pod: 0, at: MIDDLE_MS } : undefined,
+    replaces: isReused && id === 1 ? { pod: 0, at: MIDDLE_MS, announced: true } : undefined,
     ownSuffix: world.podSuffix && dice.flag(0.5),
   }));
   const lookups = dice.times(3 + dice.below(10), (): Lookup => {

@@ -13,10 +13,12 @@ import { CLUSTER_DNS, LAN_RESOLVER, PUBLIC_RESOLVER, type Servers } from "./serv
 import { RELAY, addressOf } from "./stage.js";
 import type { Timeline } from "./timeline.js";
 import type { ClusterState } from "./truth.js";
-import type { World } from "./world.js";
+import type { Pod, World } from "./world.js";
 
 /** kubelet reports a pod's address this long after the pod has started. */
 export const POD_REPORT_MS = 2000;
+/** The API has a pod this long before it starts. */
+export const POD_NOTICE_MS = 500;
 
 export const MODES = {
   off: { firewall: "off" },
@@ -107,15 +109,7 @@ export class Instance {
       if (service) api.services.put({ metadata: { name: service, namespace, resourceVersion: "1" } });
       if (set) api.statefulSets.put({ metadata: { name: set, namespace }, spec: { serviceName: service } });
     }
-    const reported = this.world.pods.filter(
-      ({ replaces }) => !replaces || replaces.at + POD_REPORT_MS <= this.timeline.now,
-    );
-    for (const pod of reported) {
-      if (pod.behindRelay || pod.hostNetwork || reported.some(({ replaces }) => replaces?.pod === pod.id)) continue;
-      const searches = pod.ownSuffix && this.world.podSuffix ? [this.world.podSuffix.name] : [];
-      const metadata = { name: `pod-${pod.id}`, namespace: pod.namespace };
-      this.pods.table.put({ metadata, spec: { dnsConfig: { searches } }, status: { podIP: addressOf(pod) } });
-    }
+    for (const pod of this.world.pods) if (!pod.behindRelay && !pod.hostNetwork) this.listPod(pod);
     for (const table of tables) table.sweep();
   }
 
@@ -126,6 +120,25 @@ export class Instance {
   /** Ends the process, with whatever it has under way. */
   exit() {
     this.loop.stop();
+  }
+
+  private listPod(pod: Pod) {
+    const { pods, podSuffix } = this.world;
+    const next = pods.find(({ replaces }) => replaces?.pod === pod.id);
+    const [own, successor] = [this.statusOf(pod), next && this.statusOf(next)];
+    if (!own || successor === "running") return;
+    this.pods.table.put({
+      metadata: { name: `pod-${pod.id}`, namespace: pod.namespace, deletionTimestamp: successor && "now" },
+      spec: { dnsConfig: { searches: pod.ownSuffix && podSuffix ? [podSuffix.name] : [] } },
+      status: { podIP: own === "running" ? addressOf(pod) : undefined },
+    });
+  }
+
+  /** What the API says of the pod's start by now, if anything. */
+  private statusOf({ replaces }: Pod) {
+    const { now } = this.timeline;
+    if (!replaces || replaces.at + POD_REPORT_MS <= now) return "running";
+    return replaces.announced && replaces.at - POD_NOTICE_MS <= now ? "pending" : undefined;
   }
 
   private setTimer(ms: number, callback: () => void) {

@@ -2,7 +2,7 @@
 import { peerOf } from "../../src/net/datagrams.js";
 import { createSecrets } from "../../src/runtime/instance-secrets.js";
 import { Dice } from "./dice.js";
-import { Instance, type Mode, POD_REPORT_MS } from "./instance.js";
+import { Instance, type Mode, POD_NOTICE_MS, POD_REPORT_MS } from "./instance.js";
 import { type Stage, addressOf } from "./stage.js";
 import { Servers } from "./servers.js";
 import { type Nameserver, type Step, type StubCache, Walk } from "./stubs.js";
@@ -74,7 +74,9 @@ class Run implements Nameserver {
     const { timeline, stage, walks } = this;
     const { world, truth } = stage;
     await this.start();
-    const reports = world.pods.flatMap(({ replaces }) => (replaces ? [replaces.at + POD_REPORT_MS] : []));
+    const reports = world.pods.flatMap(({ replaces }) =>
+      replaces ? [replaces.at + POD_REPORT_MS, ...(replaces.announced ? [replaces.at - POD_NOTICE_MS] : [])] : [],
+    );
     for (const at of [...truth.states.slice(1).map(({ since }) => since), ...reports]) {
       timeline.after(at, () => this.instances.forEach((instance) => instance.follow(truth.stateAt(at))));
     }

@@ -41,8 +41,11 @@ export interface Pod {
   behindRelay?: true;
   /** It shares the node's address. With `node`, it has the node's search list only. */
   hostNetwork?: "cluster" | "node";
-  /** It starts at this time, with the address that this pod had until then. */
-  replaces?: { pod: number; at: number };
+  /**
+   * It starts at this time, with the address that this pod had until then. If that is `announced`, the API has shown
+   * the old pod as being deleted and the new one as pending, as it does unless the watch lags.
+   */
+  replaces?: { pod: number; at: number; announced?: true };
   /** Its `dnsConfig.searches` has the world's `podSuffix`. */
   ownSuffix?: true;
 }
