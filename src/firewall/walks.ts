@@ -5,7 +5,7 @@ import type { Name } from "../wire/name.js";
 import type { ClientTable } from "./client-table.js";
 import type { Inventory } from "./inventory.js";
 import { SVC } from "./kubernetes-names.js";
-import type { Namespaces } from "./namespaces.js";
+import { NO_NAMESPACE, type Namespaces } from "./namespaces.js";
 import type { Client, SearchContext } from "./search-context.js";
 import type { Topology } from "./topology.js";
 import { LINGER_MS, NO_SLOT, WALK_MS, type WalkTable } from "./walk-table.js";
@@ -17,8 +17,8 @@ const SERIAL = 1;
 const BEGUN_UNTIL = 2;
 const WALKED_UNTIL = 3;
 const LINGERS_UNTIL = 4;
-// The NS of the latest `X.NS.svc.C`. Pods share and reuse addresses, so also until when a walk from another NS may be
-// open.
+// The NS of the latest `X.NS.svc.C`, or none if another walk has explained each. Pods share and reuse addresses, so
+// also until when a walk from another NS may be open.
 const NAMESPACE = 5;
 const SHARED_UNTIL = 6;
 /** In the low bits, the queries for `X.C` whose walk has not ended: A and AAAA count one each. */
@@ -85,7 +85,7 @@ export class Walks {
       // the walk that began later counts.
       const third = this.begunSlot(client, name, inner);
       const second = this.begunSlot(client, name, inner - 1);
-      const isThird = third !== NO_SLOT && this.table.left(third, BEGUN_UNTIL) >= this.table.left(second, BEGUN_UNTIL);
+      const isThird = third !== NO_SLOT && this.firstStepLeft(third) >= this.firstStepLeft(second);
       const longer = isThird ? third : second;
       const isDue = this.takeDueStep(longer);
       if (!isThird && second !== NO_SLOT) this.noteSecond(client, second, isDue);
@@ -274,6 +274,13 @@ export class Walks {
     return this.table.left(slot, BEGUN_UNTIL) > 0 ? slot : NO_SLOT;
   }
 
+  /** For how many milliseconds more the walk's first step counts. One that another walk has explained does not. */
+  private firstStepLeft(slot: number): number {
+    return slot === NO_SLOT || this.table.words[slot + NAMESPACE] === NO_NAMESPACE
+      ? 0
+      : this.table.left(slot, BEGUN_UNTIL);
+  }
+
   private hasEnded(slot: number): boolean {
     return (this.table.words[slot + STATE] & UNDER_WAY) === 0;
   }
@@ -291,14 +298,29 @@ export class Walks {
     return table.left(slot, LINGERS_UNTIL) > 0 || this.isBareFirst(slot) ? freshness : NOT_WALKED;
   }
 
-  /** `X.NS.svc.C`, where a walk for a longer name had that step to send. */
+  /**
+   * `X.NS.svc.C`, where a walk for a longer name had that step to send. At an address that is no known pod's, it may be
+   * the first step of a pod in NS all the same. Without the API, only a second step that is not due can show that.
+   */
   private noteExplained({ clientHash, pod }: Client, name: Name, baseLabels: number, inventory?: Inventory): void {
-    const { words } = this.table;
-    const slot = this.begunSlot(clientHash, name, baseLabels);
-    if (slot === NO_SLOT) return;
-    // An address that the API gives to no pod is the node's. A pod of NS may be there, and take the step that is due.
-    const mayBeFirst = !pod && words[slot + STATE] >= DUE_STEP && inventory?.hasNamespace(name, baseLabels);
-    Atomics.or(words, slot + STATE, mayBeFirst ? OTHER_NAMESPACE : EXPLAINED_NAMESPACE);
+    const { table } = this;
+    if (pod || inventory?.hasNamespace(name, baseLabels) === false) return;
+    const slot = table.lock(clientHash, name, baseLabels);
+    if (table.left(slot, BEGUN_UNTIL) === 0) this.begin(slot, NO_NAMESPACE);
+    if (inventory) table.words[slot + SHARED_UNTIL] = table.now + WALK_MS;
+    else table.words[slot + STATE] |= EXPLAINED_NAMESPACE;
+    this.unlockBegun(clientHash, slot);
+  }
+
+  private begin(slot: number, namespace: number): void {
+    const { words, now } = this.table;
+    if (this.table.left(slot, BEGUN_UNTIL) === 0) words[slot + STATE] &= UNDER_WAY | BARE_FIRST | ONLY_DOUBLED;
+    words[slot + NAMESPACE] = namespace;
+    words[slot + BEGUN_UNTIL] = now + WALK_MS;
+  }
+
+  private unlockBegun(client: number, slot: number): void {
+    this.table.unlock(client, Math.max(BEGUN_MS, this.score(slot) >= OPEN ? this.table.left(slot, WALKED_UNTIL) : 0));
   }
 
   /** `X.NS.svc.C`. */
@@ -308,21 +330,18 @@ export class Walks {
     const client = asker.clientHash;
     const slot = table.lock(client, name, baseLabels);
     const isOpen = this.score(slot) >= OPEN;
-    const hasBegun = table.left(slot, BEGUN_UNTIL) > 0;
-    const isOther = hasBegun && words[slot + NAMESPACE] !== namespace;
+    const isOther = this.firstStepLeft(slot) > 0 && words[slot + NAMESPACE] !== namespace;
     if (isOther && isOpen && this.isListed(asker, name, baseLabels, topology)) {
       words[slot + STATE] |= EXPLAINED_NAMESPACE;
     } else if (isOther && isOpen && !asker.pod) {
       words[slot + STATE] |= OTHER_NAMESPACE;
     } else {
       if (isOther) words[slot + SHARED_UNTIL] = words[slot + BEGUN_UNTIL];
-      words[slot + NAMESPACE] = namespace;
-      words[slot + BEGUN_UNTIL] = table.now + WALK_MS;
-      if (!hasBegun) words[slot + STATE] &= UNDER_WAY | BARE_FIRST | ONLY_DOUBLED;
+      this.begin(slot, namespace);
       // For an X that ends in `.svc`, the third step lies under `svc.C` too.
       if (words[slot + STATE] < MOST_DUE) words[slot + STATE] += (name.labelIs(baseLabels - 1, SVC) ? 2 : 1) * DUE_STEP;
     }
-    table.unlock(client, Math.max(BEGUN_MS, isOpen ? table.left(slot, WALKED_UNTIL) : 0));
+    this.unlockBegun(client, slot);
   }
 
   /** Whether the walk had a step still to send. A walk that is past it does not explain another query for that name. */

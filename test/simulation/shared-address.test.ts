@@ -92,6 +92,28 @@ test.for([true, undefined])("nor does one that is waiting for a reply (API: %s)"
   expect(last).toMatchObject({ status: "addresses" });
 });
 
+test.for([true, undefined])("nor does one that takes it before either walk has begun (API: %s)", async (api) => {
+  for (let at = 2010; at < 2400; at += 30) {
+    const last = await lastStep({
+      ...base,
+      api,
+      pods: hostNetwork,
+      faults: [{ kind: "delay", of: "cluster", at: 1990, ms: 60_000, by: 1000 }],
+      lookups: [
+        { at: 2000, pod: 0, name: "etcd-7.shop.svc", only: "AAAA" },
+        { at: 2005, pod: 1, name },
+        { at, pod: 0, name },
+      ],
+    });
+    expect(last, `at ${at}`).toMatchObject({ status: "addresses" });
+  }
+});
+
+test.for([1743, 1818, 2948, 4419, 6351])("no real name is denied in the crowded world %d", async (seed) => {
+  const { violations } = await simulate(drawCrowd(seed));
+  expect(violations.filter(({ property }) => property === "promise")).toEqual([]);
+});
+
 test("the promise holds in the first crowded worlds", { timeout: 120_000 }, async () => {
   for (let seed = 1; seed <= 60; seed++) {
     const { violations } = await simulate(drawCrowd(seed));
