@@ -204,12 +204,16 @@ export class Judge {
   }
 
   /** The step at which the query's walk would end, or DECLINED. */
-  private findStep(query: Query, { shortcut, firewall, config, topology }: RuntimeConfig): number {
+  private findStep(query: Query, { shortcut, firewall, config, topology, inventory }: RuntimeConfig): number {
     const { pod, name } = query;
     const namespace = this.parts.walks.namespaceOf(query, name, topology);
     if (!namespace || !name.labelIs(topology.firstStepLabels(name), namespace) || pod?.isStandard === false)
       return DECLINED;
-    const hasOwnSuffix = pod ? pod.ownSuffixes.length > 0 : this.parts.clientTable.mayHaveOwnSuffix(query.clientHash);
+    // Where the node's pods are followed, any other client is on the host network or has just started.
+    const followsPods = inventory !== undefined && config.nodeName !== undefined;
+    const hasOwnSuffix = pod
+      ? pod.ownSuffixes.length > 0
+      : followsPods || this.parts.clientTable.mayHaveOwnSuffix(query.clientHash);
     const room = query.sizeLimit(config.maxUdpSize) - (query.edns === 0 ? 0 : OPT_BYTES);
     firewall.facts.lacking = false;
     const step = shortcut.findTarget(name, query.type, namespace, query.policy, room, hasOwnSuffix);

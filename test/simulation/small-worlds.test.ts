@@ -36,6 +36,24 @@ test.for<[string, World]>([
     },
   ],
   [
+    "with the API, the shortcut skips no suffix of a host-network pod, or of one that has just started",
+    {
+      ...calm,
+      api: true,
+      podSuffix: { name: "corp.example", kind: "plain" },
+      hosts: [{ name: "wiki.dev" }, { name: "wiki.dev.corp.example" }],
+      pods: [
+        musl,
+        { ...musl, id: 1, ownSuffix: true, replaces: { pod: 0, at: 5000, announced: true } },
+        { ...musl, id: 2, ownSuffix: true, hostNetwork: "cluster" },
+      ],
+      lookups: [
+        { at: 1000, pod: 2, name: "wiki.dev" },
+        { at: 5100, pod: 1, name: "wiki.dev" },
+      ],
+    },
+  ],
+  [
     "the API does not overrule a slow cluster DNS",
     {
       ...calm,

@@ -1,6 +1,6 @@
 // The cases in which a broken property is not held against dnsweir. Each is counted, under the first waiver that fits.
 // `plain` and `promise` are waived for SERVFAIL and timeouts alone, never for an NXDOMAIN or an address.
-// The shortcut is opt-in on a node, and the two cases in which it gives a wrong address are marked.
+// The shortcut is opt-in, and the two cases in which it gives a wrong address are marked.
 import { type History, type Seen, WALK_MS } from "./history.js";
 import { isClusterForm, resolves, setOf } from "./precedence.js";
 import type { Property } from "./properties.js";
@@ -50,8 +50,8 @@ export const WAIVERS: Record<Property, Record<string, Waiver>> = {
   promise: FIREWALL_FAILURES,
   shortcut: {
     ...FIREWALL_FAILURES,
-    "WRONG ADDRESS: it skipped a suffix of the pod's own that the API does not give": (found, history) => {
-      const skipped = unknownStepOf(found, history);
+    "WRONG ADDRESS: without the API, it skipped a suffix of the pod's own": (found, history) => {
+      const skipped = !history.stage.world.api && unknownStepOf(found, history);
       return found.what === MISLED && skipped && history.stage.truth.answer(skipped, A, found.met.states[0]).record;
     },
     "WRONG ADDRESS: it answered a missing full name that reads as a first step": ({ what, name, search, walk }) =>
