@@ -2,7 +2,7 @@
 // rule for a moment. An expired fact stays as the last known one. Looking one up allocates nothing.
 import { LRUCache } from "lru-cache";
 import type { Existence } from "../firewall/evidence.js";
-import { A, AAAA, ANCOUNT, CNAME, HEADER, NOERROR, RDATA, TYPE } from "../wire/constants.js";
+import { ANCOUNT, CNAME, HEADER, NOERROR, QUESTION_FIXED, RDATA, TYPE } from "../wire/constants.js";
 import { copyRecords } from "../wire/copy.js";
 import { type Hasher, SMALL_HASH } from "../wire/hash.js";
 import { Name } from "../wire/name.js";
@@ -22,7 +22,7 @@ export class Fact {
   dangling = false;
   /** Whether it has a record of the type asked. A blocker's 0.0.0.0 or `::` is none. */
   hasRecords = false;
-  /** The least and the greatest hash of its addresses. For a CNAME both are its target's, as a load balancer's vary. */
+  /** The least and the greatest hash of its records' data. For a CNAME both are its target's, as a load balancer's vary. */
   lowest = 0;
   highest = 0;
   /** The size of its answer records once they are copied into another reply. */
@@ -107,16 +107,17 @@ export class ProbeFacts {
     copy.copy(reply, firstRecord(reply));
     const whole = copyRecords(reply, copy.length, answers, copy, HEADER);
     fact.answerBytes = whole ? copy.length - firstRecord(reply) : REPLY_CAPACITY;
-    this.sign(fact, reply);
+    this.sign(fact, whole ? copy : reply);
   }
 
+  /** In a copy the names in the data are whole, and so do not depend on the question's. */
   private sign(fact: Fact, reply: Packet): void {
     const { target, hasher } = this;
+    const asked = reply.get16(firstRecord(reply) - QUESTION_FIXED + TYPE);
     fact.lowest = SMALL_HASH;
     for (let left = reply.get16(ANCOUNT), at = firstRecord(reply); left > 0; left--, at = skipRecord(reply, at)) {
       const fixed = reply.skipName(at);
-      const type = reply.get16(fixed + TYPE);
-      if (type === A || type === AAAA) {
+      if (reply.get16(fixed + TYPE) === asked && asked !== CNAME) {
         const hash = hasher.hash(reply.bytes, fixed + RDATA, skipRecord(reply, at)) & SMALL_HASH;
         fact.lowest = Math.min(fact.lowest, hash);
         fact.highest = Math.max(fact.highest, hash);

@@ -56,12 +56,15 @@ export class WildcardProbes {
     return first === "yes" && prober.question ? "possibly" : first;
   }
 
-  /** Whether the name has records of this type, and the wildcard has none. */
+  /** Whether the name has records of this type, and they are not the wildcard's. */
   private hasOwnRecords(name: Name, baseLabels: number, type: number): boolean {
     const { prober, sample } = this;
     const route = this.parts.router.routeFor(name);
-    if (type === A || type === AAAA || prober.find(name, route, type, LAST_PROBE_MS).answerBytes === 0) return false;
-    return this.spell(name, baseLabels, 0, 0) && prober.find(sample, route, type, LAST_PROBE_MS).answerBytes === 0;
+    if (type === A || type === AAAA) return false;
+    const own = prober.find(name, route, type, LAST_PROBE_MS);
+    if (own.answerBytes === 0 || !this.spell(name, baseLabels, 0, 0)) return false;
+    const { lowest, highest } = prober.find(sample, route, type, LAST_PROBE_MS);
+    return lowest !== own.lowest || highest !== own.highest;
   }
 
   private compare(name: Name, baseLabels: number, type: number, own: Fact): WildcardMatch {
