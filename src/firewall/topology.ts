@@ -51,7 +51,7 @@ export class Topology {
   private readonly zones: NameTable<Name>;
   private readonly configured: NameTable<Name>;
   private readonly privateEndings = tableOf(PRIVATE_ENDINGS.map((ending) => Name.of(ending)));
-  private readonly lastLabels: NameTable<Name>;
+  private readonly searchDomains: NameTable<Name>;
   private readonly address = new Uint8Array(ADDRESS_BYTES);
 
   constructor({ clusterDomain, search, zones, clusterCidr, hasClusterDns, nonceLabel, firstMember }: TopologyOptions) {
@@ -77,9 +77,7 @@ export class Topology {
     this.ranges = clusterCidr;
     this.zones = tableOf(zones);
     this.configured = tableOf([...zones, ...outer]);
-    this.lastLabels = tableOf(
-      [clusterDomain, CLUSTERSET, ...outer].map((name) => new Name().assign(name, name.labels - 1)),
-    );
+    this.searchDomains = tableOf([clusterDomain, CLUSTERSET, ...outer]);
   }
 
   /** Under C, and not under a stub zone that lies within C. */
@@ -123,13 +121,13 @@ export class Topology {
   }
 
   /**
-   * Whether label `at` is one that walks put before a cluster suffix, and that nobody gives to a namespace or a zone.
-   * Other top-level domains, such as `qa`, `dev` and `cloud`, are given to both.
+   * Whether the labels up to `at` end as those that walks put before a cluster suffix, and as no namespace or zone does:
+   * in a common top-level domain, or in all of C or an S. Others, such as `qa`, `dev` and `cloud`, are given to both.
    */
   endsBaseNames(name: Name, at: number): boolean {
     return (
       name.labelIs(at, NET) ||
-      (COMMON_TLDS.get(name, at, at + 1) ?? this.lastLabels.get(name, at, at + 1)) !== undefined
+      (COMMON_TLDS.get(name, at, at + 1) ?? this.searchDomains.closest(name, at + 1)) !== undefined
     );
   }
 
