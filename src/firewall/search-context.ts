@@ -1,4 +1,3 @@
-import { NXDOMAIN } from "../wire/constants.js";
 import type { Name } from "../wire/name.js";
 
 /** A client whose search list is known: from the API, or because this is its sidecar. */
@@ -43,6 +42,8 @@ export class SearchContext {
   source: BaseNameSource = "spelling";
   /** Whether a suffix follows X, though the walk for X has just ended. */
   ended = false;
+  /** Whether the walk's first step was seen. Without it, `X.C` may have been a full name. */
+  begun = false;
   /** Whether the stub asked for X bare before it walked, and whether this is the last step that it will try. */
   bareFirst = false;
   isLast = false;
@@ -57,7 +58,7 @@ export class SearchContext {
     this.suffix = this.namespace = undefined;
     this.baseLabels = 0;
     this.source = "spelling";
-    this.ended = this.bareFirst = this.isLast = false;
+    this.ended = this.begun = this.bareFirst = this.isLast = false;
   }
 
   /** X is the name's first `baseLabels` labels. */
@@ -66,9 +67,9 @@ export class SearchContext {
     this.source = source;
   }
 
-  /** Whether, after this reply, a stub that asks for X bare first may go on to walk the name. */
-  mayBeginBareFirst(name: Name, rcode: number): boolean {
-    return !this.suffix && name.labels > 1 && rcode === NXDOMAIN;
+  /** Whether a stub that asks for X bare first may go on to walk the name, if that has no records. */
+  mayBeginBareFirst(name: Name): boolean {
+    return !this.suffix && name.labels > 1;
   }
 
   /** How many labels X has by the name's spelling alone. */

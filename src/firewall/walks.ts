@@ -33,14 +33,18 @@ const ONLY_DOUBLED = 0x200;
 const EXPLAINED_NAMESPACE = 0x400;
 /** It came during a walk for X, and may well be another pod's. So any second step puts the namespace in doubt. */
 const OTHER_NAMESPACE = 0x800;
+/** A step outside C has had its reply since the latest `X.C`. */
+const PAST_CLUSTER = 0x1000;
 /** In the high bits, how many steps under `svc.C` are still to follow the first steps. */
-const DUE_STEP = 0x1000;
+const DUE_STEP = 0x2000;
 const MOST_DUE = 0xff * DUE_STEP;
 
 /** A walk that has only begun is worth keeping for one resend. */
 const BEGUN_MS = 6000;
 /** A stub sends its next step within this time of a reply. That only ever withholds a denial or the shortcut. */
 const NEXT_STEP_MS = 200;
+/** A stub that is silent for this long may have stopped. The kernel cache has let go of its steps by then. */
+const SILENT_MS = 500;
 /** In place of a hash, for all of a pod's own suffixes under C. They share it, so as not to evict those outside. */
 const UNDER_CLUSTER = 1;
 
@@ -185,13 +189,14 @@ export class Walks {
         slot = other;
         context.suffix = suffixes[i];
         context.set(baseLabels, "walk");
-        context.ended = this.hasEnded(other);
+        context.ended = this.hasEnded(other) || this.hasGoneSilent(other);
       }
     }
     if (!context.walked && !client.relay && this.isWalking(walkerOf(clientHash) + 1))
       slot = this.readOwnSuffix(client, name, context);
     if (context.source !== "walk" && context.source !== "own-suffix") return;
     context.namespace = this.namespaceAt(slot, client);
+    context.begun = this.firstStepLeft(slot) > 0;
     context.bareFirst = this.isBareFirst(slot);
     const last = client.pod?.ownSuffixes.at(-1) ?? topology.lastSuffix;
     context.isLast =
@@ -213,8 +218,9 @@ export class Walks {
     table.now = at;
     if (source !== "spelling" && source !== "unproven-suffix") {
       // The other query of the A and AAAA pair may get no records, and the stub stops all the same.
-      this.settle(client, name, baseLabels, found && baseLabels < name.labels ? 2 : Number(context.isLast));
-    } else if (baseLabels > 0 && context.mayBeginBareFirst(name, rcode)) {
+      const queries = found && baseLabels < name.labels ? 2 : Number(context.isLast);
+      this.settle(client, name, baseLabels, queries, source === "third-step" ? 0 : PAST_CLUSTER);
+    } else if (baseLabels > 0 && !found && context.mayBeginBareFirst(name)) {
       table.words[table.lock(client, name, name.labels) + STATE] |= BARE_FIRST;
       table.unlock(client, 0);
     }
@@ -245,7 +251,7 @@ export class Walks {
       // A walk can stay open unseen, and a bare-first one goes on past its last S. So a suffix that was only learnt denies
       // a real record just as the next step, and not by the query that proves it.
       const isOpen = !this.hasEnded(slot) || (!pod && this.isBareFirst(slot));
-      context.ended = !isOpen || (!pod && !(isNext && wasKnown));
+      context.ended = !isOpen || this.hasGoneSilent(slot) || (!pod && !(isNext && wasKnown));
       return slot;
     }
     return NO_SLOT;
@@ -253,6 +259,15 @@ export class Walks {
 
   private wasJustAnswered(slot: number): boolean {
     return this.table.left(slot, LINGERS_UNTIL) > LINGER_MS - NEXT_STEP_MS;
+  }
+
+  /**
+   * Whether a walk that is past C has not gone on from its latest reply. It may have ended where that cannot be seen: at
+   * a suffix of the pod's own, or at a step that the stub has cached. `X.S` is then a full name or a resend.
+   */
+  private hasGoneSilent(slot: number): boolean {
+    const { table } = this;
+    return (table.words[slot + STATE] & PAST_CLUSTER) !== 0 && table.left(slot, LINGERS_UNTIL) <= LINGER_MS - SILENT_MS;
   }
 
   private isWalking(word: number): boolean {
@@ -300,21 +315,22 @@ export class Walks {
 
   /**
    * `X.NS.svc.C`, where a walk for a longer name had that step to send. At an address that is no known pod's, it may be
-   * the first step of a pod in NS all the same. Without the API, only a second step that is not due can show that.
+   * the first step of a pod in NS all the same. Unless the API has NS, only a second step that is not due can show that.
    */
   private noteExplained({ clientHash, pod }: Client, name: Name, baseLabels: number, inventory?: Inventory): void {
     const { table } = this;
-    if (pod || inventory?.hasNamespace(name, baseLabels) === false) return;
+    if (pod) return;
     const slot = table.lock(clientHash, name, baseLabels);
     if (table.left(slot, BEGUN_UNTIL) === 0) this.begin(slot, NO_NAMESPACE);
-    if (inventory) table.words[slot + SHARED_UNTIL] = table.now + WALK_MS;
+    if (inventory?.hasNamespace(name, baseLabels)) table.words[slot + SHARED_UNTIL] = table.now + WALK_MS;
     else table.words[slot + STATE] |= EXPLAINED_NAMESPACE;
     this.unlockBegun(clientHash, slot);
   }
 
   private begin(slot: number, namespace: number): void {
     const { words, now } = this.table;
-    if (this.table.left(slot, BEGUN_UNTIL) === 0) words[slot + STATE] &= UNDER_WAY | BARE_FIRST | ONLY_DOUBLED;
+    if (this.table.left(slot, BEGUN_UNTIL) === 0)
+      words[slot + STATE] &= UNDER_WAY | BARE_FIRST | ONLY_DOUBLED | PAST_CLUSTER;
     words[slot + NAMESPACE] = namespace;
     words[slot + BEGUN_UNTIL] = now + WALK_MS;
   }
@@ -374,7 +390,7 @@ export class Walks {
     const slot = table.lock(client, name, baseLabels);
     if (table.left(slot, WALKED_UNTIL) === 0) words[slot + STATE] &= ~UNDER_WAY;
     if ((words[slot + STATE] & UNDER_WAY) < UNDER_WAY) words[slot + STATE]++;
-    words[slot + STATE] = (words[slot + STATE] & ~ONLY_DOUBLED) | flag;
+    words[slot + STATE] = (words[slot + STATE] & ~(ONLY_DOUBLED | PAST_CLUSTER)) | flag;
     words[slot + SERIAL] = ++walkers[LATEST];
     walkers[walkerOf(client)] = words[slot + WALKED_UNTIL] = table.now + WALK_MS;
     if (table.left(slot, BEGUN_UNTIL) > 0) walkers[walkerOf(client) + 1] = table.now + WALK_MS;
@@ -383,12 +399,12 @@ export class Walks {
   }
 
   /** Notes a step's reply, which ends the walk for this many of the queries under way. */
-  private settle(client: number, name: Name, baseLabels: number, queries: number): void {
+  private settle(client: number, name: Name, baseLabels: number, queries: number, flag: number): void {
     const { table } = this;
     const { words } = table;
     const slot = table.lock(client, name, baseLabels);
     const before = words[slot + STATE] & UNDER_WAY;
-    words[slot + STATE] -= Math.min(before, queries);
+    words[slot + STATE] = (words[slot + STATE] - Math.min(before, queries)) | flag;
     if (before > 0) words[slot + LINGERS_UNTIL] = table.now + LINGER_MS;
     table.unlock(client, before > queries ? table.left(slot, WALKED_UNTIL) : 0);
   }

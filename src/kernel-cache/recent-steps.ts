@@ -63,10 +63,11 @@ export class RecentSteps {
   }
 
   /** What an answered query adds to its slot: 0 if it is no step, or one that ends its walk at the start. */
-  stepOf({ name, verdict, rcode, context }: Query, topology: Topology): number {
+  stepOf({ name, verdict, rcode, answers, context }: Query, topology: Topology): number {
     if (!name.endsWith(topology.domain)) {
       if (context.walked && (context.baseLabels === name.labels || verdict.action === "forward")) return ENDS;
-      return context.bareFirst || context.mayBeginBareFirst(name, rcode) ? AMBIGUOUS : 0;
+      const found = answers > 0 && rcode === NOERROR;
+      return context.bareFirst || (!found && context.mayBeginBareFirst(name)) ? AMBIGUOUS : 0;
     }
     const ends = rcode === NOERROR && (verdict === SHORTCUT || topology.firstStepLabels(name) === 1);
     return ends ? 0 : this.stepFor(name, topology);

@@ -295,11 +295,13 @@ export class Pipeline {
 
 /**
  * Whether a stub must not cache this negative answer. It would skip `X.C`, by which its next walk is recognized. And it
- * would pair a declined shortcut for one of A and AAAA with a later shortcut for the other, and lose a family.
+ * would pair a declined shortcut for one of A and AAAA with a later shortcut for the other, and lose a family. And it
+ * would take the denial of a later step for that of a full name with the same spelling.
  */
-function mustBeAskedAgain({ context, declined, rcode, answers, tagAt }: Query): boolean {
+function mustBeAskedAgain({ context, declined, rcode, answers, tagAt, verdict, audited }: Query): boolean {
   if (context.source === "third-step") return (rcode === NXDOMAIN || answers === 0) && tagAt === 0;
-  return declined && rcode === NXDOMAIN;
+  if (declined) return rcode === NXDOMAIN;
+  return (context.walked || context.source === "own-suffix") && verdict.action === "deny" && !audited;
 }
 
 /** A closure within `cameBack` would be allocated for every query that has a tag. */

@@ -130,7 +130,8 @@ describe("a walk", () => {
     steps: [
       ...clusterSteps("google.com"),
       { lookup: "google.com", want: "198.51.100.1", upstream: ["google.com"] },
-      { ask: "google.com.home.net", after: 5000, want: NX },
+      // This late it may be a full name, and only the upstream can say that it has no record of its own.
+      { ask: "google.com.home.net", after: 5000, want: NX, upstream: ["google.com.home.net"] },
     ],
   });
 

@@ -62,3 +62,19 @@ test("with the API, a member that is asked before any walk stays inside for its 
   }
   expect(upstream.names.filter((name) => name.includes("store-9"))).toEqual([]);
 });
+
+test("a pod in a namespace that the API does not have is not judged in another's at the same address", async () => {
+  const api = await new FakeApi().start();
+  onTestFinished(() => api.dispose());
+  const options = { search: ["home.net"], nodeName: "here", kubeconfig: api.kubeconfig() };
+  const { ask, logs } = await start(options, { "queue-0.home.net": ["A 192.0.2.8"] });
+  await until(() => logs.some(({ msg }) => msg === "Following the Kubernetes API"));
+
+  for (const suffix of SEARCH.slice(0, 3)) await ask(`queue-0.${suffix}`);
+  expect((await ask("queue-0.home.net")).rcode).toBe("NXDOMAIN");
+  await ask("queue-0");
+  // This walk ends at its first step. Its second would have been the same as the first from the namespace queue.
+  expect((await ask(`queue-0.queue.${SEARCH[0]}`)).data).toEqual(["10.244.3.9"]);
+  for (const suffix of ["queue.svc.cluster.local", ...SEARCH.slice(1, 3)]) await ask(`queue-0.${suffix}`);
+  expect((await ask("queue-0.home.net")).data).toEqual(["192.0.2.8"]);
+});

@@ -171,10 +171,19 @@ describe("dead-branch", () => {
     await play({ ask: `web.cloud.svc.${C}`, want: "10.96.8.1" });
   });
 
-  scenario("still ends the steps under the common endings, and those of the cluster domain and the suffixes", {
+  scenario("leaves CoreDNS those names where a search suffix ends in that label too", {
+    config: { search: ["acme.dev", "ec2.internal"] },
+    cluster: { ...clusterRecords(), [`registry.dev.${C}`]: LAN, [`*.internal.svc.${C}`]: ["A 10.96.8.1"] },
+    steps: [
+      { lookup: "registry.dev", want: LAN_ADDRESS, queries: 3 },
+      { lookup: "web.internal", want: "10.96.8.1", queries: 2 },
+    ],
+  });
+
+  scenario("still ends the steps under the common endings, the cluster domain and the suffixes", {
     config: { search: ["home.lan"] },
-    steps: ["com", "org", "net", "io", "edu", "gov", "local", "lan"].map((label) => ({
-      ask: `a.${label}.svc.${C}`,
+    steps: ["com", "org", "net", "io", "edu", "gov", C, "home.lan"].map((ending) => ({
+      ask: `a.${ending}.svc.${C}`,
       want: NX,
       rule: "dead-branch",
     })),
@@ -277,6 +286,53 @@ describe("a full name with the spelling of a walk's step", () => {
     });
   }
 
+  scenario("resolves right after a walk that began with NODATA for the bare name", {
+    outside,
+    steps: [
+      { ask: "quay.io AAAA", want: "NODATA", upstream: ["quay.io"] },
+      ...clusterSteps("quay.io", "default", "AAAA"),
+      { ask: "quay.io.home.net AAAA", want: NX, rule: "public-name", upstream: ["quay.io"] },
+      { ask: "quay.io.home.net", want: LAN_ADDRESS, upstream: ["quay.io.home.net"] },
+    ],
+  });
+
+  // As one does that ends at a suffix of the pod's own, or at a bare name that the stub has cached.
+  scenario("resolves once a walk that was past the cluster has gone silent, and not before", {
+    outside: { "etcd-7.home.net": LAN },
+    steps: [
+      ...clusterSteps("etcd-7", "vcluster"),
+      { ask: "etcd-7.home.net", after: 5000, ...denied },
+      { ask: "etcd-7.home.net", after: 100, ...denied },
+      { ask: "etcd-7.home.net", after: 1000, want: LAN_ADDRESS, upstream: ["etcd-7.home.net"] },
+    ],
+  });
+
+  scenario("resolves after such a walk and then a whole one", {
+    outside,
+    steps: [
+      ...clusterSteps("quay.io"),
+      { ask: "quay.io.home.net", want: NX, upstream: ["quay.io"] },
+      { lookup: "quay.io", after: 1000, want: PUBLIC_ADDRESS },
+      { ask: "quay.io.home.net", after: 1000, want: LAN_ADDRESS, upstream: ["quay.io.home.net"] },
+    ],
+  });
+
+  scenario("resolves after a host of CoreDNS's was asked for in full", {
+    cluster: { ...cluster, [`gitlab.${C}`]: LAN },
+    outside: { "gitlab.home.net": ["AAAA fd00::20"] },
+    steps: [
+      { ask: `gitlab.${C} AAAA`, want: "NODATA" },
+      { ask: "gitlab.home.net AAAA", want: "fd00::20", upstream: ["gitlab.home.net"] },
+    ],
+  });
+
+  test("is not hidden by a stub's cache, since a step's denial may not be kept", async () => {
+    const { dns, play } = await startWorld({ outside });
+    for (const step of clusterSteps("quay.io")) await play(step);
+    const reply = await dns.ask("quay.io.home.net", "A", { from: "127.0.1.1" });
+    expect(reply).toMatchObject({ rcode: NX, authorities: [{ ttl: 0 }] });
+  });
+
   scenario("resolves after a walk for a name that ends in .svc", {
     outside: { "db.shop.svc.home.net": LAN },
     steps: [
@@ -323,6 +379,20 @@ describe("false evidence", () => {
     const { script } = server;
     server.script = (query) => (query.type === "AAAA" ? zone({ [query.name]: [] })(query) : script(query));
   };
+
+  test.each([
+    ["TXT", "own", "the wildcard's"],
+    ["MX", { exchange: "mx.example.com" }, { exchange: "mail.home.net" }],
+  ])("a look-alike's own %s is not taken for the wildcard's", async (type, own, wildcards) => {
+    const { upstream, play } = await startWorld({});
+    upstream.script = ({ name, type: asked }) => {
+      const data = name === "cfg.monitoring.home.net" ? own : wildcards;
+      const answers = asked === type ? [{ name, type, ttl: 60, data }] : [];
+      return name.endsWith(".home.net") ? { answers } : { rcode: NX };
+    };
+    await play({ lookup: `cfg.monitoring ${type}`, queries: 4, upstream: ["cfg.monitoring.home.net"] });
+    await play({ lookup: `redis.monitoring ${type}`, ...missing, upstream: bothForms("redis.monitoring") });
+  });
 
   test.each([
     ["upstream", "AAAA", "A"],

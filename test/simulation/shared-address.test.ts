@@ -109,10 +109,13 @@ test.for([true, undefined])("nor does one that takes it before either walk has b
   }
 });
 
-test.for([1743, 1818, 2948, 4419, 6351])("no real name is denied in the crowded world %d", async (seed) => {
-  const { violations } = await simulate(drawCrowd(seed));
-  expect(violations.filter(({ property }) => property === "promise")).toEqual([]);
-});
+test.for([1743, 1818, 2948, 4419, 6351, 102_745, 106_357])(
+  "no real name is denied in the crowded world %d",
+  async (seed) => {
+    const { violations } = await simulate(drawCrowd(seed));
+    expect(violations.filter(({ property }) => property === "promise")).toEqual([]);
+  },
+);
 
 test("the promise holds in the first crowded worlds", { timeout: 120_000 }, async () => {
   for (let seed = 1; seed <= 60; seed++) {

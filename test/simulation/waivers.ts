@@ -7,7 +7,6 @@ import type { Property } from "./properties.js";
 import { FAILED, MISLED, compare } from "./reference.js";
 import { followsWalk } from "./stage.js";
 import { A } from "./wire.js";
-import { C } from "./world.js";
 
 /** For how long after a lookup dnsweir may still be asking for its names. */
 const TRAILING_MS = 4000;
@@ -70,6 +69,8 @@ export const WAIVERS: Record<Property, Record<string, Waiver>> = {
     "the name is real outside, and may be remembered": (found, history) =>
       mayBeRemembered(found, history) && !isShown(found),
     "X ends in `corp`, as LAN names do": (found) => found.search.stem.endsWith(".corp") && !isShown(found),
+    "a lost packet made the stub send a later step again, as a full name would come": ({ met, search, name }) =>
+      met.failed("client", 0) && name !== search.stem,
     "cluster DNS was down": ({ met }) => met.failed("cluster"),
     "only the API could have shown the object": ({ search: { stem, pod }, met: { states } }, { stage: { world } }) => {
       const set = setOf(stem, pod.namespace, states[0]);
@@ -77,8 +78,6 @@ export const WAIVERS: Record<Property, Record<string, Waiver>> = {
       const isUnready = states[0].objects.some(({ unready, service }) => unready && stem.split(".").includes(service!));
       return (!world.api && (isHidden || set?.unready || isUnready)) || (world.noClusterDns && !world.api);
     },
-    "X is a host of CoreDNS's, right under C": ({ search, met }) =>
-      met.states[0].answer(`${search.stem}.${C}`).record && !search.stem.endsWith(".svc"),
     ...UNSEEN_WALKS,
     "another kind of lookup from elsewhere shared the step": (found, history) =>
       history
