@@ -1,7 +1,6 @@
 // What exists in the cluster: from probes of cluster DNS, and from the API where it is watched. Allocates nothing.
 // The API does not know CoreDNS's other server blocks, hosts and rewrites, so cluster DNS has the last word on its
 // names.
-import { A } from "../wire/constants.js";
 import { Name } from "../wire/name.js";
 import { type Evidence, type Existence, LONG_PROBE_MS } from "./evidence.js";
 import { API_SERVICE, DEFAULT_NAMESPACE, POD, SVC } from "./kubernetes-names.js";
@@ -61,14 +60,6 @@ export class ClusterFacts {
     if (inventory && !inventory.hasService(short, short.labels - 2)) return false;
     if (inventory && short.labels === 2 && !evidence.gaveUp) return true;
     return this.conclude(result) === "present";
-  }
-
-  /** Whether `X.C` has an address, as a pod's name and a host of CoreDNS's do. X is the first `end` labels. */
-  hasHost(name: Name, end: number): boolean {
-    const { topology, probe } = this;
-    if (topology.endsBaseNames(name, end - 1)) return false;
-    const exists = this.ask(this.services, name, 0, end, topology.domain, LONG_PROBE_MS) === "present";
-    return exists && this.evidence.lookUp(probe, A, LONG_PROBE_MS) === "present";
   }
 
   /** Whether a name under C has an ancestor `L.C`, `L.svc.C` or `L.NS.svc.C` that does not exist. */

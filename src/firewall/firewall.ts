@@ -48,7 +48,6 @@ export class Firewall {
   private policy!: Policy;
   private rules = 0;
   private type = 0;
-  private begun = false;
 
   constructor(
     private readonly topology: Topology,
@@ -64,7 +63,6 @@ export class Firewall {
     this.policy = policy;
     this.rules = rules;
     this.type = type;
-    this.begun = context.begun;
     const underCluster = topology.isUnderCluster(name);
     const clusterOwns = underCluster || topology.isClustersOther(name);
     if (policy.allow.matches(name)) return clusterOwns && this.clusterLacks(name) ? ALLOW_OUT : ALLOW;
@@ -169,7 +167,7 @@ export class Firewall {
     const isBare = end === name.labels;
     this.facts.lacking = false;
     if (!this.uses(CLUSTER_NAME)) return NO_RULE;
-    const full = onWalk ? shortNames.fullName(name, end, namespace, this.begun) : undefined;
+    const full = onWalk ? shortNames.fullName(name, end, namespace) : undefined;
     if (full) {
       if (!this.topology.hasClusterDns) return CLUSTER_NAME;
       const answer = evidence.lookUp(full, this.type, LONG_PROBE_MS);

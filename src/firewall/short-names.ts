@@ -1,7 +1,7 @@
 // Which kind of name X is: the cluster's, a look-alike, or neither. Allocates nothing.
 //
 // X is the cluster's if                                Denied bare                       Denied as `X.S`
-// cluster DNS resolves it at one of its three steps    on a walk                         on a walk
+// cluster DNS resolves `X.NS.svc.C` or `X.svc.C`       on a walk                         on a walk
 // it is a StatefulSet's `SET-N.SERVICE.NS`             always                            on a walk, or from a relay
 // the API has a set for `SET-N[.SERVICE]`              from a relay                      from a relay
 // the client's namespace has that set *                on a walk, or from a known pod    on a walk
@@ -32,17 +32,12 @@ export class ShortNames {
     private readonly evidence: Evidence,
   ) {}
 
-  /**
-   * The first of `X.NS.svc.C`, `X.svc.C` and, if the walk had `begun` before it, `X.C` that cluster DNS resolves. Valid
-   * until the next call.
-   */
-  fullName(name: Name, end: number, namespace: Name | undefined, begun: boolean): Name | undefined {
+  /** The first of `X.NS.svc.C` and `X.svc.C` that cluster DNS resolves. Valid until the next call. */
+  fullName(name: Name, end: number, namespace: Name | undefined): Name | undefined {
     const { facts, short } = this;
     const isLocal = namespace && short.assign(name, 0, end).append(namespace) && facts.resolves(short);
     const found = isLocal || (end > 1 && facts.resolves(short.assign(name, 0, end)));
-    if (found) return short.append(this.topology.services) ? short : undefined;
-    const isHost = begun && facts.hasHost(name, end);
-    return isHost && short.assign(name, 0, end).append(this.topology.domain) ? short : undefined;
+    return found && short.append(this.topology.services) ? short : undefined;
   }
 
   /** `SET-N.SERVICE.NS` of a StatefulSet that exists. A relay hides the namespace, so there any short form counts. */

@@ -58,13 +58,9 @@ export class WildcardProbes {
 
   /** Whether the name has records of this type, and they are not the wildcard's. */
   private hasOwnRecords(name: Name, baseLabels: number, type: number): boolean {
-    const { prober, sample } = this;
-    const route = this.parts.router.routeFor(name);
     if (type === A || type === AAAA) return false;
-    const own = prober.find(name, route, type, LAST_PROBE_MS);
-    if (own.answerBytes === 0 || !this.spell(name, baseLabels, 0, 0)) return false;
-    const { lowest, highest } = prober.find(sample, route, type, LAST_PROBE_MS);
-    return lowest !== own.lowest || highest !== own.highest;
+    const own = this.prober.find(name, this.parts.router.routeFor(name), type, LAST_PROBE_MS);
+    return own.answerBytes > 0 && this.compare(name, baseLabels, type, own) !== "yes";
   }
 
   private compare(name: Name, baseLabels: number, type: number, own: Fact): WildcardMatch {

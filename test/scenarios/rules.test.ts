@@ -393,18 +393,3 @@ describe("allow lifts each exception", () => {
     steps: [{ ask: `db.prod.svc.${C}`, want: "10.96.5.1", rule: "allow" }],
   });
 });
-
-scenario("a name that cluster DNS has right under its domain stays inside for the types that it lacks", {
-  cluster: { ...clusterRecords(), [`gitlab.${C}`]: LAN, [`10-244-1-11.billing.pod.${C}`]: ["A 10.244.1.11"] },
-  steps: ["gitlab AAAA", "10-244-1-11.billing.pod AAAA", "gitlab TXT"].map((lookup) => ({
-    lookup,
-    want: "NODATA",
-    rule: "cluster-name",
-  })),
-});
-
-scenario("a name there that has no address does not hide the LAN's", {
-  cluster: { ...clusterRecords(), [`pod.${C}`]: [] },
-  outside: { "pod.home.net": LAN },
-  steps: [{ lookup: "pod", want: "192.168.1.20", upstream: ["pod.home.net"] }],
-});
