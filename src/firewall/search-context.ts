@@ -42,8 +42,6 @@ export class SearchContext {
   source: BaseNameSource = "spelling";
   /** Whether a suffix follows X, though the walk for X has just ended. */
   ended = false;
-  /** Whether the walk's first step was seen. Without it, `X.C` may have been a full name. */
-  begun = false;
   /** Whether the stub asked for X bare before it walked, and whether this is the last step that it will try. */
   bareFirst = false;
   isLast = false;
@@ -58,7 +56,7 @@ export class SearchContext {
     this.suffix = this.namespace = undefined;
     this.baseLabels = 0;
     this.source = "spelling";
-    this.ended = this.begun = this.bareFirst = this.isLast = false;
+    this.ended = this.bareFirst = this.isLast = false;
   }
 
   /** X is the name's first `baseLabels` labels. */

@@ -33,8 +33,8 @@ const ONLY_DOUBLED = 0x200;
 const EXPLAINED_NAMESPACE = 0x400;
 /** It came during a walk for X, and may well be another pod's. So any second step puts the namespace in doubt. */
 const OTHER_NAMESPACE = 0x800;
-/** A step outside C has had its reply since the latest `X.C`. */
-const PAST_CLUSTER = 0x1000;
+/** Since the latest `X.C`, a step has had a reply after which a stub may stop unseen. */
+const MAY_STOP = 0x1000;
 /** In the high bits, how many steps under `svc.C` are still to follow the first steps. */
 const DUE_STEP = 0x2000;
 const MOST_DUE = 0xff * DUE_STEP;
@@ -196,7 +196,6 @@ export class Walks {
       slot = this.readOwnSuffix(client, name, context);
     if (context.source !== "walk" && context.source !== "own-suffix") return;
     context.namespace = this.namespaceAt(slot, client);
-    context.begun = this.firstStepLeft(slot) > 0;
     context.bareFirst = this.isBareFirst(slot);
     const last = client.pod?.ownSuffixes.at(-1) ?? topology.lastSuffix;
     context.isLast =
@@ -219,7 +218,7 @@ export class Walks {
     if (source !== "spelling" && source !== "unproven-suffix") {
       // The other query of the A and AAAA pair may get no records, and the stub stops all the same.
       const queries = found && baseLabels < name.labels ? 2 : Number(context.isLast);
-      this.settle(client, name, baseLabels, queries, source === "third-step" ? 0 : PAST_CLUSTER);
+      this.settle(client, name, baseLabels, queries, source === "third-step" && rcode === NXDOMAIN ? 0 : MAY_STOP);
     } else if (baseLabels > 0 && !found && context.mayBeginBareFirst(name)) {
       table.words[table.lock(client, name, name.labels) + STATE] |= BARE_FIRST;
       table.unlock(client, 0);
@@ -262,12 +261,12 @@ export class Walks {
   }
 
   /**
-   * Whether a walk that is past C has not gone on from its latest reply. It may have ended where that cannot be seen: at
-   * a suffix of the pod's own, or at a step that the stub has cached. `X.S` is then a full name or a resend.
+   * Whether a walk has not gone on from a reply at which it may have ended: musl stops at NODATA or SERVFAIL, and any stub
+   * at a suffix of the pod's own or at a step that it has cached. `X.S` is then a full name or a resend.
    */
   private hasGoneSilent(slot: number): boolean {
     const { table } = this;
-    return (table.words[slot + STATE] & PAST_CLUSTER) !== 0 && table.left(slot, LINGERS_UNTIL) <= LINGER_MS - SILENT_MS;
+    return (table.words[slot + STATE] & MAY_STOP) !== 0 && table.left(slot, LINGERS_UNTIL) <= LINGER_MS - SILENT_MS;
   }
 
   private isWalking(word: number): boolean {
@@ -330,7 +329,7 @@ export class Walks {
   private begin(slot: number, namespace: number): void {
     const { words, now } = this.table;
     if (this.table.left(slot, BEGUN_UNTIL) === 0)
-      words[slot + STATE] &= UNDER_WAY | BARE_FIRST | ONLY_DOUBLED | PAST_CLUSTER;
+      words[slot + STATE] &= UNDER_WAY | BARE_FIRST | ONLY_DOUBLED | MAY_STOP;
     words[slot + NAMESPACE] = namespace;
     words[slot + BEGUN_UNTIL] = now + WALK_MS;
   }
@@ -390,7 +389,7 @@ export class Walks {
     const slot = table.lock(client, name, baseLabels);
     if (table.left(slot, WALKED_UNTIL) === 0) words[slot + STATE] &= ~UNDER_WAY;
     if ((words[slot + STATE] & UNDER_WAY) < UNDER_WAY) words[slot + STATE]++;
-    words[slot + STATE] = (words[slot + STATE] & ~(ONLY_DOUBLED | PAST_CLUSTER)) | flag;
+    words[slot + STATE] = (words[slot + STATE] & ~(ONLY_DOUBLED | MAY_STOP)) | flag;
     words[slot + SERIAL] = ++walkers[LATEST];
     walkers[walkerOf(client)] = words[slot + WALKED_UNTIL] = table.now + WALK_MS;
     if (table.left(slot, BEGUN_UNTIL) > 0) walkers[walkerOf(client) + 1] = table.now + WALK_MS;

@@ -326,6 +326,15 @@ describe("a full name with the spelling of a walk's step", () => {
     ],
   });
 
+  scenario("resolves once musl has given up at a failed third step", {
+    cluster: { ...cluster, [`etcd-7.${C}`]: "SERVFAIL" },
+    outside: { "etcd-7.home.net": LAN },
+    steps: [
+      ...clusterSteps("etcd-7", "vcluster"),
+      { ask: "etcd-7.home.net", after: 1000, want: LAN_ADDRESS, upstream: ["etcd-7.home.net"] },
+    ],
+  });
+
   test("is not hidden by a stub's cache, since a step's denial may not be kept", async () => {
     const { dns, play } = await startWorld({ outside });
     for (const step of clusterSteps("quay.io")) await play(step);
@@ -392,6 +401,14 @@ describe("false evidence", () => {
     };
     await play({ lookup: `cfg.monitoring ${type}`, queries: 4, upstream: ["cfg.monitoring.home.net"] });
     await play({ lookup: `redis.monitoring ${type}`, ...missing, upstream: bothForms("redis.monitoring") });
+  });
+
+  test("nor is a wildcard's TXT that has changed taken for a name's own", async () => {
+    const outside = { "*.home.net": ["TXT before"], "a.de": ["TXT public"], "b.de": ["TXT public"] };
+    const { play } = await startWorld({ outside });
+    await play({ lookup: "a.de TXT", queries: 5, upstream: bothForms("a.de") });
+    outside["*.home.net"] = ["TXT after"];
+    await play({ lookup: "b.de TXT", after: 12_000, queries: 5, upstream: bothForms("b.de") });
   });
 
   test.each([

@@ -7,6 +7,7 @@ import type { Property } from "./properties.js";
 import { FAILED, MISLED, compare } from "./reference.js";
 import { followsWalk } from "./stage.js";
 import { A } from "./wire.js";
+import { C } from "./world.js";
 
 /** For how long after a lookup dnsweir may still be asking for its names. */
 const TRAILING_MS = 4000;
@@ -78,6 +79,8 @@ export const WAIVERS: Record<Property, Record<string, Waiver>> = {
       const isUnready = states[0].objects.some(({ unready, service }) => unready && stem.split(".").includes(service!));
       return (!world.api && (isHidden || set?.unready || isUnready)) || (world.noClusterDns && !world.api);
     },
+    "X is a host of CoreDNS's, right under C": ({ search, met }) =>
+      met.states[0].answer(`${search.stem}.${C}`).record && !search.stem.endsWith(".svc"),
     ...UNSEEN_WALKS,
     "another kind of lookup from elsewhere shared the step": (found, history) =>
       history
