@@ -1,3 +1,4 @@
+import { NXDOMAIN } from "../wire/constants.js";
 import type { Name } from "../wire/name.js";
 
 /** A client whose search list is known: from the API, or because this is its sidecar. */
@@ -65,9 +66,9 @@ export class SearchContext {
     this.source = source;
   }
 
-  /** Whether a stub that asks for X bare first may go on to walk the name, if that has no records. */
-  mayBeginBareFirst(name: Name): boolean {
-    return !this.suffix && name.labels > 1;
+  /** Whether, after this reply, a stub that asks for X bare first may go on to walk the name. */
+  mayBeginBareFirst(name: Name, rcode: number, answers: number): boolean {
+    return !this.suffix && name.labels > 1 && (answers === 0 || rcode === NXDOMAIN);
   }
 
   /** How many labels X has by the name's spelling alone. */

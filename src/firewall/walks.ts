@@ -219,7 +219,7 @@ export class Walks {
       // The other query of the A and AAAA pair may get no records, and the stub stops all the same.
       const queries = found && baseLabels < name.labels ? 2 : Number(context.isLast);
       this.settle(client, name, baseLabels, queries, source === "third-step" && rcode === NXDOMAIN ? 0 : MAY_STOP);
-    } else if (baseLabels > 0 && !found && context.mayBeginBareFirst(name)) {
+    } else if (baseLabels > 0 && context.mayBeginBareFirst(name, rcode, answers)) {
       table.words[table.lock(client, name, name.labels) + STATE] |= BARE_FIRST;
       table.unlock(client, 0);
     }

@@ -66,8 +66,7 @@ export class RecentSteps {
   stepOf({ name, verdict, rcode, answers, context }: Query, topology: Topology): number {
     if (!name.endsWith(topology.domain)) {
       if (context.walked && (context.baseLabels === name.labels || verdict.action === "forward")) return ENDS;
-      const found = answers > 0 && rcode === NOERROR;
-      return context.bareFirst || (!found && context.mayBeginBareFirst(name)) ? AMBIGUOUS : 0;
+      return context.bareFirst || context.mayBeginBareFirst(name, rcode, answers) ? AMBIGUOUS : 0;
     }
     const ends = rcode === NOERROR && (verdict === SHORTCUT || topology.firstStepLabels(name) === 1);
     return ends ? 0 : this.stepFor(name, topology);
